@@ -1,0 +1,3 @@
+from cachewatch.cli.main import main
+
+main()

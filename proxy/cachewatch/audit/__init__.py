@@ -1,0 +1,1 @@
+"""The pure core: an Exchange in, an Audit out. No sockets, files or clock."""

@@ -1,0 +1,1 @@
+"""The parts of a prompt that are probably dead weight."""

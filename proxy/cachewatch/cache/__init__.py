@@ -1,0 +1,1 @@
+"""Caching rules, and the verdict on each request."""

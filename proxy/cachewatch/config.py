@@ -1,0 +1,297 @@
+"""The one validated configuration: flags over CACHEWATCH_* variables over the YAML file."""
+
+import difflib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_args
+from urllib.parse import urlsplit
+
+import yaml
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ByteSize,
+    ConfigDict,
+    Field,
+    FilePath,
+    NonNegativeInt,
+    PositiveInt,
+    SecretStr,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+from pydantic_settings import (
+    BaseSettings,
+    EnvSettingsSource,
+    PydanticBaseSettingsSource,
+    SettingsConfigDict,
+    SettingsError,
+)
+
+from cachewatch.errors import UserError
+
+BUILT_IN_UPSTREAMS = {
+    "anthropic": "https://api.anthropic.com",
+    "openai": "https://api.openai.com",
+    "gemini": "https://generativelanguage.googleapis.com",
+    "openrouter": "https://openrouter.ai",
+}
+MAX_FILE_BYTES = 2**20
+
+
+def split_address(address: str) -> tuple[str, int]:
+    host, _, port = address.rpartition(":")
+    if not host or not port.isdecimal() or int(port) > 65535:
+        raise ValueError("expected HOST:PORT, such as 127.0.0.1:8788")
+    return host.strip("[]"), int(port)
+
+
+def _check_address(address: str) -> str:
+    split_address(address)
+    return address
+
+
+def _check_base_url(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise ValueError("expected an http:// or https:// URL")
+    if parts.query or parts.fragment or parts.username is not None:
+        raise ValueError("a base URL takes no query, fragment or login; the client sends its own credentials")
+    return url.rstrip("/")
+
+
+def _check_route(name: str) -> str:
+    if name == "app":
+        raise ValueError("'app' is reserved for the /app/NAME prefix")
+    return name
+
+
+Address = Annotated[str, AfterValidator(_check_address)]
+BaseUrl = Annotated[str, AfterValidator(_check_base_url)]
+Route = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]*$"), AfterValidator(_check_route)]
+UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
+Size = Annotated[ByteSize, Field(gt=0)]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Share = Annotated[float, Field(gt=0, le=1)]
+
+
+class _Group(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _allow_empty(cls, value: object) -> object:
+        """A heading whose keys are all commented out is null in YAML."""
+        return {} if value is None else value
+
+
+class Relay(_Group):
+    connect_timeout_s: Positive = 10
+    read_timeout_s: Positive | None = None
+    shutdown_grace_s: Positive = 600
+    ca_bundle: FilePath | None = None
+
+
+class Limits(_Group):
+    body_bytes: Size = ByteSize(64 * 2**20)
+    queue_bytes: Size = ByteSize(128 * 2**20)
+    memory_bytes: Size = ByteSize(64 * 2**20)
+    audit_timeout_s: Positive = 60
+    label_values: PositiveInt = 50
+
+
+class Warnings(_Group):
+    zero_reads: PositiveInt = 3
+    webhook_url: SecretStr | None = None
+    webhook_per_hour: PositiveInt = 12
+
+    @field_validator("webhook_url")
+    @classmethod
+    def _check_webhook(cls, url: SecretStr | None) -> SecretStr | None:
+        if url and not url.get_secret_value().startswith(("http://", "https://")):
+            raise ValueError("expected an http:// or https:// URL")
+        return url or None
+
+
+class Ballast(_Group):
+    duplicate_min_tokens: PositiveInt = 50
+    stale_min_tokens: PositiveInt = 2000
+    stale_after_rounds: PositiveInt = 10
+    stale_media_after_rounds: PositiveInt = 3
+    markup_min_tokens: PositiveInt = 200
+    polling_max_new_tokens: PositiveInt = 200
+    polling_rounds: PositiveInt = 3
+
+
+class Window(_Group):
+    near: Share = 0.7
+    full: Share = 0.9
+
+    @model_validator(mode="after")
+    def _check_order(self) -> "Window":
+        if self.near > self.full:
+            raise ValueError("near must not be above full")
+        return self
+
+
+class WhatIf(_Group):
+    runs_per_month: PositiveInt = 1000
+    cap_output_tokens: PositiveInt = 2000
+    rolling_rounds: PositiveInt = 10
+    compact_at_tokens: PositiveInt = 100_000
+    summary_tokens: PositiveInt = 2000
+    clear_at_tokens: PositiveInt = 50_000
+    clear_keep_results: NonNegativeInt = 3
+
+
+class History(_Group):
+    enabled: bool = True
+    max_age_days: Positive = 30
+    max_bytes: Size = ByteSize(2**30)
+
+
+class TokenPrices(_Group):
+    """USD per million tokens. A cache price that is left out is the input price."""
+
+    input: Dollars
+    output: Dollars
+    cache_read: Dollars | None = None
+    cache_write: Dollars | None = None
+    cache_write_long: Dollars | None = None
+
+
+class Price(TokenPrices):
+    above: dict[PositiveInt, TokenPrices] = {}
+    """Long-context tiers: the prices of a whole request whose prompt is larger than the key."""
+
+
+class Model(_Group):
+    price: Price | None = None
+    context_window: PositiveInt | None = None
+    caching: Literal["explicit", "boundary", "implicit", "none"] | None = None
+    cache_min_tokens: NonNegativeInt | None = None
+    cache_lifetime_s: Positive | None = None
+
+
+class Config(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="CACHEWATCH_", env_nested_delimiter="__", env_ignore_empty=True, extra="forbid", frozen=True
+    )
+
+    listen: Address = "127.0.0.1:8788"
+    admin_listen: Address = "127.0.0.1:8789"
+    admin_token: SecretStr | None = None
+    admin_hosts: list[str] = []
+    upstream: BaseUrl | None = None
+    upstreams: dict[Route, BaseUrl] = {}
+    data_dir: UserPath | None = None
+    log_format: Literal["console", "json"] = "console"
+    record: UserPath | None = None
+    excerpts: bool = True
+    relay: Relay = Relay()
+    limits: Limits = Limits()
+    warnings: Warnings = Warnings()
+    ballast: Ballast = Ballast()
+    window: Window = Window()
+    what_if: WhatIf = WhatIf()
+    history: History = History()
+    models: dict[str, Model] = {}
+    """By model name or glob pattern."""
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        """Only `load_config` reads the environment, so a Config built in code is exactly its arguments."""
+        return (init_settings,)
+
+    @property
+    def routes(self) -> dict[str, str]:
+        return BUILT_IN_UPSTREAMS | self.upstreams
+
+
+def load_config(path: Path | None = None, **flags: object) -> Config:
+    """Flags that are None were not given."""
+    try:
+        environment = EnvSettingsSource(Config)()
+    except SettingsError as error:
+        raise UserError(f"bad CACHEWATCH_* variable: {error}; lists and tables are written as JSON") from None
+    values = _read_file(path) if path else {}
+    for layer in (environment, {key: value for key, value in flags.items() if value is not None}):
+        values = _merged(values, layer)
+    try:
+        return Config(**values)
+    except ValidationError as error:
+        problems = "".join(f"\n  {_describe(problem)}" for problem in error.errors())
+        raise UserError(
+            f"bad configuration (from {f'{path}, ' if path else ''}flags or CACHEWATCH_*):{problems}"
+        ) from None
+
+
+class _UniqueKeyLoader(yaml.SafeLoader):
+    """YAML lets the last of two equal keys win in silence, which would drop a whole group of settings."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode):
+                if key.value in seen:
+                    raise yaml.MarkedYAMLError(problem=f"{key.value!r} is given twice", problem_mark=key.start_mark)
+                seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+
+def _read_file(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_FILE_BYTES + 1)
+        if len(content) > MAX_FILE_BYTES:
+            raise UserError(f"{path} is larger than 1 MiB; is it a configuration file?")
+        values = yaml.load(content, _UniqueKeyLoader)
+    except OSError as error:
+        raise UserError(f"cannot read {path}: {error.strerror}") from None
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise UserError(f"{path}:{line}: not valid YAML: {error.problem}") from None
+    except (yaml.YAMLError, ValueError) as error:
+        raise UserError(f"{path}: not valid UTF-8 YAML: {str(error).splitlines()[0]}") from None
+    except RecursionError:
+        raise UserError(f"{path}: nested too deeply for a configuration file") from None
+    if not isinstance(values, dict | None):
+        raise UserError(f"{path}: expected `key: value` lines at the top level")
+    return {str(key): value for key, value in (values or {}).items() if value is not None}
+
+
+def _merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for key, value in over.items():
+        nested = isinstance(value, dict) and isinstance(merged.get(key), dict)
+        merged[key] = _merged(merged[key], value) if nested else value
+    return merged
+
+
+def _keys(annotation: Any, prefix: str = "") -> list[str]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        fields = annotation.model_fields.items()
+        return [key for name, field in fields for key in (prefix + name, *_keys(field.annotation, f"{prefix}{name}."))]
+    return [key for argument in get_args(annotation) for key in _keys(argument, prefix)]
+
+
+def _describe(problem: Mapping[str, Any]) -> str:
+    key = ".".join(map(str, problem["loc"]))
+    if problem["type"] == "extra_forbidden":
+        close = difflib.get_close_matches(key.lower(), _keys(Config), n=1)
+        return f"{key}: unknown key" + (f"; did you mean {close[0]}?" if close else "")
+    message = problem["msg"].removeprefix("Value error, ")
+    value = problem["input"]
+    may_be_secret = key.endswith(("token", "webhook_url")) or (
+        isinstance(value, str) and not {"@", "?"}.isdisjoint(value)
+    )
+    return f"{key}: {message}" + ("" if may_be_secret or isinstance(value, dict | list) else f" (got {value!r:.80})")

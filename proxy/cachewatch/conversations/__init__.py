@@ -1,0 +1,1 @@
+"""Which earlier request a request follows, and how the two differ."""

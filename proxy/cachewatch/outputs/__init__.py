@@ -1,0 +1,1 @@
+"""Where audits go while the proxy runs: metrics, log and webhook."""

@@ -1,0 +1,1 @@
+"""Dollars per token for a model, a moment and a prompt size."""

@@ -1,0 +1,1 @@
+"""The sockets between agent and provider. Knows nothing of prompts."""

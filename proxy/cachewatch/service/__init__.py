@@ -1,0 +1,1 @@
+"""The running proxy: listeners, the audit queue and its worker process."""

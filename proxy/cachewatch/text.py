@@ -1,0 +1,31 @@
+"""How users' text and numbers are written for people."""
+
+MAX_NAME_CHARS = 120
+
+
+def printable(text: str) -> str:
+    """Spells out control characters and lone surrogates, so that text cannot steer a terminal or fail to encode."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def name(value: object) -> str:
+    """A tool, model or app name, safe to keep and show."""
+    return printable(value[:MAX_NAME_CHARS]) if isinstance(value, str) else ""
+
+
+def dollars(usd: float | None) -> str:
+    if usd is None:
+        return "unpriced"
+    size = abs(usd)
+    return f"{'-' if usd <= -0.00005 else ''}${size:,.{4 if 0 < size < 0.1 else 2}f}"
+
+
+def duration(seconds: float) -> str:
+    for unit, size in (("d", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= size:
+            return f"{seconds / size:.3g} {unit}"
+    return f"{seconds:.3g} s"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"

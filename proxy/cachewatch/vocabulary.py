@@ -1,0 +1,56 @@
+"""The words that code, metrics, JSON and docs share. docs/concepts.md defines them."""
+
+from typing import Literal, get_args
+
+Section = Literal["tools", "system", "injected", "user", "assistant", "thinking", "tool_results", "media", "unseen"]
+State = Literal["read", "written", "uncached"]
+Verdict = Literal["hit", "miss", "cold", "uncacheable", "unknown"]
+Cause = Literal[
+    "tools_changed",
+    "system_changed",
+    "history_changed",
+    "parameter_changed",
+    "model_changed",
+    "scope_changed",
+    "expired",
+    "no_breakpoint",
+    "breakpoint_misplaced",
+    "concurrent",
+    "below_minimum",
+    "unexplained",
+]
+Kind = Literal[
+    "timestamp",
+    "id",
+    "counter",
+    "reordered",
+    "key_order",
+    "whitespace",
+    "added",
+    "removed",
+    "truncated",
+    "window_rolled",
+    "compacted",
+    "cleared",
+    "edited",
+]
+BallastKind = Literal["unused_tools", "duplicates", "superseded", "stale_results", "markup", "stale_media"]
+WindowState = Literal["ok", "near", "full"]
+Result = Literal["ok", "ignored", "skipped", "unparsed", "dropped", "failed"]
+"""`ignored`: not a round (probe, token count, error reply). `skipped`: past a limit. `dropped`: queue full."""
+Level = Literal["tools", "system", "messages"]
+"""The tiers of a prefix, in cache order. Losing one loses those after it."""
+
+SECTIONS: tuple[Section, ...] = get_args(Section)
+STATES: tuple[State, ...] = get_args(State)
+VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
+CAUSES: tuple[Cause, ...] = get_args(Cause)
+KINDS: tuple[Kind, ...] = get_args(Kind)
+BALLAST_KINDS: tuple[BallastKind, ...] = get_args(BallastKind)
+RESULTS: tuple[Result, ...] = get_args(Result)
+
+VOLATILE_KINDS: frozenset[Kind] = frozenset({"timestamp", "id", "counter"})
+ACCIDENTAL_KINDS: frozenset[Kind] = VOLATILE_KINDS | {"reordered", "key_order", "whitespace"}
+"""Changes that leave a prompt's meaning, and so the agent's identity, as it was."""
+WINDOW_KINDS: frozenset[Kind] = frozenset({"window_rolled", "compacted", "cleared", "truncated"})
+"""What an agent does to make room."""

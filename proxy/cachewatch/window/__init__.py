@@ -1,0 +1,1 @@
+"""How full the context window is, and what sits where in it."""

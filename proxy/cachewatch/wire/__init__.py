@@ -1,0 +1,1 @@
+"""Byte-level formats: content codings and stream framings."""
