@@ -1,0 +1,200 @@
+"""Audits and the proxy's health as Prometheus metrics. Names and labels are public: docs/metrics.md lists them."""
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, disable_created_metrics, generate_latest
+from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
+
+from cachewatch.audit.record import Audit, CacheReport, WindowReport
+from cachewatch.config import Config
+from cachewatch.outputs.series import NONE, BoundedNames, Distribution, LabelBudget, Labels, Totals
+from cachewatch.vocabulary import RESULTS
+
+SCOPE = ("app", "model")
+FIRST_BYTE_BOUNDS_S = (0.05, 0.25, 0.5, 1, 2, 4, 8, 16, 60)
+DURATION_BOUNDS_S = (0.25, 1, 2.5, 5, 10, 30, 60, 180, 600)
+OUTPUT_BOUNDS_TOKENS = (50, 200, 1000, 2000, 5000, 10_000, 25_000, 50_000, 200_000)
+FILL_BOUNDS = (0.05, 0.1, 0.25, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 1)
+
+
+class Metrics:
+    """Update from one thread. `render` may run in another, and should: its time grows with the number of series."""
+
+    def __init__(self, config: Config) -> None:
+        disable_created_metrics()  # type: ignore[no-untyped-call]
+        self.registry = CollectorRegistry()
+        self._budget = LabelBudget(config.limits.label_values)
+        self._upstreams = BoundedNames(config.limits.label_values)
+        self._declare_prompt()
+        self._declare_cache()
+        self._declare_ballast()
+        self._declare_window()
+        self._declare_health()
+
+    def render(self) -> tuple[bytes, str]:
+        """The body of a scrape and its content type."""
+        return generate_latest(self.registry), CONTENT_TYPE_PLAIN_0_0_4
+
+    def count_request(self, upstream: str, outcome: str) -> None:
+        self._requests.add((self._upstreams.label(upstream), outcome))
+
+    def observe(self, audit: Audit) -> None:
+        self._audits.add((audit.result,))
+        if audit.result != "ok":
+            return
+        scope = self._budget.scope(audit.app, audit.model)
+        self._observe_prompt(scope, audit)
+        self._observe_tools(scope, audit)
+        self._observe_ballast(scope, audit)
+        if audit.cache and not audit.estimated:
+            self._observe_cache(scope, audit.cache)
+        if audit.warning:
+            self._warnings.add(scope)
+        if audit.window:
+            self._observe_window(scope, audit.window)
+
+    def _totals(self, name: str, meaning: str, *labels: str) -> Totals:
+        return Totals(f"cachewatch_{name}_total", meaning, (*SCOPE, *labels), self.registry)
+
+    def _distribution(self, name: str, meaning: str, bounds: tuple[float, ...], *labels: str) -> Distribution:
+        return Distribution(f"cachewatch_{name}", meaning, (*SCOPE, *labels), bounds, self.registry)
+
+    def _gauge(self, name: str, meaning: str) -> Gauge:
+        return Gauge(f"cachewatch_{name}", meaning, registry=self.registry)
+
+    def _declare_prompt(self) -> None:
+        totals, distribution = self._totals, self._distribution
+        self._rounds = totals("rounds", "Audited requests.", "verdict")
+        self._input = totals("input_tokens", "Input tokens that the provider billed.", "section", "state")
+        self._estimated = totals("estimated_input_tokens", "Input tokens of replies without usage.", "section")
+        self._output = totals("output_tokens", "Output tokens that the provider billed.")
+        self._resent = totals("resent_tokens", "Input tokens that the round before had already sent.")
+        self._cost = totals("cost_usd", "Price of billed input and output.", "verdict")
+        self._input_cost = totals("input_cost_usd", "Price of billed input.")
+        self._unpriced = totals("unpriced_rounds", "Billed requests that add no dollars: the model has no price.")
+        self._first_byte = distribution(
+            "first_byte_seconds", "Time to the first byte of the reply.", FIRST_BYTE_BOUNDS_S, "verdict"
+        )
+        self._duration = distribution("duration_seconds", "Time to the end of the reply.", DURATION_BOUNDS_S, "verdict")
+
+    def _observe_prompt(self, scope: Labels, audit: Audit) -> None:
+        by_verdict = (*scope, audit.cache.verdict if audit.cache else "unknown")
+        self._rounds.add(by_verdict)
+        self._first_byte.add(by_verdict, audit.first_byte_s)
+        self._duration.add(by_verdict, audit.duration_s)
+        self._resent.add(scope, audit.resent_tokens)
+        if audit.estimated:
+            for section, tokens in audit.sections.items():
+                self._estimated.add((*scope, section), tokens.total)
+            return
+        for section, tokens in audit.sections.items():
+            self._input.add((*scope, section, "read"), tokens.read)
+            self._input.add((*scope, section, "written"), tokens.written)
+            self._input.add((*scope, section, "uncached"), tokens.uncached)
+        self._output.add(scope, audit.usage.output if audit.usage else 0)
+        self._cost.add(by_verdict, audit.cost_usd)
+        self._input_cost.add(scope, audit.input_usd)
+        self._unpriced.add(scope, audit.cost_usd is None)
+
+    def _declare_cache(self) -> None:
+        totals = self._totals
+        self._misses = totals("cache_misses", "Misses, each under its first culprit.", "cause", "kind")
+        self._lost_tokens = totals(
+            "cache_lost_tokens", "Tokens that a fault kept from being read, shared among culprits.", "cause", "kind"
+        )
+        self._lost_usd = totals(
+            "cache_lost_usd", "Price of lost tokens as billed, less their price as a read.", "cause", "kind"
+        )
+        self._deliberate_usd = totals("cache_deliberate_usd", "Cache cost of compactions, which is not a loss.")
+        self._zero_reads = totals("cache_zero_reads", "Misses that read next to nothing, and not by design.")
+        self._warnings = totals("cache_warnings", "Runs of zero reads, one for each cache_read_zero log event.")
+
+    def _observe_cache(self, scope: Labels, cache: CacheReport) -> None:
+        self._zero_reads.add(scope, cache.zero_read)
+        if cache.verdict == "miss":
+            first = cache.causes[0] if cache.causes else None
+            self._misses.add((*scope, first.cause, first.kind or NONE) if first else (*scope, "unexplained", NONE))
+        for culprit in cache.causes:
+            if culprit.deliberate:
+                self._deliberate_usd.add(scope, culprit.lost_usd)
+            elif culprit.lost_tokens:
+                labels = (*scope, culprit.cause, culprit.kind or NONE)
+                self._lost_tokens.add(labels, culprit.lost_tokens)
+                self._lost_usd.add(labels, culprit.lost_usd)
+
+    def _declare_ballast(self) -> None:
+        totals, by_tool = self._totals, ("tool", "server")
+        self._ballast_tokens = totals("ballast_tokens", "Input tokens that are probably dead weight.", "kind")
+        self._ballast_usd = totals("ballast_usd", "Price of ballast in the state it was billed in.", "kind")
+        self._tool_ballast_tokens = totals("tool_ballast_tokens", "Ballast by tool and MCP server.", *by_tool, "kind")
+        self._tool_ballast_usd = totals("tool_ballast_usd", "Price of ballast by tool.", *by_tool, "kind")
+        self._tool_ballast_rounds = totals("tool_ballast_rounds", "Rounds that carried ballast.", *by_tool, "kind")
+        self._polling = totals("polling_rounds", "Rounds of a loop that adds almost nothing and resends everything.")
+        self._definition_tokens = totals("tool_definition_tokens", "Definition tokens, in every round.", *by_tool)
+        self._result_tokens = totals("tool_result_tokens", "Tool output tokens, in every round.", *by_tool)
+        self._calls = totals("tool_calls", "Tool calls, each counted once.", *by_tool)
+        self._definitions = totals("tool_definitions", "Tool definitions sent, in every round.")
+        self._output_sizes = self._distribution(
+            "tool_output_tokens", "Size of each tool output when first sent.", OUTPUT_BOUNDS_TOKENS
+        )
+
+    def _observe_ballast(self, scope: Labels, audit: Audit) -> None:
+        billed = not audit.estimated
+        self._polling.add(scope, audit.polling)
+        for kind, amount in audit.ballast.items():
+            self._ballast_tokens.add((*scope, kind), amount.tokens)
+            self._ballast_usd.add((*scope, kind), amount.usd if billed else None)
+        carried = set()
+        for ballast in audit.ballast_by_tool:
+            labels = (*self._budget.tool(scope, ballast.tool, ballast.server), ballast.kind)
+            self._tool_ballast_tokens.add(labels, ballast.tokens)
+            self._tool_ballast_usd.add(labels, ballast.usd if billed else None)
+            carried.add(labels)
+        for labels in carried:
+            self._tool_ballast_rounds.add(labels)
+
+    def _observe_tools(self, scope: Labels, audit: Audit) -> None:
+        definitions = 0
+        for tool in audit.tools:
+            labels = self._budget.tool(scope, tool.name, tool.server)
+            if tool.definition_tokens:
+                definitions += 1
+                self._definition_tokens.add(labels, tool.definition_tokens)
+            if tool.result_tokens:
+                self._result_tokens.add(labels, tool.result_tokens)
+            if tool.new_calls:
+                self._calls.add(labels, tool.new_calls)
+            for size in tool.new_outputs:
+                self._output_sizes.add(scope, size)
+        self._definitions.add(scope, definitions)
+
+    def _declare_window(self) -> None:
+        self._fill = self._distribution("window_fill_ratio", "Share of the context window in use.", FILL_BOUNDS)
+        self._window_rounds = self._totals("window_rounds", "Rounds by window state: ok, near or full.", "state")
+        self._window_events = self._totals("window_events", "Times that an agent made room.", "kind")
+        self._window_freed = self._totals("window_freed_tokens", "Tokens freed by making room.", "kind")
+
+    def _observe_window(self, scope: Labels, window: WindowReport) -> None:
+        if window.size_tokens:
+            self._fill.add(scope, window.used_tokens / window.size_tokens)
+        if window.state:
+            self._window_rounds.add((*scope, window.state))
+        if window.event:
+            self._window_events.add((*scope, window.event.kind))
+            self._window_freed.add((*scope, window.event.kind), window.event.tokens_freed)
+
+    def _declare_health(self) -> None:
+        registry = self.registry
+        self._requests = Totals("cachewatch_requests_total", "Relayed requests.", ("upstream", "outcome"), registry)
+        self._audits = Totals("cachewatch_audits_total", "Audits; result ok is a finished one.", ("result",), registry)
+        for result in RESULTS:
+            self._audits.add((result,), 0)
+        self.in_flight = self._gauge("requests_in_flight", "Requests being relayed.")
+        self.queue_bytes = self._gauge("queue_bytes", "Size of the exchanges that wait for their audit.")
+        self.state_bytes = self._gauge("state_bytes", "Size of what the audit remembers.")
+        self.conversations = self._gauge("conversations", "Conversations that the audit remembers.")
+        self.worker_restarts = Counter(
+            "cachewatch_worker_restarts_total", "Times that the audit worker died or hung.", registry=registry
+        )
+        self.history_errors = Counter(
+            "cachewatch_history_errors_total", "Failed writes to the history database.", registry=registry
+        )
+        self._gauge("start_time_seconds", "When the counters began, in seconds since the epoch.").set_to_current_time()

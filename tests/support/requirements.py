@@ -1,0 +1,29 @@
+"""What a test needs from the machine. On a laptop a missing piece skips the test; in CI it fails it."""
+
+import os
+import shutil
+from pathlib import Path
+from typing import NoReturn
+
+import pytest
+
+CHECKOUT = Path(__file__).resolve().parents[2]
+IN_CI = os.environ.get("CI") == "true"
+
+
+def require_program(name: str) -> str:
+    """The program's full path. Debian keeps servers in /usr/sbin, which is not on every user's PATH."""
+    search_path = os.pathsep.join([os.environ.get("PATH", os.defpath), "/usr/sbin"])
+    return shutil.which(name, path=search_path) or _missing(f"{name} is not installed")
+
+
+def require_shared(relative_path: str) -> Path:
+    """A file or folder in `shared`, the test data that lies beside the checkout."""
+    path = CHECKOUT.parent / "shared" / relative_path
+    return path if path.exists() else _missing(f"shared/{relative_path} is not beside the checkout")
+
+
+def _missing(reason: str) -> NoReturn:
+    if IN_CI:
+        pytest.fail(reason, pytrace=False)
+    pytest.skip(reason, allow_module_level=True)
