@@ -1,0 +1,169 @@
+"""Anthropic Messages, also as Vertex and Bedrock invoke carry it."""
+
+from dataclasses import replace
+from typing import Any
+
+from cachewatch.apis import parts
+from cachewatch.apis.blocks import Part, Role, text_part
+from cachewatch.apis.jsonish import Object, as_list, as_object, as_text, compact, count, dig, without
+from cachewatch.apis.parts import Parts
+from cachewatch.apis.prompt import Prompt, Request, parameters, unless_default
+from cachewatch.apis.reply import Events, Reply, Usage
+from cachewatch.audit.record import ProviderDiagnosis
+from cachewatch.text import name
+
+_UNLISTED_PASSES = ("compaction", "advisor_message")
+_PROBE_MAX_CHARS = 16
+
+
+def read_prompt(request: Request) -> Prompt:
+    request.add("tools", tools)
+    request.add("system", _system)
+    request.add_each("messages", _message)
+    slots, get = request.slots, request.get
+    output, thinking, automatic = get("output_config"), as_object(get("thinking")), get("cache_control")
+    edits = as_list(dig(get("context_management"), "edits"))
+    betas = sorted({beta.strip() for beta in request.headers.get("anthropic-beta", "").split(",")} - {""})
+    return Prompt(
+        slots,
+        model=name(get("model")),
+        parameters=parameters(
+            documented={
+                "tool_choice": unless_default(get("tool_choice"), {"type": "auto"}),
+                "thinking": unless_default(
+                    [thinking.get("type"), thinking.get("budget_tokens")], [None, None], ["disabled", None]
+                ),
+                "output_config.effort": unless_default(dig(output, "effort"), "high"),
+                "output_config.format": dig(output, "format") or get("output_format"),
+                "speed": unless_default(get("speed"), "standard"),
+            },
+            suspected={"anthropic-beta": betas or None, "context_management": edits or None},
+        ),
+        automatic_breakpoint_s=parts.lifetime(dig(automatic, "ttl")) if automatic else None,
+        continues=as_text(dig(get("thread"), "previous_message_id")),
+        has_unseen=bool(get("mcp_servers")),
+        keeps_thinking=True if any(dig(edit, "keep") == "all" for edit in edits) else None,
+        server_keeps_reply="thread" in request.members,
+        is_probe=get("max_tokens") == 1 and len(slots) == 1 and 0 < len(slots[0].block.text) < _PROBE_MAX_CHARS,
+    )
+
+
+def tools(value: Any) -> Parts:
+    for index, tool in enumerate(map(as_object, as_list(value))):
+        if not tool.get("defer_loading"):
+            if tool.get("type") in (None, "custom"):
+                yield parts.definition(tool, f"[{index}]")
+            else:
+                yield parts.builtin(tool, f"[{index}]", tool.get("name") or tool.get("type"))
+        yield from parts.markers(tool)
+
+
+def _system(value: Any) -> Parts:
+    return _content("system", value, "")
+
+
+def _message(value: Any) -> Parts:
+    if isinstance(value, dict):
+        yield from _content(parts.role_of(value), value.get("content"), ".content")
+    elif value is not None:
+        yield parts.unknown("user", value, "")
+
+
+def _content(role: Role, content: Any, path: str) -> Parts:
+    if isinstance(content, str):
+        yield text_part(role, content, path)
+    elif isinstance(content, list):
+        for index, block in enumerate(content):
+            yield from _block(role, block, f"{path}[{index}]")
+            yield from parts.markers(as_object(block))
+    elif content is not None:
+        yield parts.unknown(role, content, path)
+
+
+def _block(role: Role, value: Any, path: str) -> Parts:
+    block = as_object(value)
+    kind, source = as_text(block.get("type")), as_object(block.get("source"))
+    if kind == "text":
+        yield text_part(role, as_text(block.get("text")), f"{path}.text")
+    elif kind.endswith("tool_use"):
+        yield parts.call(block.get("name"), block.get("id"), block.get("input"), f"{path}.input")
+    elif kind == "tool_result":
+        yield from _result(block, f"{path}.content")
+    elif kind.endswith("_tool_result"):
+        yield parts.result(block.get("tool_use_id"), block.get("content"), f"{path}.content")
+    elif kind in ("thinking", "redacted_thinking"):
+        yield parts.thinking(block.get("thinking"), block.get("signature") or block.get("data"), path)
+    elif kind == "document" and source.get("type") in ("text", "content"):
+        yield parts.document(role, source.get("data") or source.get("content"), f"{path}.source")
+    elif kind == "search_result":
+        yield parts.document(role, without(block, *parts.MARKER_KEYS), path)
+    elif kind in ("image", "document"):
+        yield parts.attachment(role, kind, source.get("data") or source, path)
+    elif kind == "compaction":
+        yield Part("summary", role, as_text(block.get("content")), f"{path}.content")
+    else:
+        yield parts.unknown(role, value, path)
+
+
+def _result(block: Object, path: str) -> Parts:
+    yield from parts.as_results(_content("user", block.get("content") or "", path), block.get("tool_use_id"))
+
+
+def read_reply(events: Events) -> Reply:
+    message: Object = {}
+    usage: Object = {}
+    blocks: list[Any] = []
+    failed = False
+    for event in events.mentioning(b'"usage"', b'tool_use"', b'"error"'):
+        failed |= bool(event.get("error"))
+        latest = as_object(event.get("message")) or event
+        # Streamed usage is cumulative: a later value replaces an earlier one.
+        usage |= {key: value for key, value in as_object(latest.get("usage")).items() if value is not None}
+        message |= {key: value for key, value in latest.items() if value is not None}
+        blocks += [*as_list(latest.get("content")), event.get("content_block")]
+    calls = [block for block in map(as_object, blocks) if as_text(block.get("type")).endswith("tool_use")]
+    reason = dig(message, "diagnostics", "cache_miss_reason")
+    edits = as_list(dig(message, "context_management", "applied_edits"))
+    return Reply(
+        _usage(usage, any(block["type"] != "tool_use" for block in calls)) if "input_tokens" in usage else None,
+        model=name(message.get("model")),
+        id=as_text(message.get("id")),
+        failed=failed,
+        called=tuple(name(block.get("name")) for block in calls),
+        price_context={key: as_text(usage.get(key)) for key in ("speed", "inference_geo", "service_tier")},
+        diagnosis=ProviderDiagnosis(name(dig(reason, "type")), count(reason, "cache_missed_input_tokens") or None)
+        if dig(reason, "type")
+        else None,
+        cleared_tokens=sum(count(edit, "cleared_input_tokens") for edit in edits),
+        dropped_thinking="thinking" in compact(message.get("input_transformations")),
+    )
+
+
+def _usage(usage: Object, ran_server_tools: bool) -> Usage:
+    iterations = [as_object(iteration) for iteration in as_list(usage.get("iterations"))]
+    passes = [_one_pass(iteration) for iteration in iterations if iteration.get("type") not in _UNLISTED_PASSES]
+    server_calls = as_object(usage.get("server_tool_use"))
+    return replace(
+        _one_pass(usage),
+        summed=ran_server_tools or len(passes) > 1 or any(count(server_calls, key) for key in server_calls),
+        context_tokens=passes[-1].input_total if passes else None,
+        unlisted=tuple(
+            (name(iteration.get("model")), _one_pass(iteration))
+            for iteration in iterations
+            if iteration.get("type") in _UNLISTED_PASSES
+        ),
+        units={"web_searches": count(server_calls, "web_search_requests")},
+    )
+
+
+def _one_pass(usage: Object) -> Usage:
+    read, write = count(usage, "cache_read_input_tokens"), count(usage, "cache_creation_input_tokens")
+    split = usage.get("cache_creation")
+    return Usage(
+        count(usage, "input_tokens") + read + write,
+        read,
+        write,
+        count(usage, "output_tokens"),
+        cache_write_long=count(split, "ephemeral_1h_input_tokens") if split else None,
+        reports_cache="cache_read_input_tokens" in usage,
+    )

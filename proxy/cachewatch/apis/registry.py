@@ -1,0 +1,67 @@
+"""The list of APIs, and which one a request speaks."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from urllib.parse import unquote
+
+from cachewatch.apis import anthropic, bedrock_converse, bedrock_invoke, gemini, openai_chat, openai_responses
+from cachewatch.apis.prompt import Parse, Prompt, Request
+from cachewatch.apis.reply import Events, Reply
+from cachewatch.text import name
+
+
+@dataclass(frozen=True, slots=True)
+class Api:
+    name: str
+    path_ending: str
+    read_prompt: Callable[[Request], Prompt]
+    read_reply: Callable[[Events], Reply]
+    read_output: Parse | None = None
+
+
+APIS = (
+    Api(
+        "anthropic",
+        r"/v1/messages|^/messages|/publishers/anthropic/models/[^/]+:(?:stream)?rawPredict",
+        anthropic.read_prompt,
+        anthropic.read_reply,
+    ),
+    Api("openai-chat", r"/chat/completions", openai_chat.read_prompt, openai_chat.read_reply),
+    Api(
+        "openai-responses",
+        r"/responses(?:/compact)?",
+        openai_responses.read_prompt,
+        openai_responses.read_reply,
+        openai_responses.output_items,
+    ),
+    Api("gemini", r":(?:stream)?generateContent", gemini.read_prompt, gemini.read_reply),
+    Api(
+        "bedrock-converse", r"/model/.+/converse(?:-stream)?", bedrock_converse.read_prompt, bedrock_converse.read_reply
+    ),
+    Api(
+        "bedrock-invoke",
+        r"/model/.+/invoke(?:-with-response-stream)?",
+        bedrock_invoke.read_prompt,
+        bedrock_invoke.read_reply,
+    ),
+)
+
+_BY_PATH = [(re.compile(f"(?:{api.path_ending})/?$", re.IGNORECASE), api) for api in APIS]
+_NOT_INFERENCE = re.compile(r"count[-_]?tokens|/input_tokens|/batches|/model/[^/]*(?:embed|rerank|image|canvas)", re.I)
+_MODEL_IN_PATH = re.compile(r"/model/(.+)/(?:converse|invoke)|/models/([^/]+):\w+/?$|/deployments/([^/]+)/")
+
+
+def find_api(path: str, named: str | None = None) -> Api | None:
+    """None for whatever is no call to a model. `named` is what a recording says, for a path that does not tell."""
+    path = unquote(path)
+    if _NOT_INFERENCE.search(path):
+        return None
+    by_path = next((api for pattern, api in _BY_PATH if pattern.search(path)), None)
+    return by_path or next((api for api in APIS if api.name == (named or "").lower()), None)
+
+
+def model_in(path: str) -> str:
+    match = _MODEL_IN_PATH.search(unquote(path))
+    # An ARN ends in the model's id, and its start names an account.
+    return name(next(filter(None, match.groups())).rpartition("/")[2]) if match else ""

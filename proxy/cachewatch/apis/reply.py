@@ -1,0 +1,111 @@
+"""A reply in neutral terms, and the events of a body however it was framed."""
+
+import base64
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from cachewatch.apis.jsonish import Object, as_text
+from cachewatch.audit.record import ProviderDiagnosis
+from cachewatch.wire.eventstream import EventStreamParser
+from cachewatch.wire.sse import SseParser
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    input_total: int
+    """The whole prompt, cached tokens included."""
+    cache_read: int = 0
+    cache_write: int = 0
+    output: int = 0
+    cache_write_long: int | None = None
+    """The part of `cache_write` with the longer lifetime; None where the reply does not say."""
+    reports_cache: bool = False
+    summed: bool = False
+    """The provider ran several passes and added them up, so the total is not the size of the prompt."""
+    context_tokens: int | None = None
+    unlisted: tuple[tuple[str, "Usage"], ...] = ()
+    """(model, usage) of passes that are billed but left out of the totals."""
+    units: dict[str, int] = field(default_factory=dict)
+    """Counts with a price of their own, by their name in the price data."""
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    usage: Usage | None = None
+    model: str = ""
+    id: str = ""
+    failed: bool = False
+    """An error arrived after the status line."""
+    called: tuple[str, ...] = ()
+    served_by: str = ""
+    price_context: dict[str, str] = field(default_factory=dict)
+    diagnosis: ProviderDiagnosis | None = None
+    cleared_tokens: int = 0
+    """Removed by the provider's context editing, invisibly to the request."""
+    dropped_thinking: bool = False
+    output: bytes | None = None
+    """JSON of the items that the server adds to a history that it holds."""
+
+
+class Events:
+    """The JSON objects of a reply body: one, an array, server-sent events or AWS frames.
+
+    The first bytes decide, because content types are often wrong or missing.
+    """
+
+    def __init__(self, body: bytes) -> None:
+        body = body.removeprefix(b"\xef\xbb\xbf")
+        if body[:1] == b"\0":
+            self._payloads = list(_aws_payloads(body))
+        elif body[:1024].lstrip()[:1] in (b"{", b"[", b""):
+            self._payloads = [body]
+        else:
+            parser = SseParser()
+            self._payloads = parser.feed(body) + parser.close()
+
+    def mentioning(self, *words: bytes) -> Iterator[Object]:
+        """Parses only events that contain one of the words. Most of a stream is text deltas, which do not."""
+        wanted = {index for word in words for index, payload in enumerate(self._payloads) if word in payload}
+        for index in sorted(wanted):
+            value = _parsed(self._payloads[index])
+            yield from (event for event in (value if isinstance(value, list) else [value]) if isinstance(event, dict))
+
+    def text(self) -> str:
+        """What the model wrote, in any API's shape. Good enough to recognise it when it is quoted back."""
+        return "".join(piece for event in self.mentioning(b"{") for piece in _texts(event, depth=7))
+
+
+def _texts(value: Any, depth: int) -> Iterator[str]:
+    if depth and isinstance(value, list):
+        for element in value:
+            yield from _texts(element, depth - 1)
+    elif depth and isinstance(value, dict) and not value.get("thought"):
+        for key, member in value.items():
+            if key in ("text", "content", "delta") and isinstance(member, str):
+                yield member
+            elif key not in ("tools", "instructions", "summary", "reasoningContent"):
+                yield from _texts(member, depth - 1)
+
+
+def _parsed(payload: bytes) -> Any:
+    """One broken event, such as the last of a cut stream, must not hide the usage in another."""
+    try:
+        return json.loads(payload.decode(errors="replace"))
+    except (ValueError, RecursionError):
+        return None
+
+
+def _aws_payloads(body: bytes) -> Iterator[bytes]:
+    for frame in EventStreamParser().feed(body):
+        kind = frame.headers.get(":event-type", "")
+        if frame.headers.get(":message-type") in ("exception", "error"):
+            yield b'{"error":"exception"}'
+        elif kind != "chunk":
+            yield b"{%s:%s}" % (json.dumps(kind).encode(), frame.payload)
+        elif isinstance(chunk := _parsed(frame.payload), dict):
+            try:
+                yield base64.b64decode(as_text(chunk.get("bytes")))
+            except ValueError:
+                continue
