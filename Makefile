@@ -3,7 +3,7 @@ BIN := .venv/bin
 RUNTIME := .venv/.runtime-installed
 DEV := .venv/.dev-installed
 
-.PHONY: run demo test lint bench pins
+.PHONY: generate run demo test lint bench pins
 
 run: $(RUNTIME)
 	$(BIN)/cachewatch serve $(ARGS)
@@ -21,6 +21,10 @@ lint: $(DEV)
 
 bench: $(DEV)
 	$(BIN)/python -m tests.benchmarks $(ARGS)
+
+# Rewrites the dashboard, the alert rules and their tables in docs/ from config/generate/.
+generate: $(DEV)
+	$(BIN)/python -m config.generate
 
 # Needs uv. Rewrites the pinned versions after a change to pyproject.toml.
 pins:

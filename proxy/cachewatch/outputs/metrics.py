@@ -1,5 +1,7 @@
 """Audits and the proxy's health as Prometheus metrics. Names and labels are public: docs/metrics.md lists them."""
 
+from typing import TypeVar
+
 from prometheus_client import CollectorRegistry, Counter, Gauge, disable_created_metrics, generate_latest
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 
@@ -14,6 +16,8 @@ DURATION_BOUNDS_S = (0.25, 1, 2.5, 5, 10, 30, 60, 180, 600)
 OUTPUT_BOUNDS_TOKENS = (50, 200, 1000, 2000, 5000, 10_000, 25_000, 50_000, 200_000)
 FILL_BOUNDS = (0.05, 0.1, 0.25, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 1)
 
+Table = TypeVar("Table", Totals, Distribution)
+
 
 class Metrics:
     """Update from one thread. `render` may run in another, and should: its time grows with the number of series."""
@@ -21,6 +25,7 @@ class Metrics:
     def __init__(self, config: Config) -> None:
         disable_created_metrics()  # type: ignore[no-untyped-call]
         self.registry = CollectorRegistry()
+        self.labels_by_metric: dict[str, Labels] = {}
         self._budget = LabelBudget(config.limits.label_values)
         self._upstreams = BoundedNames(config.limits.label_values)
         self._declare_prompt()
@@ -51,11 +56,16 @@ class Metrics:
         if audit.window:
             self._observe_window(scope, audit.window)
 
+    def _register(self, table: Table) -> Table:
+        self.registry.register(table)
+        self.labels_by_metric[table.name] = table.labels
+        return table
+
     def _totals(self, name: str, meaning: str, *labels: str) -> Totals:
-        return Totals(f"cachewatch_{name}_total", meaning, (*SCOPE, *labels), self.registry)
+        return self._register(Totals(f"cachewatch_{name}_total", meaning, (*SCOPE, *labels)))
 
     def _distribution(self, name: str, meaning: str, bounds: tuple[float, ...], *labels: str) -> Distribution:
-        return Distribution(f"cachewatch_{name}", meaning, (*SCOPE, *labels), bounds, self.registry)
+        return self._register(Distribution(f"cachewatch_{name}", meaning, (*SCOPE, *labels), bounds))
 
     def _gauge(self, name: str, meaning: str) -> Gauge:
         return Gauge(f"cachewatch_{name}", meaning, registry=self.registry)
@@ -183,8 +193,10 @@ class Metrics:
 
     def _declare_health(self) -> None:
         registry = self.registry
-        self._requests = Totals("cachewatch_requests_total", "Relayed requests.", ("upstream", "outcome"), registry)
-        self._audits = Totals("cachewatch_audits_total", "Audits; result ok is a finished one.", ("result",), registry)
+        self._requests = self._register(
+            Totals("cachewatch_requests_total", "Relayed requests.", ("upstream", "outcome"))
+        )
+        self._audits = self._register(Totals("cachewatch_audits_total", "Audits, finished or not.", ("result",)))
         for result in RESULTS:
             self._audits.add((result,), 0)
         self.in_flight = self._gauge("requests_in_flight", "Requests being relayed.")

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
 
-from prometheus_client import CollectorRegistry, Metric
+from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, HistogramMetricFamily
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
@@ -27,10 +27,9 @@ Labels = tuple[str, ...]
 class Totals(Collector):
     """A counter for each combination of labels."""
 
-    def __init__(self, name: str, meaning: str, labels: Labels, registry: CollectorRegistry) -> None:
+    def __init__(self, name: str, meaning: str, labels: Labels) -> None:
         self.name, self.meaning, self.labels = name, meaning, labels
         self._values: defaultdict[Labels, float] = defaultdict(float)
-        registry.register(self)
 
     def add(self, labels: Labels, amount: float | None = 1) -> None:
         """None, an unknown price, makes no series: absent is not the same as free. A counter never falls."""
@@ -47,13 +46,10 @@ class Totals(Collector):
 class Distribution(Collector):
     """A histogram for each combination of labels."""
 
-    def __init__(
-        self, name: str, meaning: str, labels: Labels, bounds: Sequence[float], registry: CollectorRegistry
-    ) -> None:
+    def __init__(self, name: str, meaning: str, labels: Labels, bounds: Sequence[float]) -> None:
         self.name, self.meaning, self.labels, self._bounds = name, meaning, labels, bounds
         # A row is the count of each bucket, the count above the last bound, and the sum.
         self._rows: defaultdict[Labels, list[float]] = defaultdict(lambda: [0.0] * (len(bounds) + 2))
-        registry.register(self)
 
     def add(self, labels: Labels, value: float | None) -> None:
         if value is not None and value >= 0:

@@ -1,0 +1,18 @@
+global:
+  scrape_interval: 15s
+  evaluation_interval: 15s
+
+rule_files:
+  - rules.yml
+
+alerting:
+  alertmanagers:
+    - static_configs:
+        - targets: [alertmanager:9093]
+
+scrape_configs:
+  # CachewatchProxyDown looks for this job name.
+  - job_name: cachewatch
+    static_configs:
+      # List the admin listener of every replica, not the load balancer.
+      - targets: [proxy:8789]

@@ -1,0 +1,175 @@
+# Written by `make generate` from config/generate/.
+groups:
+- name: cachewatch
+  rules:
+  - record: app_model:cachewatch_warnings:growth15m
+    expr: |-
+      sum by (app, model) (
+        (increase(cachewatch_cache_warnings_total[900s]) and resets(cachewatch_cache_warnings_total[900s]) > 0)
+        or (cachewatch_cache_warnings_total and count_over_time(cachewatch_cache_warnings_total[900s]) < on (job, instance) group_left () count_over_time(cachewatch_start_time_seconds[900s]))
+        or (cachewatch_cache_warnings_total and on (job, instance) time() - cachewatch_start_time_seconds < 900)
+        or increase(cachewatch_cache_warnings_total[900s])
+      )
+  - record: app_model:cachewatch_zero_reads:growth15m
+    expr: |-
+      sum by (app, model) (
+        (increase(cachewatch_cache_zero_reads_total[900s]) and resets(cachewatch_cache_zero_reads_total[900s]) > 0)
+        or (cachewatch_cache_zero_reads_total and count_over_time(cachewatch_cache_zero_reads_total[900s]) < on (job, instance) group_left () count_over_time(cachewatch_start_time_seconds[900s]))
+        or (cachewatch_cache_zero_reads_total and on (job, instance) time() - cachewatch_start_time_seconds < 900)
+        or increase(cachewatch_cache_zero_reads_total[900s])
+      )
+  - record: app_model:cachewatch_hits:growth15m
+    expr: |-
+      sum by (app, model) (
+        (increase(cachewatch_rounds_total{verdict="hit"}[900s]) and resets(cachewatch_rounds_total{verdict="hit"}[900s]) > 0)
+        or (cachewatch_rounds_total{verdict="hit"} and count_over_time(cachewatch_rounds_total{verdict="hit"}[900s]) < on (job, instance) group_left () count_over_time(cachewatch_start_time_seconds[900s]))
+        or (cachewatch_rounds_total{verdict="hit"} and on (job, instance) time() - cachewatch_start_time_seconds < 900)
+        or increase(cachewatch_rounds_total{verdict="hit"}[900s])
+      )
+  - record: app_model:cachewatch_input_tokens:growth15m
+    expr: |-
+      sum by (app, model) (
+        (increase(cachewatch_input_tokens_total[900s]) and resets(cachewatch_input_tokens_total[900s]) > 0)
+        or (cachewatch_input_tokens_total and count_over_time(cachewatch_input_tokens_total[900s]) < on (job, instance) group_left () count_over_time(cachewatch_start_time_seconds[900s]))
+        or (cachewatch_input_tokens_total and on (job, instance) time() - cachewatch_start_time_seconds < 900)
+        or increase(cachewatch_input_tokens_total[900s])
+      )
+  - record: app_model:cachewatch_read_tokens:growth15m
+    expr: |-
+      sum by (app, model) (
+        (increase(cachewatch_input_tokens_total{state="read"}[900s]) and resets(cachewatch_input_tokens_total{state="read"}[900s]) > 0)
+        or (cachewatch_input_tokens_total{state="read"} and count_over_time(cachewatch_input_tokens_total{state="read"}[900s]) < on (job, instance) group_left () count_over_time(cachewatch_start_time_seconds[900s]))
+        or (cachewatch_input_tokens_total{state="read"} and on (job, instance) time() - cachewatch_start_time_seconds < 900)
+        or increase(cachewatch_input_tokens_total{state="read"}[900s])
+      )
+  - record: app_model:cachewatch_lost_tokens:growth15m
+    expr: |-
+      sum by (app, model) (
+        (increase(cachewatch_cache_lost_tokens_total[900s]) and resets(cachewatch_cache_lost_tokens_total[900s]) > 0)
+        or (cachewatch_cache_lost_tokens_total and count_over_time(cachewatch_cache_lost_tokens_total[900s]) < on (job, instance) group_left () count_over_time(cachewatch_start_time_seconds[900s]))
+        or (cachewatch_cache_lost_tokens_total and on (job, instance) time() - cachewatch_start_time_seconds < 900)
+        or increase(cachewatch_cache_lost_tokens_total[900s])
+      )
+  - record: app_model_cause_kind:cachewatch_volatile_misses:growth15m
+    expr: |-
+      sum by (app, model, cause, kind) (
+        (increase(cachewatch_cache_misses_total{kind=~"counter|id|timestamp"}[900s]) and resets(cachewatch_cache_misses_total{kind=~"counter|id|timestamp"}[900s]) > 0)
+        or (cachewatch_cache_misses_total{kind=~"counter|id|timestamp"} and count_over_time(cachewatch_cache_misses_total{kind=~"counter|id|timestamp"}[900s]) < on (job, instance) group_left () count_over_time(cachewatch_start_time_seconds[900s]))
+        or (cachewatch_cache_misses_total{kind=~"counter|id|timestamp"} and on (job, instance) time() - cachewatch_start_time_seconds < 900)
+        or increase(cachewatch_cache_misses_total{kind=~"counter|id|timestamp"}[900s])
+      )
+  - record: app_model:cachewatch_lost_usd:growth60m
+    expr: |-
+      sum by (app, model) (
+        (increase(cachewatch_cache_lost_usd_total[3600s]) and resets(cachewatch_cache_lost_usd_total[3600s]) > 0)
+        or (cachewatch_cache_lost_usd_total and count_over_time(cachewatch_cache_lost_usd_total[3600s]) < on (job, instance) group_left () count_over_time(cachewatch_start_time_seconds[3600s]))
+        or (cachewatch_cache_lost_usd_total and on (job, instance) time() - cachewatch_start_time_seconds < 3600)
+        or increase(cachewatch_cache_lost_usd_total[3600s])
+      )
+  - record: app_model:cachewatch_ballast_usd:growth60m
+    expr: |-
+      sum by (app, model) (
+        (increase(cachewatch_ballast_usd_total[3600s]) and resets(cachewatch_ballast_usd_total[3600s]) > 0)
+        or (cachewatch_ballast_usd_total and count_over_time(cachewatch_ballast_usd_total[3600s]) < on (job, instance) group_left () count_over_time(cachewatch_start_time_seconds[3600s]))
+        or (cachewatch_ballast_usd_total and on (job, instance) time() - cachewatch_start_time_seconds < 3600)
+        or increase(cachewatch_ballast_usd_total[3600s])
+      )
+  - record: app_model:cachewatch_input_usd:growth60m
+    expr: |-
+      sum by (app, model) (
+        (increase(cachewatch_input_cost_usd_total[3600s]) and resets(cachewatch_input_cost_usd_total[3600s]) > 0)
+        or (cachewatch_input_cost_usd_total and count_over_time(cachewatch_input_cost_usd_total[3600s]) < on (job, instance) group_left () count_over_time(cachewatch_start_time_seconds[3600s]))
+        or (cachewatch_input_cost_usd_total and on (job, instance) time() - cachewatch_start_time_seconds < 3600)
+        or increase(cachewatch_input_cost_usd_total[3600s])
+      )
+  - record: app_model:cachewatch_full_rounds:growth15m
+    expr: |-
+      sum by (app, model) (
+        (increase(cachewatch_window_rounds_total{state="full"}[900s]) and resets(cachewatch_window_rounds_total{state="full"}[900s]) > 0)
+        or (cachewatch_window_rounds_total{state="full"} and count_over_time(cachewatch_window_rounds_total{state="full"}[900s]) < on (job, instance) group_left () count_over_time(cachewatch_start_time_seconds[900s]))
+        or (cachewatch_window_rounds_total{state="full"} and on (job, instance) time() - cachewatch_start_time_seconds < 900)
+        or increase(cachewatch_window_rounds_total{state="full"}[900s])
+      )
+  - record: instance_result:cachewatch_audits:growth15m
+    expr: |-
+      sum by (instance, result) (
+        (increase(cachewatch_audits_total{result!="ignored"}[900s]) and resets(cachewatch_audits_total{result!="ignored"}[900s]) > 0)
+        or (cachewatch_audits_total{result!="ignored"} and count_over_time(cachewatch_audits_total{result!="ignored"}[900s]) < on (job, instance) group_left () count_over_time(cachewatch_start_time_seconds[900s]))
+        or (cachewatch_audits_total{result!="ignored"} and on (job, instance) time() - cachewatch_start_time_seconds < 900)
+        or increase(cachewatch_audits_total{result!="ignored"}[900s])
+      )
+  - alert: CachewatchCacheReadsZero
+    expr: |-
+      app_model:cachewatch_warnings:growth15m > 0
+      or (app_model:cachewatch_zero_reads:growth15m >= 3 unless app_model:cachewatch_hits:growth15m > 0)
+    for: 0m
+    labels:
+      severity: critical
+    annotations:
+      summary: Cache reads stay zero for {{ $labels.app }} on {{ $labels.model }}.
+      docs: docs/alerts.md#cachewatchcachereadszero
+  - alert: CachewatchCacheShareDropped
+    expr: |-
+      app_model:cachewatch_read_tokens:growth15m / app_model:cachewatch_input_tokens:growth15m
+        < sum_over_time(app_model:cachewatch_read_tokens:growth15m[1d] offset 15m)
+        / sum_over_time(app_model:cachewatch_input_tokens:growth15m[1d] offset 15m) - 0.2
+      and app_model:cachewatch_lost_tokens:growth15m / app_model:cachewatch_input_tokens:growth15m >= 0.1
+      and app_model:cachewatch_input_tokens:growth15m >= 100000
+    for: 15m
+    labels:
+      severity: warning
+    annotations:
+      summary: The share of input read from cache has dropped for {{ $labels.app }} on {{ $labels.model }}.
+      docs: docs/alerts.md#cachewatchcachesharedropped
+  - alert: CachewatchVolatilePrefix
+    expr: app_model_cause_kind:cachewatch_volatile_misses:growth15m >= 3
+    for: 0m
+    labels:
+      severity: warning
+    annotations:
+      summary: A changing {{ $labels.kind }} keeps breaking the cached prefix of {{ $labels.app }} on {{ $labels.model }}.
+      docs: docs/alerts.md#cachewatchvolatileprefix
+  - alert: CachewatchDollarsLost
+    expr: app_model:cachewatch_lost_usd:growth60m > 5
+    for: 0m
+    labels:
+      severity: warning
+    annotations:
+      summary: Cache misses cost {{ $labels.app }} on {{ $labels.model }} ${{ printf "%.2f" $value }} in the last hour.
+      docs: docs/alerts.md#cachewatchdollarslost
+  - alert: CachewatchBallastHigh
+    expr: |-
+      app_model:cachewatch_ballast_usd:growth60m / app_model:cachewatch_input_usd:growth60m > 0.3
+      and app_model:cachewatch_ballast_usd:growth60m > 2
+    for: 15m
+    labels:
+      severity: info
+    annotations:
+      summary: Much of the input cost of {{ $labels.app }} on {{ $labels.model }} is probably ballast.
+      docs: docs/alerts.md#cachewatchballasthigh
+  - alert: CachewatchWindowNearlyFull
+    expr: app_model:cachewatch_full_rounds:growth15m >= 3
+    for: 0m
+    labels:
+      severity: warning
+    annotations:
+      summary: The context window is nearly full for {{ $labels.app }} on {{ $labels.model }}.
+      docs: docs/alerts.md#cachewatchwindownearlyfull
+  - alert: CachewatchAuditsLost
+    expr: |-
+      instance_result:cachewatch_audits:growth15m{result!="ok"}
+        / on (instance) group_left () sum by (instance) (instance_result:cachewatch_audits:growth15m) > 0.01
+    for: 0m
+    labels:
+      severity: warning
+    annotations:
+      summary: '{{ $labels.instance }} relays requests that it does not audit ({{ $labels.result }}).'
+      docs: docs/alerts.md#cachewatchauditslost
+  - alert: CachewatchProxyDown
+    expr: up{job="cachewatch"} == 0 or absent(up{job="cachewatch"})
+    for: 2m
+    labels:
+      severity: critical
+    annotations:
+      summary: Prometheus cannot reach {{ or $labels.instance "any cachewatch proxy" }}.
+      docs: docs/alerts.md#cachewatchproxydown
