@@ -98,7 +98,7 @@ def _message(model: str, bill: Bill) -> Json:
 
 def _events(message: Json) -> Iterator[Json]:
     usage = message["usage"]
-    opening = message | {"content": [], "stop_reason": None, "usage": usage | {"output_tokens": 1}}
+    opening: Json = message | {"content": [], "stop_reason": None, "usage": usage | {"output_tokens": 1}}
     yield {"type": "message_start", "message": opening}
     yield {"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}}
     for number, word in enumerate(REPLY.split()):
