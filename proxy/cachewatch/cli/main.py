@@ -3,6 +3,8 @@
 import click
 
 from cachewatch import __version__
+from cachewatch.cli.audit import audit
+from cachewatch.cli.report import report
 from cachewatch.errors import UserError
 from cachewatch.text import printable
 
@@ -20,3 +22,7 @@ class _Commands(click.Group):
 @click.version_option(__version__, prog_name="cachewatch")
 def main() -> None:
     """See what fills your LLM prompts, why the cache missed, and what each fix would save."""
+
+
+main.add_command(audit)
+main.add_command(report)

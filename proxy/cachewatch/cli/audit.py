@@ -1,0 +1,56 @@
+"""`cachewatch audit`: the report of recordings, with no proxy and no trace in the user's history."""
+
+from pathlib import Path
+
+import click
+
+from cachewatch.cli.gate import Gate, gate_options
+from cachewatch.cli.options import config_option, runs_per_month_option
+from cachewatch.errors import UserError
+from cachewatch.text import printable
+
+
+@click.command()
+@click.argument("files", metavar="FILE...", nargs=-1, required=True)
+@click.option(
+    "--format",
+    "output_format",
+    type=click.Choice(["text", "json", "jsonl", "html"]),
+    default="text",
+    show_default=True,
+    help="jsonl is one record for each row; the others are a summary.",
+)
+@config_option
+@runs_per_month_option
+@click.option("--no-excerpts", is_flag=True, help="Leave out the before and after of a change, which is prompt text.")
+@gate_options
+def audit(
+    files: tuple[str, ...],
+    output_format: str,
+    config_file: Path | None,
+    runs_per_month: int | None,
+    no_excerpts: bool,
+    gate: Gate,
+) -> None:
+    """Audit recordings, HAR files or bare request bodies. Use - for standard input."""
+    from cachewatch.config import load_config
+    from cachewatch.reports.recordings import audit_files, print_records, print_summary
+    from cachewatch.summary.notes import caveats
+
+    config = load_config(
+        config_file,
+        excerpts=False if no_excerpts else None,
+        what_if={"runs_per_month": runs_per_month} if runs_per_month else None,
+    )
+    audits = audit_files(files, config, show_progress=output_format != "jsonl")
+    tally = print_records(audits) if output_format == "jsonl" else print_summary(audits, files, config, output_format)
+
+    if gate.is_set and output_format != "text":
+        for note in caveats(tally):
+            click.echo(f"cachewatch: {printable(note)}", err=True)
+    if failures := gate.failures(tally):
+        for failure in failures:
+            click.echo(f"cachewatch: gate failed: {failure}", err=True)
+        raise SystemExit(1)
+    if tally.results.keys() <= {"unparsed"}:
+        raise UserError(f"nothing in {', '.join(files)} could be read as a request")

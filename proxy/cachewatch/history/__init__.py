@@ -1,0 +1,1 @@
+"""The SQLite history: audits, conversations and running totals. Never prompt text."""

@@ -1,0 +1,68 @@
+"""Keeps the history within its age and size, oldest first."""
+
+import math
+import sqlite3
+
+from cachewatch.config import History
+from cachewatch.history.codec import pack, unpack
+from cachewatch.history.database import writing
+from cachewatch.history.store import DAY, HOUR, floor, merged
+from cachewatch.summary.tally import Tally
+
+MAX_AUDITS_PER_STEP = 2000
+"""Keeps a transaction short, so that another process sharing the file is not locked out."""
+TARGET_SHARE = 0.9
+"""Pruning goes a little below the limit, so that it is not needed again after the next batch."""
+
+
+def prune(db: sqlite3.Connection, settings: History, now: float) -> None:
+    # Totals come by the hour, so age is cut at an hour's start and they stay true to the audits that remain.
+    oldest = floor(max(now - settings.max_age_days * DAY, 0), HOUR)
+    pruned = False
+    while db.execute("SELECT 1 FROM totals WHERE span = ? AND start < ?", (HOUR, oldest)).fetchone():
+        pruned = True
+        _drop_before(db, min(oldest, _time_after(db, MAX_AUDITS_PER_STEP) or oldest))
+    if used_bytes(db) > settings.max_bytes:
+        pruned = True
+        while used_bytes(db) > settings.max_bytes * TARGET_SHARE:
+            count = db.execute("SELECT count(*) FROM audits").fetchone()[0]
+            _drop_before(db, _time_after(db, min(count // 20, MAX_AUDITS_PER_STEP)) or now + DAY)
+            if not count:
+                break
+    if pruned:
+        # Run as a script: `execute` would stop after the first freed page.
+        db.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(PASSIVE)")
+
+
+def used_bytes(db: sqlite3.Connection) -> int:
+    pages, free, size = (
+        db.execute(f"PRAGMA {it}").fetchone()[0] for it in ("page_count", "freelist_count", "page_size")
+    )
+    return int((pages - free) * size)
+
+
+def _time_after(db: sqlite3.Connection, audits: int) -> float | None:
+    """A time just past the oldest `audits` + 1 audits."""
+    found = db.execute("SELECT time FROM audits ORDER BY time LIMIT 1 OFFSET ?", (audits,)).fetchone()
+    return math.nextafter(found[0], math.inf) if found else None
+
+
+def _drop_before(db: sqlite3.Connection, time: float) -> None:
+    hour, day = floor(time, HOUR), floor(time, DAY)
+    with writing(db):
+        db.execute("DELETE FROM audits WHERE time < ?", (time,))
+        db.execute("DELETE FROM conversations WHERE time < ?", (time,))
+        cut = "SELECT DISTINCT app FROM totals WHERE span = ? AND start >= ? AND start < ?"
+        apps = [app for (app,) in db.execute(cut, (HOUR, day, hour))]
+        db.execute("DELETE FROM totals WHERE start + span <= ?", (hour,))
+        for app in apps:
+            _rebuild_day(db, app, day)
+        db.execute("UPDATE revision SET number = number + 1")
+
+
+def _rebuild_day(db: sqlite3.Connection, app: str, day: int) -> None:
+    query = "SELECT tally FROM totals WHERE app = ? AND span = ? AND start >= ? AND start < ? ORDER BY start"
+    tally = merged(None, (unpack(blob, Tally) for (blob,) in db.execute(query, (app, HOUR, day, day + DAY))))
+    db.execute("DELETE FROM totals WHERE app = ? AND span = ? AND start = ?", (app, DAY, day))
+    if tally.results:
+        db.execute("INSERT INTO totals VALUES (?, ?, ?, ?)", (app, DAY, day, pack(tally)))

@@ -1,0 +1,26 @@
+"""The JSON forms of audits and reports."""
+
+import re
+from typing import Any
+
+import msgspec
+from msgspec.structs import asdict
+
+from cachewatch.audit.record import Audit
+from cachewatch.summary.figures import moment
+
+# JSON lets DEL, the C1 controls and the Unicode line breaks through, but terminals and line readers act on them.
+_UNSAFE = re.compile("[\x7f-\x9f\u2028\u2029]")
+
+
+def audit_fields(audit: Audit) -> dict[str, Any]:
+    fields = asdict(audit) | {"time": moment(audit.time)}
+    del fields["trace"]
+    return fields
+
+
+def encode(value: object, indent: int = 0) -> bytes:
+    """UTF-8, ending in a newline."""
+    data = msgspec.json.encode(value)
+    text = (msgspec.json.format(data, indent=indent) if indent else data).decode()
+    return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", text).encode() + b"\n"

@@ -1,0 +1,83 @@
+"""Streams recordings through the auditor, into records or into a scratch history that a report is drawn from."""
+
+import os
+import sys
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from itertools import islice
+from pathlib import Path
+
+import click
+from rich.console import Console
+from rich.markup import escape
+from rich.progress import Progress
+
+from cachewatch.audit.auditor import Auditor
+from cachewatch.audit.record import Audit
+from cachewatch.config import Config
+from cachewatch.history import database, store
+from cachewatch.history.reader import Reader, Selection
+from cachewatch.recordings.reader import BrokenRow, read
+from cachewatch.reports import as_json
+from cachewatch.summary.excerpts import Excerpts
+from cachewatch.summary.tally import Tally
+from cachewatch.text import printable
+
+BATCH = 500
+LONG_INPUT_BYTES = 200_000
+"""Compressed, a recording of this size already takes seconds."""
+
+
+def audit_files(files: Sequence[str], config: Config, show_progress: bool) -> Iterator[Audit]:
+    """One audit for each row, in order."""
+    auditor = Auditor(config)
+    for file in files:
+        with _progress(file, show_progress) as on_progress:
+            for row in read(file, config.limits.body_bytes, on_progress):
+                if isinstance(row, BrokenRow):
+                    print(printable(f"{row.file}:{row.line}: {row.problem}"), file=sys.stderr)
+                    yield Audit(source=row.source, seq=row.seq, result="unparsed", reason=row.problem)
+                else:
+                    audit = auditor.audit(row)
+                    yield audit if config.excerpts else audit.without_text()
+
+
+@contextmanager
+def _progress(file: str, wanted: bool) -> Iterator[Callable[[int], None] | None]:
+    size = os.path.getsize(file) if file != "-" and os.path.isfile(file) else 0
+    if not (wanted and size >= LONG_INPUT_BYTES and sys.stderr.isatty()):
+        yield None
+        return
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as progress:
+        task = progress.add_task(escape(printable(Path(file).name)), total=size)
+        yield lambda consumed: progress.update(task, completed=consumed)
+
+
+def print_records(audits: Iterable[Audit]) -> Tally:
+    tally = Tally()
+    for audit in audits:
+        tally.add(audit)
+        click.echo(as_json.encode(as_json.audit_fields(audit)), nl=False)
+    return tally
+
+
+def print_summary(audits: Iterator[Audit], files: Sequence[str], config: Config, output_format: str) -> Tally:
+    from cachewatch.reports.formats import print_report
+    from cachewatch.reports.report import build_report
+
+    excerpts = Excerpts()
+    with tempfile.TemporaryDirectory(prefix="cachewatch-") as folder:
+        path = Path(folder, database.FILE_NAME)
+        with database.explained(path), closing(database.open_for_writing(path)) as db:
+            db.execute("PRAGMA synchronous = OFF")
+            while batch := list(islice(audits, BATCH)):
+                store.append(db, path, batch)
+                for audit in batch:
+                    excerpts.observe(audit)
+            reader = Reader(db)
+            tally = reader.tally(Selection())
+            subject = ", ".join("standard input" if file == "-" else Path(file).name for file in files)
+            report = build_report(reader, Selection(), tally, subject, config.what_if, excerpts)
+    print_report(report, output_format)
+    return tally

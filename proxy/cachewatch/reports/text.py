@@ -1,0 +1,149 @@
+"""The text report, and the short summary that closes `cachewatch run`."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from cachewatch.exchange import DEFAULT_APP
+from cachewatch.reports import text_tables
+from cachewatch.reports.terminal import heading, line, plain
+from cachewatch.summary.figures import percent, when
+from cachewatch.summary.findings import Finding
+from cachewatch.summary.tally import Tally
+from cachewatch.summary.totals import Summary, summarise
+from cachewatch.text import dollars, plural
+
+if TYPE_CHECKING:
+    from cachewatch.reports.report import Report
+
+BRIEF_FINDINGS = 3
+REPORT_FINDINGS = 20
+
+
+def print_brief(tally: Tally, console: Console) -> None:
+    summary = summarise(tally, runs_per_month=1)
+    _print_headline(console, summary, "")
+    if losses := summary.findings_of("loss"):
+        heading(console, "Fix first")
+        _print_findings(console, losses[:BRIEF_FINDINGS], full=False)
+        if len(losses) > BRIEF_FINDINGS:
+            line(console, f"and {plural(len(losses) - BRIEF_FINDINGS, 'smaller finding')}", "dim")
+    elif notes := summary.findings_of("note"):
+        heading(console, "Worth knowing")
+        _print_findings(console, notes[:1], full=False)
+    if candidates := summary.main.candidates:
+        heading(console, "Largest ballast candidate")
+        first = candidates[0]
+        _print_entries(console, [(plain(first.cost.dollars), _advice(first.title, first.detail, first.fix))])
+
+
+def print_report(report: "Report", console: Console) -> None:
+    summary = report.summary
+    _print_headline(console, summary, report.subject)
+    if not summary.audited:
+        return
+    for nature, title, aside in (
+        ("loss", "Findings", "money lost to cache misses, largest first"),
+        ("deliberate", "Deliberate", "the price of making room; not counted as lost"),
+        ("note", "Notes", "nothing was lost"),
+    ):
+        if findings := summary.findings_of(nature):
+            heading(console, title, aside)
+            _print_findings(console, findings[:REPORT_FINDINGS], full=True)
+            if len(findings) > REPORT_FINDINGS:
+                line(console, f"and {len(findings) - REPORT_FINDINGS:,} more in --format json", "dim")
+    text_tables.print_sections(console, summary.main)
+    _print_candidates(console, summary)
+    text_tables.print_tools(console, summary.main.tools)
+    text_tables.print_window(console, summary.main, report.costliest_conversations)
+    text_tables.print_position(console, report.costliest_conversations)
+    text_tables.print_what_if(console, report.what_if)
+
+
+def _print_headline(console: Console, summary: Summary, subject: str) -> None:
+    heading(console, "cachewatch" + (subject and f": {subject}"), summary.reach if summary.audited else "")
+    if summary.audited:
+        totals = summary.main
+        basis = "" if totals.basis == "billed" else f" ({totals.basis})"
+        verdicts = ", ".join(f"{count:,} {verdict}" for verdict, count in totals.verdicts.items())
+        rows = [
+            ("Spend" + basis, totals.spend.dollars, f"{totals.spend.tokens:,} tokens in, {totals.output_tokens:,} out"),
+            ("Read from cache", percent(totals.cache_share), verdicts),
+            ("Lost to misses" + basis, totals.lost.dollars, plural(totals.lost.tokens, "token")),
+        ]
+        if totals.deliberate.requests:
+            rows.append(("Deliberate breaks", totals.deliberate.dollars, "not counted as lost"))
+        if totals.ballast.tokens:
+            rows.append(("Ballast candidates", totals.ballast.dollars, plural(totals.ballast.tokens, "token")))
+        grid = Table.grid(padding=(0, 0, 0, 2), pad_edge=True)
+        for justify in ("left", "right", "left"):
+            grid.add_column(justify=justify, overflow="fold")
+        for label, value, aside in rows:
+            grid.add_row(plain(label), plain(value, "bold"), plain(aside, "dim"))
+        console.print(grid)
+    else:
+        line(console, "No request was audited.")
+    for note in summary.notes:
+        line(console, note, "yellow")
+
+
+def _print_findings(console: Console, findings: Sequence[Finding], full: bool) -> None:
+    entries = []
+    for finding in findings:
+        lines = _advice(finding.title, finding.detail, finding.fix)
+        facts = [finding.label, finding.place, finding.reach, finding.app != DEFAULT_APP and f"app {finding.app}"]
+        if finding.basis != "billed":
+            facts.append(finding.basis)
+        if full and finding.cost.tokens:
+            facts.append(plural(finding.cost.tokens, "token"))
+        if full and finding.first_seen:
+            facts.append(" to ".join(dict.fromkeys((when(finding.first_seen), when(finding.last_seen)))))
+        lines.insert(1, plain("; ".join(fact for fact in facts if fact), "dim"))
+        evidence = [plain(remark) for remark in finding.remarks]
+        for label, excerpt, colour in (("before", finding.before, "red"), ("after ", finding.after, "green")):
+            if excerpt is not None:
+                evidence.append(plain(f"{label}  {excerpt}", colour))
+        ahead_of_fix = len(lines) - bool(finding.fix)
+        lines[ahead_of_fix:ahead_of_fix] = evidence
+        amount = "" if finding.nature == "note" else finding.cost.dollars
+        entries.append((plain(amount, "bold red" if finding.nature == "loss" else "bold"), lines))
+    _print_entries(console, entries)
+
+
+def _print_candidates(console: Console, summary: Summary) -> None:
+    if not summary.main.candidates:
+        return
+    heading(console, "Ballast", "candidates: the proxy cannot know what the model needed")
+    entries = []
+    for candidate in summary.main.candidates:
+        lines = _advice(candidate.title, candidate.detail, candidate.fix)
+        facts = f"{candidate.kind}; {candidate.cost.tokens:,} tokens in {plural(candidate.cost.requests, 'request')}"
+        if candidate.monthly_usd is not None:
+            facts += f"; {dollars(candidate.monthly_usd)} a month at {plural(summary.runs_per_month, 'run')}"
+        lines.insert(1, plain(facts, "dim"))
+        entries.append((plain(candidate.cost.dollars, "bold yellow"), lines))
+    _print_entries(console, entries)
+    text_tables.print_carriers(console, summary.main)
+
+
+def _advice(title: str, detail: str, fix: str) -> list[Text]:
+    lines = [plain(title, "bold")]
+    if detail:
+        lines.append(plain(detail))
+    if fix:
+        lines.append(Text.assemble(plain("Fix: ", "bold cyan"), plain(fix)))
+    return lines
+
+
+def _print_entries(console: Console, entries: Sequence[tuple[Text, list[Text]]]) -> None:
+    grid = Table.grid(padding=(0, 0, 0, 2), pad_edge=True)
+    grid.add_column(justify="right", no_wrap=True)
+    grid.add_column(overflow="fold")
+    for index, (amount, lines) in enumerate(entries):
+        if index:
+            grid.add_row()
+        grid.add_row(amount, Text("\n").join(lines))
+    console.print(grid)

@@ -1,0 +1,122 @@
+"""The tables of the text report."""
+
+from collections.abc import Sequence
+
+from rich.console import Console
+
+from cachewatch.reports.conversations import Conversation, Replay
+from cachewatch.reports.terminal import heading, line, table
+from cachewatch.summary.figures import effect, number, percent, times
+from cachewatch.summary.tools import Tools
+from cachewatch.summary.totals import Totals
+from cachewatch.text import dollars, plural
+
+MAX_ROWS = 10
+WINDOW_SECTIONS = 3
+
+
+def print_sections(console: Console, totals: Totals) -> None:
+    heading(console, "Sections", "input tokens by cache state; the split between sections is a tiktoken estimate")
+    rows = [
+        (section, number(it.read), number(it.written), number(it.uncached), it.cost.dollars)
+        for section, it in totals.sections.items()
+    ]
+    table(console, ("section", "read", "written", "uncached", "cost"), rows)
+
+
+def print_carriers(console: Console, totals: Totals) -> None:
+    for title, carriers in (("MCP server", totals.ballast_by_server), ("tool", totals.ballast_by_tool)):
+        if carriers:
+            console.print()
+            rows = [
+                (
+                    it.server or "" if it.tool is None else it.name,
+                    it.kind,
+                    number(it.cost.tokens),
+                    number(it.rounds_carried),
+                    it.cost.dollars,
+                )
+                for it in carriers
+            ]
+            table(console, (title, "kind", "tokens", "rounds carried", "cost"), rows, names=2, limit=MAX_ROWS)
+
+
+def print_tools(console: Console, tools: Tools) -> None:
+    if not tools.by_tool:
+        return
+    heading(console, "Tools", "sizes in tokens; the factor is the largest output over the definition")
+    if tools.comparison:
+        line(console, tools.comparison.sentence)
+    for title, figures in (("MCP server", tools.by_server), ("tool", tools.by_tool)):
+        if figures:
+            console.print()
+            rows = [
+                (
+                    it.name,
+                    *map(number, (it.definition_tokens, it.calls, it.output_median, it.output_p95, it.output_largest)),
+                    times(it.factor),
+                    it.cost.dollars,
+                )
+                for it in figures
+            ]
+            columns = (title, "definition", "calls", "median", "p95", "largest", "factor", "cost")
+            table(console, columns, rows, limit=MAX_ROWS)
+
+
+def print_window(console: Console, totals: Totals, conversations: Sequence[Conversation]) -> None:
+    rows = [
+        (
+            it.id,
+            window.state or "–",
+            ", ".join(f"{section} {tokens:,}" for section, tokens in window.sections[:WINDOW_SECTIONS]),
+            number(window.used_tokens),
+            "–" if window.percent is None else f"{window.percent:.0f}%",
+            number(window.free_tokens),
+            percent(window.from_cache),
+            number(window.rounds_left),
+        )
+        for it in conversations
+        if (window := it.window)
+    ]
+    if not rows:
+        return
+    heading(console, "Window", "the latest round of the costliest conversations")
+    columns = ("conversation", "state", "largest sections", "used", "of window", "free", "from cache", "rounds left")
+    table(console, columns, rows, names=3, limit=MAX_ROWS)
+    for event in totals.window_events:
+        line(console, event.sentence)
+
+
+def print_position(console: Console, conversations: Sequence[Conversation]) -> None:
+    notes = [f"{it.id}: {note}" for it in conversations if it.position for note in it.position.notes]
+    if notes:
+        heading(console, "Position", "a heuristic: models attend most to the start and the end of a prompt")
+        for note in notes[:MAX_ROWS]:
+            line(console, note)
+
+
+def print_what_if(console: Console, replay: Replay) -> None:
+    report = replay.report
+    if report is None:
+        return
+    heading(console, "What if", f"{plural(report.rounds, 'round')} replayed through the cache rules; input cost only")
+    rows = [("No change", "", dollars(report.baseline_usd), "", "", number(report.baseline_peak_tokens))]
+    rows += [
+        (
+            it.title,
+            effect(it.saved_usd),
+            dollars(it.cost_usd),
+            dollars(it.saved_usd),
+            dollars(it.monthly_usd),
+            number(it.peak_tokens),
+        )
+        for it in report.remedies
+    ]
+    month = f"a month at {plural(report.runs_per_month, 'run')}"
+    table(console, ("remedy", "effect", "cost", "saved", month, "peak tokens"), rows, names=2)
+    window = f" The window holds {report.window_tokens:,} tokens." if report.window_tokens else ""
+    line(console, f"The input of these rounds cost {dollars(report.billed_usd)}.{window}", "dim")
+    if replay.note:
+        line(console, replay.note, "yellow")
+    for assumption in report.assumptions:
+        line(console, assumption, "dim")

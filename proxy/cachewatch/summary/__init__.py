@@ -1,0 +1,1 @@
+"""Many audits as one: running totals, and the findings and tables drawn from them. No IO."""

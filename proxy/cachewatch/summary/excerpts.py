@@ -1,0 +1,55 @@
+"""The before and after of recent changes. They are prompt text, so they live in bounded memory and nowhere else."""
+
+from collections import OrderedDict
+from typing import Generic, TypeVar
+
+from cachewatch.audit.record import Audit, Culprit
+from cachewatch.summary.ledger import finding_key
+
+MAX_CHARS = 2 * 2**20
+"""For each of the two indexes."""
+_OVERHEAD_CHARS = 500
+
+K = TypeVar("K")
+
+
+class _Recent(Generic[K]):
+    def __init__(self) -> None:
+        self._entries: OrderedDict[K, tuple[Culprit, ...]] = OrderedDict()
+        self._chars = 0
+
+    def put(self, key: K, culprits: tuple[Culprit, ...]) -> None:
+        self._chars += _size(culprits) - _size(self.get(key))
+        self._entries[key] = culprits
+        self._entries.move_to_end(key)
+        while self._chars > MAX_CHARS:
+            self._chars -= _size(self._entries.popitem(last=False)[1])
+
+    def get(self, key: K) -> tuple[Culprit, ...]:
+        return self._entries.get(key, ())
+
+
+def _size(culprits: tuple[Culprit, ...]) -> int:
+    return sum(_OVERHEAD_CHARS + len(it.before or "") + len(it.after or "") + len(it.detail) for it in culprits)
+
+
+class Excerpts:
+    """One thread may observe while others look up: a look-up is a single dictionary read."""
+
+    def __init__(self) -> None:
+        self._by_request: _Recent[str] = _Recent()
+        self._by_finding: _Recent[tuple[str, str]] = _Recent()
+
+    def observe(self, audit: Audit) -> None:
+        culprits = audit.cache.causes if audit.cache else ()
+        if with_text := [it for it in culprits if it.before is not None or it.after is not None]:
+            self._by_request.put(audit.id, culprits)
+            for culprit in reversed(with_text):
+                self._by_finding.put((audit.app, finding_key(culprit)), (culprit,))
+
+    def of_request(self, request: str) -> tuple[Culprit, ...]:
+        """All of a request's culprits, or none if it had no text or has been forgotten."""
+        return self._by_request.get(request)
+
+    def of_finding(self, app: str, key: str) -> Culprit | None:
+        return next(iter(self._by_finding.get((app, key))), None)

@@ -1,0 +1,149 @@
+"""Findings: one per culprit across requests and conversations, losses first and ranked by dollars."""
+
+from datetime import datetime
+from typing import get_args
+
+from cachewatch.audit.record import Culprit, Record
+from cachewatch.summary.excerpts import Excerpts
+from cachewatch.summary.figures import Figure, moment
+from cachewatch.summary.ledger import OTHER, Basis, Ledger
+from cachewatch.summary.rows import FindingRow, Nature
+from cachewatch.summary.tally import Tally
+from cachewatch.text import dollars, plural
+from cachewatch.vocabulary import Cause, Kind
+
+_CAUSE_TITLES: dict[Cause, str] = {
+    "tools_changed": "The tool definitions changed",
+    "system_changed": "The system prompt changed",
+    "history_changed": "Earlier messages changed",
+    "parameter_changed": "A request parameter changed",
+    "model_changed": "The model changed",
+    "scope_changed": "The request went to another cache",
+    "expired": "The cache expired between rounds",
+    "no_breakpoint": "Nothing is marked for caching",
+    "breakpoint_misplaced": "A cache breakpoint is misplaced",
+    "concurrent": "Parallel requests started cold",
+    "below_minimum": "The prefix is too short to cache",
+    "unexplained": "The cache missed with no visible change",
+}
+_KIND_TITLES: dict[Kind, str] = {
+    "timestamp": "A timestamp changes in {}",
+    "id": "An id changes in {}",
+    "counter": "A counter changes in {}",
+    "reordered": "The order changes in {}",
+    "key_order": "JSON key order changes in {}",
+    "whitespace": "Whitespace changes in {}",
+    "window_rolled": "A rolling window drops the oldest rounds",
+    "compacted": "The history was compacted",
+    "cleared": "Old results were cleared",
+}
+_PARTS: dict[Cause, str] = {
+    "tools_changed": "the tool definitions",
+    "system_changed": "the system prompt",
+    "history_changed": "earlier messages",
+}
+
+
+def title_of(culprit: Culprit) -> str:
+    if culprit.cause in _PARTS and culprit.kind in _KIND_TITLES:
+        return _KIND_TITLES[culprit.kind].format(_PARTS[culprit.cause])
+    return _CAUSE_TITLES[culprit.cause]
+
+
+class Finding(Record, frozen=True, kw_only=True):
+    title: str
+    nature: Nature
+    basis: Basis
+    app: str
+    cause: Cause | None = None
+    """None in the overflow row."""
+    kind: Kind | None = None
+    cost: Figure
+    conversations: int
+    conversations_exact: bool
+    first_seen: datetime | None
+    last_seen: datetime | None
+    path: str | None = None
+    line: int | None = None
+    column: int | None = None
+    detail: str = ""
+    fix: str = ""
+    missing_tokens: int | None = None
+    longer_lifetime_usd: float | None = None
+    provider_diagnoses: tuple[str, ...] = ()
+    request: str | None = None
+    """The id of the latest request that showed it."""
+    before: str | None = None
+    after: str | None = None
+
+    @property
+    def label(self) -> str:
+        return f"{self.cause} ({self.kind})" if self.kind else self.cause or OTHER
+
+    @property
+    def place(self) -> str:
+        steps = (self.path, self.line and f"line {self.line}", self.line and self.column and f"column {self.column}")
+        return ", ".join(step for step in steps if step)
+
+    @property
+    def reach(self) -> str:
+        about = "" if self.conversations_exact else "about "
+        return f"{plural(self.cost.requests, 'request')} in {about}{plural(self.conversations, 'conversation')}"
+
+    @property
+    def remarks(self) -> list[str]:
+        remarks = [f"The provider's own diagnosis: {reason}." for reason in self.provider_diagnoses]
+        if self.missing_tokens:
+            remarks.append(f"{plural(self.missing_tokens, 'token')} short of the model's minimum.")
+        if (saving := self.longer_lifetime_usd) is not None:
+            remarks.append(
+                f"The longer lifetime would have paid for the gaps seen: {dollars(saving)} saved, net."
+                if saving > 0
+                else f"The longer lifetime would not have paid for the gaps seen: it costs {dollars(-saving)} more."
+            )
+        return remarks
+
+
+def rank_findings(tally: Tally, excerpts: Excerpts | None = None) -> list[Finding]:
+    findings = [
+        _finding(basis, ledger, key, found, excerpts)
+        for basis, ledger in tally.ledgers.items()
+        for key, found in ledger.findings.items()
+    ]
+    natures = get_args(Nature)
+    return sorted(findings, key=lambda it: (natures.index(it.nature), it.cause is None, it.cost.rank, it.title, it.app))
+
+
+def _finding(
+    basis: Basis, ledger: Ledger, key: tuple[Nature, str, str], found: FindingRow, excerpts: Excerpts | None
+) -> Finding:
+    nature, app, culprit_key = key
+    example = None if culprit_key == OTHER else (excerpts and excerpts.of_finding(app, culprit_key)) or found.example
+    described = {
+        name: getattr(example, name)
+        for name in ("cause", "kind", "path", "line", "column", "detail", "fix", "missing_tokens", "before", "after")
+        if example
+    }
+    expired = example is not None and example.cause == "expired"
+    return Finding(
+        title=title_of(example) if example else "Smaller findings, added together",
+        nature=nature,
+        basis=basis,
+        app=app,
+        cost=Figure.of(found.cost),
+        conversations=found.conversations.count,
+        conversations_exact=found.conversations.exact,
+        first_seen=moment(found.first_seen),
+        last_seen=moment(found.last_seen),
+        longer_lifetime_usd=_longer_lifetime_usd(ledger, app, found.models) if expired else None,
+        provider_diagnoses=tuple(sorted(found.diagnoses)) if example else (),
+        request=found.example_request if example else None,
+        **described,
+    )
+
+
+def _longer_lifetime_usd(ledger: Ledger, app: str, models: set[str]) -> float | None:
+    if (OTHER, OTHER) in ledger.longer_lifetime:
+        return None  # Some of the sum may be in the overflow row, and a part could have the wrong sign.
+    sums = [ledger.longer_lifetime[app, model].usd for model in models if (app, model) in ledger.longer_lifetime]
+    return round(sum(sums), 8) if sums else None

@@ -1,0 +1,179 @@
+"""Every sum over audits whose figures rest on one basis. This is the one place that decides what counts as lost."""
+
+from typing import Literal
+
+import msgspec
+from msgspec import field
+
+from cachewatch.audit.record import Audit, CacheReport, Culprit
+from cachewatch.summary.counters import Cost, add_counts, merge_rows, row, trim
+from cachewatch.summary.rows import BallastRow, FindingRow, Nature, ToolRow
+from cachewatch.vocabulary import BallastKind, Cause, Kind, Section, State, Verdict, WindowState
+
+Basis = Literal["billed", "estimated", "predicted"]
+"""`billed`: from the provider's usage. `estimated`: the reply had none. `predicted`: the request was never sent."""
+
+OTHER = "(other)"
+"""The name of an overflow row."""
+MAX_FINDINGS = 200
+MAX_TOOLS = 400
+MAX_BALLAST_ROWS = 600
+MAX_MODELS = 200
+
+
+def basis_of(audit: Audit) -> Basis:
+    if audit.cache and audit.cache.predicted:
+        return "predicted"
+    return "estimated" if audit.estimated else "billed"
+
+
+def nature_of(culprit: Culprit, cache: CacheReport) -> Nature:
+    if culprit.deliberate:
+        return "deliberate"
+    return "loss" if cache.verdict == "miss" else "note"
+
+
+def finding_key(culprit: Culprit) -> str:
+    return culprit.finding or f"{culprit.label} {culprit.path}"
+
+
+class Ledger(msgspec.Struct, omit_defaults=True):
+    spend: Cost = field(default_factory=Cost)
+    """Its tokens are input tokens; its dollars include the output."""
+    output_tokens: int = 0
+    resent_tokens: int = 0
+    read_tokens: int = 0
+    judged_tokens: int = 0
+    """Input of the requests whose cache use is known: the denominator of the share from cache."""
+    verdicts: dict[Verdict, int] = {}
+    misses: dict[Nature, Cost] = {}
+    causes: dict[tuple[Nature, Cause, Kind | None], Cost] = {}
+    findings: dict[tuple[Nature, str, str], FindingRow] = {}
+    """By nature, app and culprit."""
+    longer_lifetime: dict[tuple[str, str], Cost] = {}
+    """By app and model, over hits as well as misses: the longer lifetime makes every write dearer."""
+    models: dict[str, Cost] = {}
+    sections: dict[Section, Cost] = {}
+    states: dict[tuple[Section, State], int] = {}
+    ballast: dict[BallastKind, Cost] = {}
+    ballast_total: Cost = field(default_factory=Cost)
+    ballast_by_tool: dict[tuple[BallastKind, str | None, str], BallastRow] = {}
+    polling: Cost = field(default_factory=Cost)
+    tools: dict[tuple[str | None, str], ToolRow] = {}
+    """By MCP server and name."""
+    window_states: dict[WindowState, int] = {}
+    window_events: dict[tuple[Kind, str | None], Cost] = {}
+    """By kind and trigger: tokens freed, and dollars of cache lost."""
+
+    def add(self, audit: Audit) -> None:
+        input_tokens = audit.usage.input_total if audit.usage else audit.input_tokens
+        self.spend.add(input_tokens, audit.cost_usd)
+        row(self.models, audit.model or "", Cost).add(input_tokens, audit.cost_usd)
+        self.output_tokens += audit.usage.output if audit.usage else 0
+        self.resent_tokens += audit.resent_tokens
+        if audit.cache:
+            self._add_cache(audit, audit.cache, input_tokens)
+        self._add_contents(audit)
+        if audit.polling:
+            self.polling.add(input_tokens, audit.input_usd)
+        if audit.window and audit.window.state:
+            add_counts(self.window_states, {audit.window.state: 1})
+        if event := audit.window and audit.window.event:
+            row(self.window_events, (event.kind, event.trigger), Cost).add(event.tokens_freed, event.cache_cost_usd)
+        self._trim()
+
+    def _add_cache(self, audit: Audit, cache: CacheReport, input_tokens: int) -> None:
+        self.verdicts[cache.verdict] = self.verdicts.get(cache.verdict, 0) + 1
+        read = audit.usage.cache_read if audit.usage else sum(section.read for section in audit.sections.values())
+        if read or cache.verdict != "unknown":
+            self.read_tokens += read
+            self.judged_tokens += input_tokens
+        if cache.longer_lifetime_usd is not None:
+            row(self.longer_lifetime, (audit.app, audit.model or ""), Cost).add(0, cache.longer_lifetime_usd)
+        if cache.causes:
+            self._add_culprits(audit, cache)
+
+    def _add_culprits(self, audit: Audit, cache: CacheReport) -> None:
+        # A request counts once in each sum, however many of its culprits fall into it.
+        misses: dict[Nature, Cost] = {}
+        causes: dict[tuple[Nature, Cause, Kind | None], Cost] = {}
+        findings: dict[tuple[Nature, str, str], Cost] = {}
+        examples: dict[tuple[Nature, str, str], Culprit] = {}
+        for culprit in cache.causes:
+            nature = nature_of(culprit, cache)
+            tokens, usd = (0, 0.0) if nature == "note" else (culprit.lost_tokens, culprit.lost_usd)
+            if not tokens and usd is None and cache.lost_usd is not None:
+                usd = 0.0
+            key = nature, audit.app, finding_key(culprit)
+            examples.setdefault(key, culprit)
+            row(misses, nature, Cost).add(tokens, usd)
+            row(causes, (nature, culprit.cause, culprit.kind), Cost).add(tokens, usd)
+            row(findings, key, Cost).add(tokens, usd)
+        for nature, cost in misses.items():
+            row(self.misses, nature, Cost).add(*_as_one(cost))
+        for cause, cost in causes.items():
+            row(self.causes, cause, Cost).add(*_as_one(cost))
+        for key, cost in findings.items():
+            row(self.findings, key, FindingRow).add(audit, examples[key], *_as_one(cost))
+
+    def _add_contents(self, audit: Audit) -> None:
+        for section, tokens in audit.sections.items():
+            row(self.sections, section, Cost).add(tokens.total, tokens.usd)
+            by_state: dict[tuple[Section, State], int] = {
+                (section, "read"): tokens.read,
+                (section, "written"): tokens.written,
+                (section, "uncached"): tokens.uncached,
+            }
+            add_counts(self.states, by_state)
+        if audit.ballast:
+            total = Cost()
+            for kind, amount in audit.ballast.items():
+                row(self.ballast, kind, Cost).add(amount.tokens, amount.usd)
+                total.add(amount.tokens, amount.usd)
+            self.ballast_total.add(*_as_one(total))
+        for ballast in audit.ballast_by_tool:
+            row(self.ballast_by_tool, (ballast.kind, ballast.server, ballast.tool), BallastRow).add(ballast)
+        for use in audit.tools:
+            row(self.tools, (use.server, use.name), ToolRow).add(use)
+
+    def merge(self, other: "Ledger") -> None:
+        self.spend.merge(other.spend)
+        self.ballast_total.merge(other.ballast_total)
+        self.polling.merge(other.polling)
+        self.output_tokens += other.output_tokens
+        self.resent_tokens += other.resent_tokens
+        self.read_tokens += other.read_tokens
+        self.judged_tokens += other.judged_tokens
+        add_counts(self.verdicts, other.verdicts)
+        add_counts(self.states, other.states)
+        add_counts(self.window_states, other.window_states)
+        merge_rows(self.misses, other.misses)
+        merge_rows(self.causes, other.causes)
+        merge_rows(self.findings, other.findings)
+        merge_rows(self.longer_lifetime, other.longer_lifetime)
+        merge_rows(self.models, other.models)
+        merge_rows(self.sections, other.sections)
+        merge_rows(self.ballast, other.ballast)
+        merge_rows(self.ballast_by_tool, other.ballast_by_tool)
+        merge_rows(self.tools, other.tools)
+        merge_rows(self.window_events, other.window_events)
+        self._trim()
+
+    def _trim(self) -> None:
+        trim(self.findings, MAX_FINDINGS, lambda key: (key[0], OTHER, OTHER))
+        trim(self.tools, MAX_TOOLS, lambda _: (None, OTHER))
+        trim(self.ballast_by_tool, MAX_BALLAST_ROWS, lambda key: (key[0], None, OTHER))
+        trim(self.models, MAX_MODELS, lambda _: OTHER)
+        trim(self.longer_lifetime, MAX_MODELS, lambda _: (OTHER, OTHER))
+
+    @property
+    def lost(self) -> Cost:
+        return self.misses.get("loss") or Cost()
+
+    @property
+    def cache_share(self) -> float | None:
+        return self.read_tokens / self.judged_tokens if self.judged_tokens else None
+
+
+def _as_one(cost: Cost) -> tuple[int, float | None]:
+    return cost.tokens, None if cost.unpriced else cost.usd

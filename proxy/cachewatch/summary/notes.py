@@ -1,0 +1,45 @@
+"""What a total leaves out or rests on, said wherever the total is shown."""
+
+from cachewatch.summary.figures import Figure
+from cachewatch.summary.ledger import Basis, Ledger
+from cachewatch.summary.tally import Tally
+from cachewatch.text import plural
+from cachewatch.vocabulary import RESULTS
+
+NAMED_MODELS = 3
+
+_BASES: dict[Basis, str] = {
+    "billed": "billed by the provider's usage",
+    "estimated": "estimated with tiktoken, as the replies gave no usage",
+    "predicted": "predicted from the cache rules and not billed, as there was no reply",
+}
+
+
+def caveats(tally: Tally) -> list[str]:
+    notes = []
+    if tally.main_basis != "billed":
+        notes.append(f"These figures are {_BASES[tally.main_basis]}.")
+    for basis, ledger in tally.ledgers.items():
+        if basis != tally.main_basis:
+            lost = f", {Figure.of(ledger.lost).dollars} lost" if ledger.lost.count else ""
+            figures = f"{plural(ledger.spend.count, 'request')} ({Figure.of(ledger.spend).dollars}{lost})"
+            notes.append(f"Not in the totals: {figures}, {_BASES[basis]}.")
+    if tally.main.spend.unpriced:
+        notes.append(_unpriced(tally.main))
+    if unknown := tally.main.verdicts.get("unknown"):
+        notes.append(f"Cache use is unknown for {plural(unknown, 'request')}, left out of the share from cache.")
+    for result in RESULTS:
+        # Probes and token counts are routine: worth a word only when they are all there is.
+        if result in tally.results and result != "ok" and (result != "ignored" or not tally.audited):
+            example = f" (for example: {tally.reasons[result]})" if result in tally.reasons else ""
+            notes.append(f"Not audited: {plural(tally.results[result], 'request')} {result}{example}.")
+    return notes
+
+
+def _unpriced(ledger: Ledger) -> str:
+    models = sorted(model or "(unnamed)" for model, cost in ledger.models.items() if cost.unpriced)
+    rest = f" and {plural(len(models) - NAMED_MODELS, 'other')}" if len(models) > NAMED_MODELS else ""
+    return (
+        f"Dollars leave out {plural(ledger.spend.unpriced, 'request')} with no known price "
+        f"({', '.join(models[:NAMED_MODELS])}{rest}). Set prices under `models` in the configuration."
+    )

@@ -1,0 +1,121 @@
+"""The running totals of one finding, one tool and one piece of ballast. Stored by position, like the counters."""
+
+from typing import Literal
+
+import msgspec
+from msgspec import field
+from msgspec.structs import replace
+
+from cachewatch.audit.record import Audit, Culprit, ToolBallast, ToolUse
+from cachewatch.summary.counters import Cost, Distinct, Sizes
+
+Nature = Literal["loss", "deliberate", "note"]
+"""Only a `loss` is money lost. A compaction is `deliberate`; a prompt too short to cache is a `note`."""
+
+MAX_EXACT_CONVERSATIONS = 256
+MAX_MODELS = 8
+MAX_DIAGNOSES = 4
+
+
+def is_later(time: float | None, than: float | None) -> bool:
+    """Without times, the order of arrival decides."""
+    return time is None or than is None or time >= than
+
+
+def earliest(a: float | None, b: float | None) -> float | None:
+    return b if a is None else a if b is None else min(a, b)
+
+
+def latest(a: float | None, b: float | None) -> float | None:
+    return b if a is None else a if b is None else max(a, b)
+
+
+class FindingRow(msgspec.Struct, array_like=True):
+    cost: Cost = field(default_factory=Cost)
+    conversations: Distinct = field(default_factory=Distinct)
+    first_seen: float | None = None
+    last_seen: float | None = None
+    example: Culprit | None = None
+    """The latest occurrence, without its text."""
+    example_request: str = ""
+    models: set[str] = set()
+    diagnoses: set[str] = set()
+
+    def add(self, audit: Audit, culprit: Culprit, tokens: int, usd: float | None) -> None:
+        self.cost.add(tokens, usd)
+        self.conversations.add(audit.conversation or audit.id, MAX_EXACT_CONVERSATIONS)
+        diagnosis = audit.cache and audit.cache.provider_diagnosis
+        self.merge(
+            FindingRow(
+                first_seen=audit.time,
+                last_seen=audit.time,
+                example=replace(culprit, before=None, after=None),
+                example_request=audit.id,
+                models={audit.model or ""},
+                diagnoses={diagnosis.reason} if diagnosis else set(),
+            )
+        )
+
+    def merge(self, other: "FindingRow") -> None:
+        self.cost.merge(other.cost)
+        self.conversations.merge(other.conversations, MAX_EXACT_CONVERSATIONS)
+        if is_later(other.last_seen, self.last_seen):
+            self.example, self.example_request = other.example, other.example_request
+        self.first_seen = earliest(self.first_seen, other.first_seen)
+        self.last_seen = latest(self.last_seen, other.last_seen)
+        self.models = set(sorted(self.models | other.models)[:MAX_MODELS])
+        self.diagnoses = set(sorted(self.diagnoses | other.diagnoses)[:MAX_DIAGNOSES])
+
+    @property
+    def weight(self) -> tuple[float, int]:
+        return self.cost.weight
+
+
+class ToolRow(msgspec.Struct, array_like=True):
+    cost: Cost = field(default_factory=Cost)
+    """Definition and results, each time they were sent."""
+    definitions: int = 0
+    """Requests that defined the tool."""
+    definition_tokens: int = 0
+    calls: int = 0
+    outputs: Sizes = field(default_factory=Sizes)
+
+    def add(self, use: ToolUse) -> None:
+        self.cost.add(use.definition_tokens + use.result_tokens, use.usd)
+        if use.definition_tokens:
+            self.definitions += 1
+            self.definition_tokens += use.definition_tokens
+        self.calls += use.new_calls
+        for size in use.new_outputs:
+            self.outputs.add(size)
+
+    def merge(self, other: "ToolRow") -> None:
+        self.cost.merge(other.cost)
+        self.definitions += other.definitions
+        self.definition_tokens += other.definition_tokens
+        self.calls += other.calls
+        if other.outputs.buckets:
+            self.outputs.merge(other.outputs)
+
+    @property
+    def weight(self) -> tuple[float, int]:
+        return self.cost.weight
+
+
+class BallastRow(msgspec.Struct, array_like=True):
+    cost: Cost = field(default_factory=Cost)
+    rounds_carried: int = 0
+    """The longest that any one conversation carried it."""
+
+    def add(self, ballast: ToolBallast) -> None:
+        self.cost.add(ballast.tokens, ballast.usd)
+        if ballast.rounds_carried > self.rounds_carried:
+            self.rounds_carried = ballast.rounds_carried
+
+    def merge(self, other: "BallastRow") -> None:
+        self.cost.merge(other.cost)
+        self.rounds_carried = max(self.rounds_carried, other.rounds_carried)
+
+    @property
+    def weight(self) -> tuple[float, int]:
+        return self.cost.weight

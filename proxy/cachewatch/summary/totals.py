@@ -1,0 +1,164 @@
+"""The Summary: a Tally as people and the JSON formats see it. Every output draws on it, so they cannot disagree."""
+
+from datetime import datetime
+
+from msgspec.structs import asdict
+
+from cachewatch.audit.record import Record
+from cachewatch.summary.candidates import Candidate, Carrier, carriers_by_server, carriers_by_tool, rank_candidates
+from cachewatch.summary.counters import Cost
+from cachewatch.summary.excerpts import Excerpts
+from cachewatch.summary.figures import Figure, moment
+from cachewatch.summary.findings import Finding, rank_findings
+from cachewatch.summary.ledger import Basis, Ledger
+from cachewatch.summary.notes import caveats
+from cachewatch.summary.tally import Tally
+from cachewatch.summary.tools import Tools, describe_tools
+from cachewatch.text import plural
+from cachewatch.vocabulary import SECTIONS, STATES, VERDICTS, Cause, Kind, Result, Section, Verdict, WindowState
+
+
+class SectionFigures(Record, frozen=True):
+    read: int
+    written: int
+    uncached: int
+    cost: Figure
+
+
+class CauseFigures(Record, frozen=True):
+    cause: Cause
+    kind: Kind | None
+    lost: Figure
+
+
+class EventFigures(Record, frozen=True):
+    kind: Kind
+    trigger: str | None
+    cost: Figure
+    """Its tokens are those freed, and its dollars what the cache lost."""
+
+    @property
+    def sentence(self) -> str:
+        what = self.kind.replace("_", " ").capitalize() + (f" ({self.trigger})" if self.trigger else "")
+        return (
+            f"{what} {plural(self.cost.requests, 'time')}: {plural(self.cost.tokens, 'token')} freed, "
+            f"at a cache cost of {self.cost.dollars}."
+        )
+
+
+class Headline(Record, frozen=True):
+    basis: Basis
+    spend: Figure
+    """Its tokens are input tokens; its dollars include the output."""
+    cache_share: float | None
+    lost: Figure
+    deliberate: Figure
+    ballast: Figure
+
+
+class Totals(Headline, frozen=True):
+    output_tokens: int
+    resent_tokens: int
+    verdicts: dict[Verdict, int]
+    causes: list[CauseFigures]
+    models: dict[str, Figure]
+    sections: dict[Section, SectionFigures]
+    candidates: list[Candidate]
+    ballast_by_server: list[Carrier]
+    ballast_by_tool: list[Carrier]
+    tools: Tools
+    window_states: dict[WindowState, int]
+    window_events: list[EventFigures]
+
+
+class Summary(Record, frozen=True):
+    results: dict[Result, int]
+    conversations: int
+    conversations_exact: bool
+    first_seen: datetime | None
+    last_seen: datetime | None
+    runs_per_month: int
+    notes: list[str]
+    findings: list[Finding]
+    main_basis: Basis
+    billed: Totals
+    estimated: Totals | None
+    predicted: Totals | None
+
+    @property
+    def main(self) -> Totals:
+        totals: Totals = getattr(self, self.main_basis)
+        return totals
+
+    def findings_of(self, nature: str) -> list[Finding]:
+        return [finding for finding in self.findings if finding.nature == nature]
+
+    @property
+    def audited(self) -> int:
+        return self.results.get("ok", 0)
+
+    @property
+    def reach(self) -> str:
+        about = "" if self.conversations_exact else "about "
+        return f"{plural(self.audited, 'request')} in {about}{plural(self.conversations, 'conversation')}"
+
+
+def summarise(tally: Tally, runs_per_month: int, excerpts: Excerpts | None = None) -> Summary:
+    conversations = tally.conversations.count
+    ledgers: dict[Basis, Ledger] = {"billed": Ledger(), **tally.ledgers}
+    totals = {basis: _totals(basis, ledger, conversations, runs_per_month) for basis, ledger in ledgers.items()}
+    return Summary(
+        results=tally.results,
+        conversations=conversations,
+        conversations_exact=tally.conversations.exact,
+        first_seen=moment(tally.first_seen),
+        last_seen=moment(tally.last_seen),
+        runs_per_month=runs_per_month,
+        notes=caveats(tally),
+        findings=rank_findings(tally, excerpts),
+        main_basis=tally.main_basis,
+        billed=totals["billed"],
+        estimated=totals.get("estimated"),
+        predicted=totals.get("predicted"),
+    )
+
+
+def headline(basis: Basis, ledger: Ledger) -> Headline:
+    return Headline(
+        basis=basis,
+        spend=Figure.of(ledger.spend),
+        cache_share=ledger.cache_share,
+        lost=Figure.of(ledger.lost),
+        deliberate=Figure.of(ledger.misses.get("deliberate") or Cost()),
+        ballast=Figure.of(ledger.ballast_total),
+    )
+
+
+def _totals(basis: Basis, ledger: Ledger, conversations: int, runs_per_month: int) -> Totals:
+    by_server, by_tool = carriers_by_server(ledger), carriers_by_tool(ledger)
+    causes = [
+        CauseFigures(cause, kind, Figure.of(cost))
+        for (nature, cause, kind), cost in ledger.causes.items()
+        if nature == "loss"
+    ]
+    models = {model: Figure.of(cost) for model, cost in ledger.models.items()}
+    return Totals(
+        **asdict(headline(basis, ledger)),
+        output_tokens=ledger.output_tokens,
+        resent_tokens=ledger.resent_tokens,
+        verdicts={verdict: ledger.verdicts[verdict] for verdict in VERDICTS if verdict in ledger.verdicts},
+        causes=sorted(causes, key=lambda cause: cause.lost.rank),
+        models=dict(sorted(models.items(), key=lambda item: item[1].rank)),
+        sections={section: _section(ledger, section) for section in SECTIONS if section in ledger.sections},
+        candidates=rank_candidates(ledger, by_server + by_tool, conversations, runs_per_month),
+        ballast_by_server=by_server,
+        ballast_by_tool=by_tool,
+        tools=describe_tools(ledger),
+        window_states=ledger.window_states,
+        window_events=[EventFigures(*key, Figure.of(cost)) for key, cost in ledger.window_events.items()],
+    )
+
+
+def _section(ledger: Ledger, section: Section) -> SectionFigures:
+    read, written, uncached = (ledger.states[section, state] for state in STATES)
+    return SectionFigures(read, written, uncached, Figure.of(ledger.sections[section]))

@@ -1,0 +1,57 @@
+"""One conversation and one request in full: what a page and its API route share."""
+
+from msgspec.structs import replace
+
+from cachewatch.audit.record import Audit, Record
+from cachewatch.history.reader import StoredConversation
+from cachewatch.reports.conversations import Replay, from_first_whole, replay_rounds
+from cachewatch.summary.totals import Summary, summarise
+from cachewatch.web.strip import Strip, lay_out
+from cachewatch.web.visit import NotFound, Visit
+
+REPLAYED_ROUNDS = 110
+"""A whole trace recurs at least every 100 rounds, so this many always hold one, and replay in about 0.1 s."""
+
+
+class Request(Record, frozen=True):
+    audit: Audit
+    strip: Strip | None
+    previous: str | None
+    next: str | None
+
+
+def find_conversation(visit: Visit) -> StoredConversation:
+    stored = visit.reader.conversation(visit.id)
+    if stored is None:
+        raise NotFound(f"No conversation {visit.id!r:.80} is stored. It may be older than the history keeps.")
+    return stored
+
+
+def summarise_conversation(visit: Visit, stored: StoredConversation) -> Summary:
+    summary = summarise(stored.tally, visit.config.what_if.runs_per_month)
+    # The excerpt kept for a finding may come from another conversation, so look in this one's own request.
+    findings = []
+    for finding in summary.findings:
+        culprits = visit.excerpts.of_request(finding.request or "")
+        own = next((it for it in culprits if (it.label, it.path) == (finding.label, finding.path)), None)
+        findings.append(replace(finding, before=own.before, after=own.after) if own else finding)
+    return replace(summary, findings=findings)
+
+
+def replay_conversation(visit: Visit, stored: StoredConversation) -> Replay:
+    return replay_rounds(visit.reader.rounds(stored.id, REPLAYED_ROUNDS), stored.tally.audited, visit.config.what_if)
+
+
+def find_request(visit: Visit) -> Request:
+    rounds = visit.reader.rounds_up_to(visit.id, REPLAYED_ROUNDS)
+    if not rounds:
+        raise NotFound(f"No request {visit.id!r:.80} is stored. It may be older than the history keeps.")
+    audit = rounds[-1]
+    if audit.cache and (causes := visit.excerpts.of_request(audit.id)):
+        audit = replace(audit, cache=replace(audit.cache, causes=causes))
+    return Request(
+        audit=audit,
+        strip=lay_out(from_first_whole(rounds)),
+        previous=rounds[-2].id if len(rounds) > 1 else None,
+        next=visit.reader.request_after(audit.id),
+    )

@@ -1,0 +1,109 @@
+"""What each page asks of the history. The templates lay it out."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from cachewatch.history.reader import Reader, StoredConversation
+from cachewatch.reports.conversations import Conversation, describe_conversation
+from cachewatch.web import details, templating
+from cachewatch.web.visit import Visit
+
+CHARTED_REQUESTS = 120
+OVERVIEW_CONVERSATIONS = 6
+LISTED_CONVERSATIONS = 40
+LISTED_SUBAGENTS = 5
+MAX_NESTED_ROWS = 100
+MAX_DEPTH = 3
+LISTED_APPS = 50
+
+
+class Branch(NamedTuple):
+    conversation: Conversation
+    depth: int
+    unlisted: int
+    """Its subagents that the list leaves out."""
+
+
+def _tree(reader: Reader, roots: Sequence[StoredConversation]) -> list[Branch]:
+    room = MAX_NESTED_ROWS
+
+    def walk(stored: StoredConversation, depth: int) -> Iterator[Branch]:
+        nonlocal room
+        children = reader.subagents(stored.id, min(LISTED_SUBAGENTS, room)) if depth < MAX_DEPTH else []
+        room -= len(children)
+        yield Branch(describe_conversation(reader, stored), depth, reader.count_subagents(stored.id) - len(children))
+        for child in children:
+            yield from walk(child, depth + 1)
+
+    return [branch for root in roots for branch in walk(root, 0)]
+
+
+def _page(visit: Visit, template: str, **values: object) -> str:
+    reader = visit.reader
+    return templating.render(template, visit=visit, revision=reader.revision(), apps=reader.apps(LISTED_APPS), **values)
+
+
+def overview(visit: Visit) -> str:
+    summary = visit.summary()
+    if not summary.audited:
+        return _page(visit, "empty.html", summary=summary)
+    roots = visit.reader.latest_conversations(visit.selection, OVERVIEW_CONVERSATIONS, roots_only=True)
+    requests = visit.reader.latest_requests(visit.selection, CHARTED_REQUESTS)[::-1]
+    return _page(visit, "overview.html", summary=summary, requests=requests, branches=_tree(visit.reader, roots))
+
+
+def findings(visit: Visit) -> str:
+    return _page(visit, "findings.html", summary=visit.summary())
+
+
+def tools(visit: Visit) -> str:
+    return _page(visit, "tools.html", summary=visit.summary())
+
+
+def conversations(visit: Visit) -> str:
+    roots = visit.reader.latest_conversations(visit.selection, LISTED_CONVERSATIONS + 1, visit.offset, roots_only=True)
+    return _list(visit, roots, parent=None)
+
+
+def subagents(visit: Visit) -> str:
+    parent = details.find_conversation(visit).id
+    return _list(visit, visit.reader.subagents(parent, LISTED_CONVERSATIONS + 1, visit.offset), parent)
+
+
+def _list(visit: Visit, roots: Sequence[StoredConversation], parent: str | None) -> str:
+    branches = _tree(visit.reader, roots[:LISTED_CONVERSATIONS])
+    more = len(roots) > LISTED_CONVERSATIONS
+    return _page(visit, "conversations.html", branches=branches, parent=parent, step=LISTED_CONVERSATIONS, more=more)
+
+
+def conversation(visit: Visit) -> str:
+    stored = details.find_conversation(visit)
+    rounds = visit.reader.rounds(stored.id, CHARTED_REQUESTS + 1, visit.offset)
+    itself, *descendants = _tree(visit.reader, [stored])
+    return _page(
+        visit,
+        "conversation.html",
+        conversation=itself.conversation,
+        summary=details.summarise_conversation(visit, stored),
+        rounds=rounds[-CHARTED_REQUESTS:],
+        step=CHARTED_REQUESTS,
+        more=len(rounds) > CHARTED_REQUESTS,
+        replay=details.replay_conversation(visit, stored),
+        subagents=descendants,
+        unlisted=itself.unlisted,
+    )
+
+
+def request(visit: Visit) -> str:
+    return _page(visit, "request.html", request=details.find_request(visit))
+
+
+ROUTES: dict[str, Callable[[Visit], str]] = {
+    "/": overview,
+    "/findings": findings,
+    "/tools": tools,
+    "/conversations": conversations,
+    "/conversations/{id}": conversation,
+    "/conversations/{id}/subagents": subagents,
+    "/requests/{id}": request,
+}
