@@ -33,7 +33,11 @@ def build() -> model.Dashboard:
         for line in lines:
             for panel in line:
                 board.with_panel(_drawn(panel).id(next(ids)).span(GRID_WIDTH // len(line)))
-    return board.build()
+    built = board.build()
+    for variable in built.templating.list_val or ():
+        # The SDK gives every variable these, but Grafana's schema allows them only on intervals.
+        variable.auto = variable.auto_count = variable.auto_min = None
+    return built
 
 
 def _filter(label: str) -> dashboard.QueryVariable:
@@ -89,9 +93,11 @@ def _figures(panel: Panel) -> stat.Panel | bargauge.Panel:
             .height(8)
             .orientation(options.VizOrientation.HORIZONTAL)
             .display_mode(options.BarGaugeDisplayMode.BASIC)
-            # Without a display name, Grafana leaves a lone bar unlabelled.
-            .display_name("${__series.name}")
         )
+        if len(panel.queries) == 1:
+            # Without a display name, Grafana leaves a lone bar unlabelled.
+            (legend,) = panel.queries
+            figures.display_name(legend.replace("{{", "${__field.labels.").replace("}}", "}"))
     figures.reduce_options(common.ReduceDataOptions().calcs(["lastNotNull"]))
     figures.thresholds(dashboard.ThresholdsConfig().mode(model.ThresholdsMode.ABSOLUTE).steps(steps))
     return figures
