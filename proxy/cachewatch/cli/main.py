@@ -4,6 +4,7 @@ import click
 
 from cachewatch import __version__
 from cachewatch.cli.audit import audit
+from cachewatch.cli.demo import demo, demo_traffic
 from cachewatch.cli.report import report
 from cachewatch.errors import UserError
 from cachewatch.text import printable
@@ -26,3 +27,5 @@ def main() -> None:
 
 main.add_command(audit)
 main.add_command(report)
+main.add_command(demo)
+main.add_command(demo_traffic)

@@ -9,9 +9,9 @@ from typing import Self
 
 from aiohttp import web
 
-from cachewatch.config import split_address
 from cachewatch.demo.prompt_cache import Bill, Json, PromptCache, count_tokens, prefixes_of
 from cachewatch.errors import UserError
+from cachewatch.relay.listener import listen
 
 REPLY = "This reply comes from the simulated provider of the cachewatch demo."
 MAX_REQUEST_BYTES = 32 * 2**20
@@ -29,23 +29,20 @@ class SimulatedProvider:
     url: str
 
     def __init__(
-        self, listen: str = "127.0.0.1:0", *, slowness: float = 0, clock: Callable[[], float] = time.monotonic
+        self, address: str = "127.0.0.1:0", *, slowness: float = 0, clock: Callable[[], float] = time.monotonic
     ) -> None:
-        self._listen, self._slowness, self._clock = listen, slowness, clock
+        self._address, self._slowness, self._clock = address, slowness, clock
         self._cache = PromptCache()
         app = web.Application(client_max_size=MAX_REQUEST_BYTES)
         app.router.add_post("/v1/messages", self._answer)
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
 
     async def __aenter__(self) -> Self:
-        host, port = split_address(self._listen)
-        await self._runner.setup()
         try:
-            await web.TCPSite(self._runner, host, port).start()
-        except OSError as error:
+            self.url = await listen(self._runner, self._address, "--provider-listen")
+        except UserError:
             await self._runner.cleanup()
-            raise UserError(f"the simulated provider cannot listen on {self._listen}: {error.strerror}") from None
-        self.url = f"http://{self._listen.rpartition(':')[0]}:{self._runner.addresses[0][1]}"
+            raise
         return self
 
     async def __aexit__(self, *_: object) -> None:

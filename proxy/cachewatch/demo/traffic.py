@@ -7,8 +7,10 @@ from itertools import count
 import aiohttp
 
 from cachewatch.demo.agent import Request, broken_run, fixed_run, long_run
+from cachewatch.demo.provider import SimulatedProvider
 from cachewatch.errors import UserError
 
+PAUSE_S = 0.5
 LONG_RUN_EVERY = 4
 """The long run is thirty times the size of the others, and would drown them in a chart if it came as often."""
 
@@ -29,9 +31,11 @@ async def send(base_url: str, requests: Iterable[Request], pause_s: float = 0) -
             await asyncio.sleep(pause_s)
 
 
-async def keep_sending(base_url: str, pause_s: float, cycles: int | None = None) -> None:
-    for cycle in count() if cycles is None else range(cycles):
-        await send(base_url, broken_run(cycle + 1), pause_s)
-        await send(base_url, fixed_run(cycle + 1), pause_s)
-        if cycle % LONG_RUN_EVERY == 0:
-            await send(base_url, long_run(cycle + 1), pause_s)
+async def keep_sending(base_url: str, provider_listen: str) -> None:
+    """Serves the simulated provider and plays the runs for ever, at a life-like pace, through someone else's proxy."""
+    async with SimulatedProvider(provider_listen, slowness=1):
+        for cycle in count():
+            await send(base_url, broken_run(cycle + 1), PAUSE_S)
+            await send(base_url, fixed_run(cycle + 1), PAUSE_S)
+            if cycle % LONG_RUN_EVERY == 0:
+                await send(base_url, long_run(cycle + 1), PAUSE_S)
