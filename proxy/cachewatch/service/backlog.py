@@ -1,0 +1,100 @@
+"""The exchanges that wait for their audit, in order, bounded in bytes.
+
+An entry stays here until the worker has answered it, so a new worker can take over all but the one at fault.
+"""
+
+import asyncio
+from collections import deque
+from itertools import count
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from msgspec.structs import replace
+
+from cachewatch.audit.record import Audit
+from cachewatch.exchange import Exchange
+from cachewatch.relay.capture import Capture, Loss
+from cachewatch.service import messages
+
+QUEUE_FULL = Loss("dropped", "the audit queue is full (limits.queue_bytes)")
+ENTRY_OVERHEAD_BYTES = 2048
+"""About what an entry's objects take beside its bytes."""
+
+
+class Entry(NamedTuple):
+    chunks: list[bytes]
+    size: int
+    subject: Exchange | asyncio.Event
+    """The exchange to audit, without its bodies, or the event that a flush sets."""
+
+
+class Backlog:
+    def __init__(self, limit_bytes: int) -> None:
+        self._limit_bytes = limit_bytes
+        self._seq = count()
+        self._unsent: deque[Entry] = deque()
+        self._sent: deque[Entry] = deque()
+        self._arrival = asyncio.Event()
+        self.size_bytes = 0
+
+    def __len__(self) -> int:
+        return len(self._sent) + len(self._unsent)
+
+    @property
+    def awaits_answer(self) -> bool:
+        return bool(self._sent)
+
+    def add(self, capture: Capture) -> Audit | None:
+        """Returns the record of the loss if the capture cannot be audited."""
+        exchange = replace(capture.exchange, seq=next(self._seq))
+        if capture.loss:
+            return lost(exchange, capture.loss)
+        sizes = sum(map(len, capture.request_chunks)), sum(map(len, capture.response_chunks))
+        head = messages.encode(messages.Job(exchange, *sizes))
+        size = ENTRY_OVERHEAD_BYTES + len(head) + sum(sizes)
+        if self.size_bytes + size > self._limit_bytes:
+            return lost(exchange, QUEUE_FULL)
+        self._append(Entry([head, *capture.request_chunks, *capture.response_chunks], size, exchange))
+        return None
+
+    def add_flush(self) -> asyncio.Event:
+        flushed = asyncio.Event()
+        self._append(Entry([messages.encode(messages.Flush())], 0, flushed))
+        return flushed
+
+    async def next_to_send(self) -> Entry:
+        while not self._unsent:
+            self._arrival.clear()
+            await self._arrival.wait()
+        self._sent.append(self._unsent.popleft())
+        return self._sent[-1]
+
+    def pop_oldest(self) -> Entry:
+        entry = (self._sent or self._unsent).popleft()
+        self.size_bytes -= entry.size
+        return entry
+
+    def rewind(self) -> None:
+        """What was sent to a worker that is now gone has to be sent again."""
+        self._unsent.extendleft(reversed(self._sent))
+        self._sent.clear()
+
+    def _append(self, entry: Entry) -> None:
+        self._unsent.append(entry)
+        self.size_bytes += entry.size
+        self._arrival.set()
+
+
+def lost(exchange: Exchange, loss: Loss) -> Audit:
+    return Audit(
+        seq=exchange.seq,
+        result=loss.result,
+        reason=loss.reason,
+        time=exchange.time,
+        app=exchange.app,
+        upstream=urlsplit(exchange.url).hostname or "",
+        status=exchange.status,
+        outcome=exchange.outcome,
+        first_byte_s=exchange.first_byte_s,
+        duration_s=exchange.duration_s,
+    )

@@ -1,0 +1,79 @@
+"""What the service and its worker say to each other: a length, a msgpack message, then any bodies as they are."""
+
+import struct
+import traceback
+from pathlib import Path
+
+import msgspec
+
+from cachewatch.audit.record import Audit
+from cachewatch.exchange import Exchange
+
+LENGTH = struct.Struct(">I")
+
+
+class _Message(msgspec.Struct, frozen=True, tag=True, array_like=True):
+    pass
+
+
+class Job(_Message, frozen=True):
+    """Followed by the request body and the response body. Answered by Audited."""
+
+    exchange: Exchange
+    request_bytes: int
+    response_bytes: int
+
+
+class Flush(_Message, frozen=True):
+    """Answered by Flushed, once the history holds every earlier audit."""
+
+
+class Opened(_Message, frozen=True):
+    """The worker's first message: it has opened the recording, if there is one, or says why it could not."""
+
+    error: str | None = None
+
+
+class Ready(_Message, frozen=True):
+    """The tokenizer and the prices are loaded."""
+
+
+class Audited(_Message, frozen=True):
+    audit: Audit
+    memory_bytes: int
+    conversations: int
+
+
+class Flushed(_Message, frozen=True):
+    pass
+
+
+class Problem(_Message, frozen=True):
+    """For the log."""
+
+    event: str
+    problem: str
+
+
+Order = Job | Flush
+Report = Opened | Ready | Audited | Flushed | Problem
+
+HISTORY_PROBLEM = "history_problem"
+
+_encode = msgspec.msgpack.Encoder().encode
+decode_order = msgspec.msgpack.Decoder(Order).decode
+decode_report = msgspec.msgpack.Decoder(Report).decode
+
+
+def framed(payload: bytes) -> bytes:
+    return LENGTH.pack(len(payload)) + payload
+
+
+def encode(message: Order | Report) -> bytes:
+    return framed(_encode(message))
+
+
+def locate(error: BaseException) -> str:
+    """An exception's type and where it was raised. Its text may quote a prompt."""
+    places = [f" at {Path(frame.filename).name}:{frame.lineno}" for frame in traceback.extract_tb(error.__traceback__)]
+    return type(error).__name__ + (places[-1] if places else "")

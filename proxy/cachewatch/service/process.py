@@ -1,0 +1,87 @@
+"""One worker process, as the service sees it."""
+
+import asyncio
+import pickle
+import socket
+import subprocess
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
+
+from cachewatch.config import Config
+from cachewatch.service import messages
+
+# -P keeps the working directory off the import path: `cachewatch run` starts in other people's projects.
+COMMAND = (sys.executable, "-P", "-m", "cachewatch.service.worker")
+SOCKET_BUFFER_BYTES = 2**20
+"""Room for a whole large prompt, so that handing it over takes one write."""
+BATCH_BYTES = 2**20
+"""The most that is written before other streams get their turn."""
+EXIT_TIMEOUT_S = 10
+
+
+class WorkerProcess:
+    def __init__(
+        self, process: subprocess.Popen[bytes], reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+    ) -> None:
+        self._process, self._reader, self._writer = process, reader, writer
+
+    @classmethod
+    async def start(cls, config: Config) -> "WorkerProcess":
+        ours, theirs = socket.socketpair()
+        ours.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, SOCKET_BUFFER_BYTES)
+        with theirs:
+            reader, writer = await asyncio.open_connection(sock=ours)
+            try:
+                # Its own process group keeps the terminal's signals away. What it might print, such as a tokenizer's
+                # panic, could quote a prompt.
+                process = subprocess.Popen(
+                    COMMAND,
+                    stdin=theirs.fileno(),
+                    stdout=subprocess.DEVNULL,
+                    stderr=subprocess.DEVNULL,
+                    process_group=0,
+                )
+            except OSError:
+                writer.close()
+                raise
+        writer.write(messages.framed(pickle.dumps(config)))
+        return cls(process, reader, writer)
+
+    @property
+    def pid(self) -> int:
+        return self._process.pid
+
+    async def send(self, chunks: Iterable[bytes]) -> None:
+        batch, size = [], 0
+        for chunk in chunks:
+            batch.append(chunk)
+            size += len(chunk)
+            if size >= BATCH_BYTES:
+                await self._write(batch)
+                await asyncio.sleep(0)
+                batch, size = [], 0
+        if batch:
+            await self._write(batch)
+
+    async def _write(self, batch: list[bytes]) -> None:
+        if self._writer.is_closing():
+            raise ConnectionResetError
+        self._writer.writelines(batch)
+        await self._writer.drain()
+
+    async def receive(self) -> messages.Report:
+        """Raises EOFError or ConnectionError once the worker is gone."""
+        (length,) = messages.LENGTH.unpack(await self._reader.readexactly(messages.LENGTH.size))
+        return messages.decode_report(await self._reader.readexactly(length))
+
+    async def stop(self, *, gently: bool) -> int:
+        """Returns the exit status. A gentle stop lets the worker close its files."""
+        self._writer.transport.abort()
+        try:
+            if gently:
+                with suppress(subprocess.TimeoutExpired):
+                    await asyncio.to_thread(self._process.wait, EXIT_TIMEOUT_S)
+        finally:
+            self._process.kill()
+        return await asyncio.to_thread(self._process.wait)

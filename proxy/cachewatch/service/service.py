@@ -1,0 +1,101 @@
+"""The running proxy: puts relay, worker and outputs together, and takes them apart in the right order."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import AsyncExitStack
+from pathlib import Path
+from typing import Self
+
+import structlog
+from aiohttp import web
+
+from cachewatch.audit.record import Audit
+from cachewatch.config import Config
+from cachewatch.outputs.log import AuditLog
+from cachewatch.outputs.log_setup import FLUSH_TIMEOUT_S, logging_to
+from cachewatch.outputs.metrics import Metrics
+from cachewatch.outputs.webhook import Webhook
+from cachewatch.relay.call import Observer
+from cachewatch.relay.listener import listen
+from cachewatch.relay.routes import Route
+from cachewatch.relay.server import Relay
+from cachewatch.service.admin import admin_app
+from cachewatch.service.fanout import Fanout
+from cachewatch.service.supervisor import Supervisor
+from cachewatch.web.site import Site
+
+log = structlog.get_logger()
+
+
+class Service:
+    """Relays and audits inside an `async with` block. Leaving it lets open requests finish and the queue drain.
+
+    A cancellation while it waits for either cuts the wait short.
+    """
+
+    url: str
+    admin_url: str
+    generated_token: str | None
+    """The token that the web page asks for, if it needs one and the configuration has none."""
+
+    def __init__(
+        self, config: Config, on_audit: Callable[[Audit], None] | None = None, *, log_file: Path | None = None
+    ) -> None:
+        self._config, self._on_audit, self._log_file = config, on_audit, log_file
+
+    @property
+    def routes(self) -> list[Route]:
+        return self._relay.routes
+
+    @property
+    def worker_pid(self) -> int | None:
+        """None while the worker loads."""
+        return self._supervisor.worker_pid
+
+    async def __aenter__(self) -> Self:
+        async with AsyncExitStack() as parts:
+            await self._start(parts)
+            self._parts = parts.pop_all()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        async with self._parts:
+            try:
+                await asyncio.wait_for(self._relay.finish_requests(), self._config.relay.shutdown_grace_s)
+            except TimeoutError:
+                log.warning("requests_cut", requests=self._relay.in_flight, reason="relay.shutdown_grace_s is over")
+                await self._relay.cut_requests()
+            await self._supervisor.drain()
+
+    async def drain(self) -> None:
+        """Returns once every request that has ended is audited, published, logged and in the history."""
+        await self._supervisor.drain()
+        await asyncio.to_thread(self._log_writer.flush, FLUSH_TIMEOUT_S)
+
+    async def _start(self, parts: AsyncExitStack) -> None:
+        config = self._config
+        self._log_writer = parts.enter_context(logging_to(self._log_file, config.log_format))
+        metrics, webhook, site = Metrics(config), Webhook(config), Site(config)
+        parts.push_async_callback(webhook.close)
+        self.generated_token = site.generated_token
+
+        outputs = Fanout()
+        outputs.add("metrics", metrics.observe)
+        outputs.add("log", AuditLog().observe)
+        outputs.add("webhook", webhook.observe)
+        outputs.add("site", site.observe)
+        if self._on_audit:
+            outputs.add("on_audit", self._on_audit)
+
+        self._supervisor = Supervisor(config, metrics, outputs.publish)
+        parts.push_async_callback(self._supervisor.close)
+
+        admin = web.AppRunner(admin_app(metrics, site), access_log=None, shutdown_timeout=0.5)
+        parts.push_async_callback(admin.cleanup)
+        self._relay = Relay(config, Observer(self._supervisor.submit, metrics.count_request))
+        parts.push_async_callback(self._relay.close)
+        metrics.in_flight.set_function(lambda: self._relay.in_flight)
+
+        self.url = await self._relay.start()
+        self.admin_url = await listen(admin, config.admin_listen, "--admin-listen")
+        await self._supervisor.start()
