@@ -61,6 +61,7 @@ async def relay_websocket(call: Call, upstreams: Upstreams, stopping: asyncio.Ev
                 protocols=offered,
                 compress=15 if "permessage-deflate" in request.headers.get("sec-websocket-extensions", "") else 0,
                 proxy=target.route.proxy,
+                autoclose=False,
                 autoping=False,
                 max_msg_size=MAX_MESSAGE_BYTES,
                 decode_text=False,
