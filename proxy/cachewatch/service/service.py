@@ -96,6 +96,6 @@ class Service:
         parts.push_async_callback(self._relay.close)
         metrics.in_flight.set_function(lambda: self._relay.in_flight)
 
-        self.url = await self._relay.start()
+        self.url = site.proxy_url = await self._relay.start()
         self.admin_url = await listen(admin, config.admin_listen, "--admin-listen")
         await self._supervisor.start()
