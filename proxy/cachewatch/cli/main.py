@@ -6,6 +6,7 @@ from cachewatch import __version__
 from cachewatch.cli.audit import audit
 from cachewatch.cli.demo import demo, demo_traffic
 from cachewatch.cli.report import report
+from cachewatch.cli.run import run
 from cachewatch.cli.serve import serve
 from cachewatch.errors import UserError
 from cachewatch.text import printable
@@ -31,3 +32,4 @@ main.add_command(report)
 main.add_command(demo)
 main.add_command(demo_traffic)
 main.add_command(serve)
+main.add_command(run)

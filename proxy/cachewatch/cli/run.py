@@ -1,0 +1,73 @@
+"""`cachewatch run`"""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+import click
+
+from cachewatch.cli.gate import Gate, gate_options
+from cachewatch.cli.options import config_option, data_dir_option, log_format_option, record_option, upstream_option
+from cachewatch.text import printable
+
+ANY_FREE_PORT = "127.0.0.1:0"
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@click.argument("command", metavar="-- COMMAND...", nargs=-1, required=True)
+@click.option("--app", metavar="NAME", help="The app label of its requests.  [default: the command's name]")
+@click.option(
+    "--admin-listen", metavar="HOST:PORT", default=ANY_FREE_PORT, help="The web page.  [default: a free port]"
+)
+@upstream_option
+@data_dir_option
+@config_option
+@click.option(
+    "--log-file", type=click.Path(dir_okay=False, path_type=Path), help="[default: a new file in the data folder]"
+)
+@log_format_option
+@record_option
+@gate_options
+def run(
+    command: tuple[str, ...],
+    app: str | None,
+    config_file: Path | None,
+    log_file: Path | None,
+    gate: Gate,
+    **flags: object,
+) -> None:
+    """Run an agent through the proxy, and end with what to fix first."""
+    from rich.console import Console
+
+    from cachewatch.config import load_config
+    from cachewatch.launch.child import CannotStart
+    from cachewatch.launch.clients import plan_launch
+    from cachewatch.launch.session import new_log_file, run_session
+    from cachewatch.reports.text import print_brief
+    from cachewatch.service.loop import run_loop
+
+    config = load_config(config_file, listen=ANY_FREE_PORT, **flags)
+    plan = plan_launch(command, os.environ, config)
+    for notice in plan.notices:
+        _say(notice)
+    # Clients drop dot segments from a URL's path.
+    label = (app or plan.program).strip(".") or "run"
+    try:
+        status, tally = run_loop(run_session(plan, label, log_file or new_log_file(config), _say))
+    except CannotStart as error:
+        _say(str(error))
+        raise SystemExit(error.status) from None
+
+    failures = gate.failures(tally)
+    # The terminal may have hung up; the exit status still counts. Standard output is the command's alone.
+    with suppress(OSError):
+        print_brief(tally, Console(stderr=True))
+        if not tally.results:
+            _say("no request reached a provider through the proxy; does the command set a base URL of its own?")
+        for failure in failures:
+            _say(f"gate failed: {failure}")
+    raise SystemExit(status or int(bool(failures)))
+
+
+def _say(message: str) -> None:
+    click.echo(f"cachewatch: {printable(message)}", err=True)
