@@ -6,7 +6,6 @@ import click
 
 from cachewatch.cli.gate import Gate, gate_options
 from cachewatch.cli.options import config_option, runs_per_month_option
-from cachewatch.errors import UserError
 from cachewatch.text import printable
 
 
@@ -52,5 +51,3 @@ def audit(
         for failure in failures:
             click.echo(f"cachewatch: gate failed: {failure}", err=True)
         raise SystemExit(1)
-    if tally.results.keys() <= {"unparsed"}:
-        raise UserError(f"nothing in {', '.join(files)} could be read as a request")

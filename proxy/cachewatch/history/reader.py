@@ -91,7 +91,7 @@ class Reader:
 
     def costliest_conversations(self, selection: Selection, limit: int) -> list[StoredConversation]:
         return self._conversations(
-            f"WHERE {selection.where('c')} ORDER BY usd DESC, tokens DESC, id LIMIT :limit",
+            f"WHERE {selection.where('c')} ORDER BY usd DESC, tokens DESC, rowid LIMIT :limit",
             selection.values(limit=limit),
         )
 

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 class Conversation(Record, frozen=True):
     id: str
+    source: str
     app: str
     parent: str | None
     model: str | None
@@ -44,6 +45,7 @@ def describe_conversation(reader: Reader, stored: StoredConversation) -> Convers
     last = next(iter(reader.rounds(stored.id, 1)), Audit())
     return Conversation(
         id=stored.id,
+        source=last.source,
         app=stored.app,
         parent=stored.parent,
         model=stored.model,

@@ -16,6 +16,7 @@ from rich.progress import Progress
 from cachewatch.audit.auditor import Auditor
 from cachewatch.audit.record import Audit
 from cachewatch.config import Config
+from cachewatch.errors import UserError
 from cachewatch.history import database, store
 from cachewatch.history.reader import Reader, Selection
 from cachewatch.recordings.reader import BrokenRow, read
@@ -25,13 +26,15 @@ from cachewatch.summary.tally import Tally
 from cachewatch.text import printable
 
 BATCH = 500
+NAMED_FILES = 3
 LONG_INPUT_BYTES = 200_000
 """Compressed, a recording of this size already takes seconds."""
 
 
 def audit_files(files: Sequence[str], config: Config, show_progress: bool) -> Iterator[Audit]:
-    """One audit for each row, in order."""
+    """One audit for each row, in order. Ends with a UserError if no row could be read."""
     auditor = Auditor(config)
+    readable = False
     for file in files:
         with _progress(file, show_progress) as on_progress:
             for row in read(file, config.limits.body_bytes, on_progress):
@@ -40,7 +43,15 @@ def audit_files(files: Sequence[str], config: Config, show_progress: bool) -> It
                     yield Audit(source=row.source, seq=row.seq, result="unparsed", reason=row.problem)
                 else:
                     audit = auditor.audit(row)
+                    readable |= audit.result != "unparsed"
                     yield audit if config.excerpts else audit.without_text()
+    if not readable:
+        raise UserError(f"nothing in {_subject(files)} could be read as a request")
+
+
+def _subject(files: Sequence[str]) -> str:
+    names = ["standard input" if file == "-" else Path(file).name for file in files[:NAMED_FILES]]
+    return printable(", ".join(names)) + (f" and {len(files) - len(names):,} more" if len(files) > len(names) else "")
 
 
 @contextmanager
@@ -77,7 +88,6 @@ def print_summary(audits: Iterator[Audit], files: Sequence[str], config: Config,
                     excerpts.observe(audit)
             reader = Reader(db)
             tally = reader.tally(Selection())
-            subject = ", ".join("standard input" if file == "-" else Path(file).name for file in files)
-            report = build_report(reader, Selection(), tally, subject, config.what_if, excerpts)
+            report = build_report(reader, Selection(), tally, _subject(files), config.what_if, excerpts)
     print_report(report, output_format)
     return tally

@@ -101,6 +101,7 @@ def _print_findings(console: Console, findings: Sequence[Finding], full: bool) -
             facts.append(plural(finding.cost.tokens, "token"))
         if full and finding.first_seen:
             facts.append(" to ".join(dict.fromkeys((when(finding.first_seen), when(finding.last_seen)))))
+        facts.append(finding.row)
         lines.insert(1, plain("; ".join(fact for fact in facts if fact), "dim"))
         evidence = [plain(remark) for remark in finding.remarks]
         for label, excerpt, colour in (("before", finding.before, "red"), ("after ", finding.after, "green")):

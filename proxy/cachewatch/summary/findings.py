@@ -3,11 +3,11 @@
 from datetime import datetime
 from typing import get_args
 
-from cachewatch.audit.record import Culprit, Record
+from cachewatch.audit.record import Audit, Culprit, Record
 from cachewatch.summary.excerpts import Excerpts
 from cachewatch.summary.figures import Figure, moment
 from cachewatch.summary.ledger import OTHER, Basis, Ledger
-from cachewatch.summary.rows import FindingRow, Nature
+from cachewatch.summary.rows import FindingRow, Nature, Sighting
 from cachewatch.summary.tally import Tally
 from cachewatch.text import dollars, plural
 from cachewatch.vocabulary import Cause, Kind
@@ -71,8 +71,7 @@ class Finding(Record, frozen=True, kw_only=True):
     missing_tokens: int | None = None
     longer_lifetime_usd: float | None = None
     provider_diagnoses: tuple[str, ...] = ()
-    request: str | None = None
-    """The id of the latest request that showed it."""
+    latest: Sighting | None = None
     before: str | None = None
     after: str | None = None
 
@@ -89,6 +88,12 @@ class Finding(Record, frozen=True, kw_only=True):
     def reach(self) -> str:
         about = "" if self.conversations_exact else "about "
         return f"{plural(self.cost.requests, 'request')} in {about}{plural(self.conversations, 'conversation')}"
+
+    @property
+    def row(self) -> str:
+        """Where to look in a recording."""
+        latest = self.latest
+        return f"latest: {latest.source} #{latest.seq}" if latest and latest.source != Audit().source else ""
 
     @property
     def remarks(self) -> list[str]:
@@ -137,7 +142,7 @@ def _finding(
         last_seen=moment(found.last_seen),
         longer_lifetime_usd=_longer_lifetime_usd(ledger, app, found.models) if expired else None,
         provider_diagnoses=tuple(sorted(found.diagnoses)) if example else (),
-        request=found.example_request if example else None,
+        latest=found.sighting if example else None,
         **described,
     )
 

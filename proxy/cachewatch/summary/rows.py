@@ -6,7 +6,7 @@ import msgspec
 from msgspec import field
 from msgspec.structs import replace
 
-from cachewatch.audit.record import Audit, Culprit, ToolBallast, ToolUse
+from cachewatch.audit.record import Audit, Culprit, Record, ToolBallast, ToolUse
 from cachewatch.summary.counters import Cost, Distinct, Sizes
 
 Nature = Literal["loss", "deliberate", "note"]
@@ -30,6 +30,12 @@ def latest(a: float | None, b: float | None) -> float | None:
     return b if a is None else a if b is None else max(a, b)
 
 
+class Sighting(Record, frozen=True):
+    request: str
+    source: str
+    seq: int
+
+
 class FindingRow(msgspec.Struct, array_like=True):
     cost: Cost = field(default_factory=Cost)
     conversations: Distinct = field(default_factory=Distinct)
@@ -37,7 +43,7 @@ class FindingRow(msgspec.Struct, array_like=True):
     last_seen: float | None = None
     example: Culprit | None = None
     """The latest occurrence, without its text."""
-    example_request: str = ""
+    sighting: Sighting | None = None
     models: set[str] = set()
     diagnoses: set[str] = set()
 
@@ -50,7 +56,7 @@ class FindingRow(msgspec.Struct, array_like=True):
                 first_seen=audit.time,
                 last_seen=audit.time,
                 example=replace(culprit, before=None, after=None),
-                example_request=audit.id,
+                sighting=Sighting(audit.id, audit.source, audit.seq),
                 models={audit.model or ""},
                 diagnoses={diagnosis.reason} if diagnosis else set(),
             )
@@ -60,7 +66,7 @@ class FindingRow(msgspec.Struct, array_like=True):
         self.cost.merge(other.cost)
         self.conversations.merge(other.conversations, MAX_EXACT_CONVERSATIONS)
         if is_later(other.last_seen, self.last_seen):
-            self.example, self.example_request = other.example, other.example_request
+            self.example, self.sighting = other.example, other.sighting
         self.first_seen = earliest(self.first_seen, other.first_seen)
         self.last_seen = latest(self.last_seen, other.last_seen)
         self.models = set(sorted(self.models | other.models)[:MAX_MODELS])

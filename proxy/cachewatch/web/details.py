@@ -32,7 +32,7 @@ def summarise_conversation(visit: Visit, stored: StoredConversation) -> Summary:
     # The excerpt kept for a finding may come from another conversation, so look in this one's own request.
     findings = []
     for finding in summary.findings:
-        culprits = visit.excerpts.of_request(finding.request or "")
+        culprits = visit.excerpts.of_request(finding.latest.request) if finding.latest else ()
         own = next((it for it in culprits if (it.label, it.path) == (finding.label, finding.path)), None)
         findings.append(replace(finding, before=own.before, after=own.after) if own else finding)
     return replace(summary, findings=findings)
