@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cachewatch.config import BUILT_IN_UPSTREAMS, Config
-from cachewatch.launch import claude_code, codex
+from cachewatch.launch import claude_code, codex, opencode
 from cachewatch.launch.plan import Plan
 
 LOOPBACK = "127.0.0.1"
@@ -24,7 +24,11 @@ VARIABLES = (
     Variable("OPENAI_BASE_URL", "openai", "/v1"),
     Variable("GOOGLE_GEMINI_BASE_URL", "gemini", ""),
 )
-CLIENTS: dict[str, Callable[[Plan], None]] = {"claude": claude_code.adapt, "codex": codex.adapt}
+CLIENTS: dict[str, Callable[[Plan], None]] = {
+    "claude": claude_code.adapt,
+    "codex": codex.adapt,
+    "opencode": opencode.adapt,
+}
 
 
 def plan_launch(command: Sequence[str], environ: Mapping[str, str], config: Config) -> Plan:

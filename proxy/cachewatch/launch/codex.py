@@ -15,9 +15,6 @@ LOGIN_STATUS_TIMEOUT_S = 10
 
 
 def adapt(plan: Plan) -> None:
-    # Old versions read this variable, and would send a ChatGPT login's requests to the API.
-    if "OPENAI_BASE_URL" not in plan.environ:
-        plan.url_variables.pop("OPENAI_BASE_URL", None)
     overrides = list(_option_values(plan.command, "-c", "--config"))
     try:
         settings = _settings(plan, [value for _, value in overrides])
@@ -30,7 +27,7 @@ def adapt(plan: Plan) -> None:
         plan.leave_alone("Codex uses a provider without a base_url in its configuration")
         return
     if (path := _path(plan, key, settings.get(key))) is not None:
-        # Next to the user's own overrides: those given after a subcommand replace all those given before it.
+        # The last override of a key wins.
         at = overrides[-1][0] + 1 if overrides else 1
         plan.insertion = Insertion(at, path, lambda url: ["-c", f"{key}={json.dumps(url)}"])
 
@@ -43,10 +40,10 @@ def _path(plan: Plan, key: str, configured: object) -> str | None:
     # Only `codex exec` lets this key take the place of a stored login.
     has_key = plan.environ.get("CODEX_API_KEY") and not {"exec", "e"}.isdisjoint(plan.command)
     login = "API key" if has_key else _login_status(plan)
-    if "ChatGPT" in login:
+    if "using ChatGPT" in login:
         return plan.chain(ROUTE, CHATGPT_BASE_URL, "ChatGPT's URL")
     if "API key" in login:
-        return plan.url_variables.get("OPENAI_BASE_URL", "/openai/v1")
+        return plan.chain(ROUTE, plan.config.routes["openai"] + "/v1", "OpenAI's URL")
     plan.leave_alone("Codex is not logged in yet")
     return None
 
