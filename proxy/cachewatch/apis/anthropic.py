@@ -40,6 +40,8 @@ def read_prompt(request: Request) -> Prompt:
             suspected={"anthropic-beta": betas or None, "context_management": edits or None},
         ),
         automatic_breakpoint_s=parts.lifetime(dig(automatic, "ttl")) if automatic else None,
+        forces_tool=dig(get("tool_choice"), "type") in ("any", "tool"),
+        schema=request.schema(dig(output, "format") or get("output_format")),
         continues=as_text(dig(get("thread"), "previous_message_id")),
         has_unseen=bool(get("mcp_servers")),
         keeps_thinking=True if any(dig(edit, "keep") == "all" for edit in edits) else None,

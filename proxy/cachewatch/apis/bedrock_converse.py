@@ -19,11 +19,13 @@ def read_prompt(request: Request) -> Prompt:
     request.add("system", _system)
     request.add_each("messages", _message)
     extra = request.get("additionalModelRequestFields")
+    choice = dig(request.get("toolConfig"), "toolChoice")
     return Prompt(
         request.slots,
+        forces_tool=not {"any", "tool"}.isdisjoint(as_object(choice)),
         parameters=parameters(
             documented={
-                "toolConfig.toolChoice": unless_default(dig(request.get("toolConfig"), "toolChoice"), {"auto": {}}),
+                "toolConfig.toolChoice": unless_default(choice, {"auto": {}}),
                 "additionalModelRequestFields.thinking": unless_default(dig(extra, "thinking"), {"type": "disabled"}),
                 "additionalModelRequestFields.output_config": dig(extra, "output_config"),
                 "outputConfig": request.get("outputConfig"),

@@ -21,7 +21,7 @@ def read_prompt(request: Request) -> Prompt:
     if "anthropic_version" in members:
         return anthropic.read_prompt(request)
     is_nova = "nova" in request.path or not {"schemaVersion", "inferenceConfig"}.isdisjoint(members)
-    return (bedrock_converse if is_nova else openai_chat).read_prompt(request)
+    return bedrock_converse.read_prompt(request) if is_nova else openai_chat.read_prompt(request)
 
 
 def _plain(value: Any) -> Parts:

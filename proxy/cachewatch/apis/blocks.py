@@ -83,7 +83,6 @@ class Block:
     __slots__ = (
         "__weakref__",
         "_pool",
-        "size_bytes",
         "call_id",
         "content",
         "digest",
@@ -94,6 +93,7 @@ class Block:
         "opaque_chars",
         "role",
         "section",
+        "size_bytes",
         "text",
     )
 

@@ -11,6 +11,8 @@ from cachewatch.apis.prompt import Prompt, Request, parameters
 from cachewatch.apis.reply import Events, Reply, Usage
 from cachewatch.text import name
 
+_NO_SIGNATURE = b'"skip_thought_signature_validator"'
+
 
 def _key(value: Object, camel: str) -> str:
     """The spelling that this object uses."""
@@ -44,6 +46,7 @@ def read_prompt(request: Request) -> Prompt:
         ),
         only_marked=dig(get("cacheControl"), "mode") == "OFF",
         has_unseen=bool(stored),
+        restored=_NO_SIGNATURE in bytes(request.members.get("contents", b"")),
     )
 
 

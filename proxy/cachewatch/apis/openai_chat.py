@@ -50,6 +50,7 @@ def read_prompt(request: Request) -> Prompt:
             },
         ),
         automatic_breakpoint_s=parts.lifetime(dig(automatic, "ttl")) if automatic else None,
+        schema=request.schema(dig(get("response_format"), "json_schema")),
         only_marked=common.only_marked(request),
         lifetime_s=common.lifetime_s(request),
         cache_key=as_text(get("prompt_cache_key")) or request.headers.get("x-grok-conv-id", ""),
@@ -83,16 +84,17 @@ def read_reply(events: Events) -> Reply:
     usage: Object = {}
     envelope: Object = {}
     called = []
-    for event in events.mentioning(b'"prompt_tokens"', b'"name"', b'"error"'):
+    ran_tools = False
+    for event in events.mentioning(b'"prompt_tokens"', b'"name"', b'"error"', b'"executed_tools"'):
         usage = as_object(event.get("usage") or dig(event, "x_groq", "usage")) or usage
         envelope |= {key: value for key, value in event.items() if value}
         for choice in as_list(event.get("choices")):
-            for call in as_list(dig(choice, "message", "tool_calls") or dig(choice, "delta", "tool_calls")):
+            message = dig(choice, "message") or dig(choice, "delta")
+            ran_tools |= bool(dig(message, "executed_tools"))
+            for call in as_list(dig(message, "tool_calls")):
                 called.append(name(dig(call, "function", "name") or dig(call, "custom", "name")))
     return Reply(
-        read_usage(usage, bool(dig(envelope, "choices") and "executed_tools" in compact(envelope["choices"])))
-        if "prompt_tokens" in usage
-        else None,
+        _usage(usage, ran_tools or bool(usage.get("server_tool_use"))) if "prompt_tokens" in usage else None,
         model=name(envelope.get("model")),
         id=as_text(envelope.get("id")),
         failed="error" in envelope,
@@ -102,7 +104,7 @@ def read_reply(events: Events) -> Reply:
     )
 
 
-def read_usage(usage: Object, summed: bool) -> Usage:
+def _usage(usage: Object, summed: bool) -> Usage:
     prompt, output, total = (count(usage, key) for key in ("prompt_tokens", "completion_tokens", "total_tokens"))
     read = next(filter(None, (count(usage, *keys) for keys in _READ_FIELDS)), 0)
     write = next(filter(None, (count(usage, *keys) for keys in _WRITE_FIELDS)), 0)

@@ -42,6 +42,7 @@ def read_prompt(request: Request) -> Prompt:
             },
             suspected={"tool_choice": common.tool_choice(request), "prompt": get("prompt")},
         ),
+        schema=request.schema(dig(text, "format", "schema")),
         only_marked=common.only_marked(request),
         lifetime_s=common.lifetime_s(request),
         cache_key=as_text(get("prompt_cache_key")),
@@ -80,8 +81,8 @@ def _item(value: Any) -> Parts:
     elif kind == "item_reference":
         yield Part("reference", "assistant", "", "", opaque=as_text(value.get("id")))
     elif kind.endswith("_output"):
-        field = "tools" if "tools" in value else "output"
-        yield from common.tool_output(value.get("call_id"), value.get(field), f".{field}")
+        content = "tools" if "tools" in value else "output"
+        yield from common.tool_output(value.get("call_id"), value.get(content), f".{content}")
     elif kind.endswith("_call"):
         field = next((key for key in ("arguments", "input") if key in value and kind not in _SERVER_CALLS), None)
         arguments = value[field] if field else without(value, "call_id", "result", *_BOOKKEEPING)

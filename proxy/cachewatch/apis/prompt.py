@@ -38,6 +38,9 @@ class Prompt:
     slots: list[Slot]
     model: str = ""
     parameters: dict[str, Parameter] = field(default_factory=dict)
+    schema: Block | None = None
+    """The required shape of the output, which providers write into the prompt."""
+    forces_tool: bool = False
     automatic_breakpoint_s: float | None = None
     """The request asks the provider to mark its last block."""
     only_marked: bool = False
@@ -53,6 +56,8 @@ class Prompt:
     keeps_thinking: bool | None = None
     """Whether thinking from earlier turns stays in the prompt, where the request says."""
     server_keeps_reply: bool = False
+    restored: bool = False
+    """The history was rebuilt from a transcript that lacks the provider's thought signatures."""
     is_probe: bool = False
 
 
@@ -88,7 +93,7 @@ class ItemCache:
         self._generation_bytes = limit_bytes // 2
 
     def fetch(self, key: object, raw: Slice, path: str, parse: Parse, opens_prompt: bool) -> _Item:
-        item = self._old.get(key) or self._parse(raw, path, parse, opens_prompt)
+        item = self._old.get(key) or self.parse(raw, path, parse, opens_prompt)
         if item.size_bytes <= self._generation_bytes:
             if self._young_bytes + item.size_bytes > self._generation_bytes:
                 self._old, self.young, self._young_bytes = self.young, {}, 0
@@ -96,7 +101,7 @@ class ItemCache:
             self._young_bytes += item.size_bytes
         return item
 
-    def _parse(self, raw: Slice, path: str, parse: Parse, opens_prompt: bool) -> _Item:
+    def parse(self, raw: Slice, path: str, parse: Parse, opens_prompt: bool) -> _Item:
         slots: list[Slot] = []
         leading = None
         for part in parse(load(raw)):
@@ -139,9 +144,8 @@ class Request:
             _check_length(len(elements))
             self._collect(key, elements, parse, indexed=True)
 
-    def add_reply(self, path: str, raw: Slice, parse: Parse) -> list[Slot]:
-        """The slots that a reply adds to a history held by the server."""
-        return list(self._cache.fetch((parse, xxh3_64_intdigest(raw)), raw, path, parse, False).slots)
+    def schema(self, value: Any) -> Block | None:
+        return self._cache.pool.intern(Part("definition", "system", compact(value), ""), True) if value else None
 
     def _collect(self, key: str, elements: Iterable[Slice], parse: Parse, indexed: bool) -> None:
         slots, cache = self.slots, self._cache

@@ -1,0 +1,78 @@
+"""The first stage: an exchange's bytes as a prompt and a reply, or the reason why it is no round."""
+
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+from cachewatch.apis.identity import Identity, read_identity
+from cachewatch.apis.jsonish import split_object
+from cachewatch.apis.prompt import ItemCache, Prompt, Request
+from cachewatch.apis.registry import Api, find_api, model_in
+from cachewatch.apis.reply import Events, Reply
+from cachewatch.errors import OverLimit, Unparsed
+from cachewatch.exchange import Exchange
+from cachewatch.text import name
+from cachewatch.wire.coding import decode
+
+
+class NotARound(Exception):
+    """A probe, a token count or an error: relayed, but no part of any conversation."""
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    exchange: Exchange
+    api: Api
+    host: str
+    origin: str
+    """The start of the URL, which tells one provider's prices from another's."""
+    requested_model: str
+    identity: Identity
+    prompt: Prompt
+    reply: Reply
+    events: Events
+
+    @property
+    def model(self) -> str:
+        return self.reply.model or self.requested_model
+
+
+def read_exchange(exchange: Exchange, cache: ItemCache, limit_bytes: int) -> Reading:
+    try:
+        url = urlsplit(exchange.url)
+    except ValueError:
+        raise Unparsed("the URL is not valid") from None
+    api = find_api(url.path, exchange.api) if exchange.method.upper() == "POST" else None
+    if api is None:
+        raise NotARound("not a call to a model")
+    if exchange.status is None and exchange.outcome != "complete":
+        raise NotARound("no reply arrived")
+    if exchange.status is not None and not 200 <= exchange.status < 300:
+        raise NotARound(f"the upstream answered {exchange.status}")
+    body = _decoded(exchange.request_body, exchange.request_headers, limit_bytes)
+    request = Request(split_object(body), exchange.request_headers, url.path, cache)
+    prompt = api.read_prompt(request)
+    events = Events(_decoded(exchange.response_body, exchange.response_headers, limit_bytes))
+    reply = api.read_reply(events)
+    if reply.usage is None and reply.failed:
+        raise NotARound("the reply is an error")
+    if reply.usage is None and not prompt.slots:
+        raise Unparsed("the body holds no prompt")
+    if prompt.is_probe:
+        raise NotARound("a probe")
+    return Reading(
+        exchange,
+        api,
+        name(url.hostname),
+        "/".join(exchange.url.partition("?")[0].split("/")[:4])[:200],
+        prompt.model or model_in(url.path),
+        read_identity(request),
+        prompt,
+        reply,
+        events,
+    )
+
+
+def _decoded(body: bytes, headers: dict[str, str], limit_bytes: int) -> bytes:
+    if len(body) > limit_bytes:
+        raise OverLimit(f"a body is larger than limits.body_bytes ({limit_bytes:,})")
+    return decode(body, headers.get("content-encoding", ""), limit_bytes)

@@ -1,0 +1,84 @@
+"""Raw HTML and base64 sent as text, and what would be left of them as plain text."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from selectolax.lexbor import LexborHTMLParser
+
+from cachewatch.tokens.encoder import count_tokens
+
+BASE64_MIN_CHARS = 400
+MAX_HTML_CHARS = 2_000_000
+MAX_OPEN_TAGS = 20_000
+"""HTML parsing is quadratic in the depth of unclosed tags, so such a document is left as it is."""
+
+_PAGE_TAG = re.compile(r"</(?:div|span|p|a|li|td|tr|script|style|html|body|h[1-6]|table|ul|section)>", re.IGNORECASE)
+_SOURCE_CODE = re.compile(
+    r"^\s*(?:\d+[\t→]\s*)?(?:import|export|def|from|package|#include)\b.*[;:\"'{]\s*$", re.MULTILINE
+)
+_BASE64 = re.compile(rb"b{%d,}(?:\nb{60,})*|(?:b{60,}\n){7,}b*" % BASE64_MIN_CHARS)
+_ALPHABET = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/=_-"
+_SHAPE = bytes(ord("b") if byte in _ALPHABET else byte if byte == 10 else 32 for byte in range(256))
+
+
+def is_html(text: str) -> bool:
+    """Components in a source file hold tags too, but there the markup is the point."""
+    return text.count("</") >= 3 and len(_PAGE_TAG.findall(text)) >= 3 and not _starts_as_code(text)
+
+
+def _starts_as_code(text: str) -> bool:
+    return _SOURCE_CODE.search(text[: min(2000, text.find("<"))]) is not None
+
+
+def extract_text(html: str) -> str:
+    if len(html) > MAX_HTML_CHARS:
+        return "\n".join(
+            extract_text(html[start : start + MAX_HTML_CHARS]) for start in range(0, len(html), MAX_HTML_CHARS)
+        )
+    if html.count("<") - 2 * html.count("</") > MAX_OPEN_TAGS:
+        return html
+    tree = LexborHTMLParser(html.encode(errors="replace"))
+    tree.strip_tags(["script", "style", "noscript", "svg", "template"])
+    return " ".join(tree.text(separator=" ").split())
+
+
+def without_base64(text: str) -> str:
+    raw = text.encode(errors="replace")
+    shape = raw.translate(_SHAPE)
+    if b"b" * 60 not in shape:
+        return text
+    kept, start = [], 0
+    for match in _BASE64.finditer(shape):
+        # A rule of dashes or a run of one letter has the alphabet but not the variety.
+        if len(set(raw[match.start() : match.start() + 2000])) > 20:
+            kept.append(raw[start : match.start()])
+            start = match.end()
+    return b"".join([*kept, raw[start:]]).decode() if kept else text
+
+
+def markup_share(text: str, tokens: int) -> float:
+    """The share of a text's tokens that its plain form would not need."""
+    plain = without_base64(text)
+    if "</" in plain or "<\\/" in plain:
+        pieces = list(_strings(plain))
+        if any(map(is_html, pieces)):
+            plain = "\n".join(extract_text(piece) if is_html(piece) else piece for piece in pieces)
+    return 0.0 if plain is text else max(0.0, 1 - count_tokens(plain) / max(1, tokens))
+
+
+def _strings(text: str) -> Iterator[str]:
+    """Tools often return a page inside JSON."""
+    try:
+        pending: list[Any] = [json.loads(text)]
+    except (ValueError, RecursionError):
+        pending = [text]
+    while pending:
+        value = pending.pop()
+        if isinstance(value, dict):
+            pending += [*value, *value.values()]
+        elif isinstance(value, list):
+            pending += value
+        else:
+            yield str(value)

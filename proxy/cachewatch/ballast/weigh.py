@@ -1,0 +1,116 @@
+"""Ballast and each tool's part of one prompt, priced in the state that each token was billed in."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+
+from cachewatch.audit.record import Amount, ToolBallast, ToolUse
+from cachewatch.ballast.ledger import Ledger
+from cachewatch.config import Ballast
+from cachewatch.conversations.round import Round
+from cachewatch.prices.bill import Bill
+from cachewatch.vocabulary import BallastKind
+
+
+@dataclass(frozen=True, slots=True)
+class Weights:
+    by_kind: dict[BallastKind, Amount]
+    by_tool: tuple[ToolBallast, ...]
+    tools: tuple[ToolUse, ...]
+
+
+@dataclass(slots=True)
+class _Sum:
+    tokens: int = 0
+    usd: float = 0.0
+    rounds: int = 0
+
+
+def server_of(tool: str) -> str | None:
+    """Clients name an MCP tool mcp__SERVER__TOOL or SERVER__TOOL."""
+    server, separator, _ = tool.removeprefix("mcp__").partition("__")
+    return server if server and separator else None
+
+
+def weigh(
+    new: Round, bill: Bill, ledger: Ledger, called: set[str], number: int, fresh_from: int, settings: Ballast
+) -> Weights:
+    """`number` is the round's; blocks from `fresh_from` on are sent for the first time."""
+    blocks, edges = new.blocks, new.layout.edges
+    spent = bill.running_usd(edges)
+    ballast: dict[tuple[BallastKind, str], _Sum] = defaultdict(_Sum)
+    definitions: dict[str, _Sum] = defaultdict(_Sum)
+    results: dict[str, _Sum] = defaultdict(_Sum)
+
+    def add(total: _Sum, tokens: int, usd: float, rounds: int = 0) -> None:
+        total.tokens += tokens
+        total.usd += usd
+        total.rounds = max(total.rounds, rounds)
+
+    for index, block in enumerate(blocks[: new.tools_end]):
+        tokens, usd = edges[index + 1] - edges[index], spent[index + 1] - spent[index]
+        add(definitions[block.name], tokens, usd)
+        if block.form == "definition" and block.name not in called:
+            add(ballast["unused_tools", block.name], tokens, usd, number)
+
+    for entry in ledger.entries:
+        index = entry.index
+        tokens, usd = edges[index + 1] - edges[index], spent[index + 1] - spent[index]
+        if entry.tool:
+            total = results[entry.tool]
+            total.tokens += tokens
+            total.usd += usd
+        age, block = ledger.turns - entry.turn, blocks[index]
+        stale: BallastKind | None = None
+        if block.media:
+            stale = "stale_media" if age >= settings.stale_media_after_rounds else None
+        elif tokens >= settings.stale_min_tokens and age >= settings.stale_after_rounds and block.form == "result":
+            stale = "stale_results"
+        if tokens and (stale or entry.superseded or entry.duplicate_share or entry.markup_share):
+            # Each kind takes its share of what the kinds before it left, so no token is counted twice.
+            left = tokens
+            shares: tuple[tuple[BallastKind | None, float], ...] = (
+                ("superseded", entry.superseded),
+                ("duplicates", entry.duplicate_share),
+                ("markup", entry.markup_share),
+                (stale, 1.0),
+            )
+            for kind, share in shares:
+                if kind and (taken := round(left * share)):
+                    add(ballast[kind, entry.tool], taken, usd * taken / tokens, age + 1)
+                    left -= taken
+
+    by_kind: dict[BallastKind, _Sum] = defaultdict(_Sum)
+    for (kind, _), total in ballast.items():
+        add(by_kind[kind], total.tokens, total.usd)
+    calls = Counter(block.name for block in blocks[fresh_from:] if block.form == "call")
+    outputs = _new_outputs(new, ledger, fresh_from)
+    return Weights(
+        {kind: Amount(total.tokens, bill.known(total.usd)) for kind, total in by_kind.items()},
+        tuple(
+            ToolBallast(kind, tool, server_of(tool), total.tokens, bill.known(total.usd), total.rounds)
+            for (kind, tool), total in ballast.items()
+        ),
+        tuple(
+            ToolUse(
+                tool,
+                server_of(tool),
+                definitions[tool].tokens,
+                results[tool].tokens,
+                bill.known(definitions[tool].usd + results[tool].usd),
+                calls.get(tool, 0),
+                outputs.get(tool, ()),
+            )
+            for tool in dict.fromkeys([*definitions, *results, *calls])
+        ),
+    )
+
+
+def _new_outputs(new: Round, ledger: Ledger, fresh_from: int) -> dict[str, tuple[int, ...]]:
+    answers: Counter[tuple[str, object]] = Counter()
+    for index in range(fresh_from, len(new.blocks)):
+        if tool := ledger.tool_at.get(index):
+            answers[tool, new.blocks[index].call_id or index] += new.layout.tokens(index)
+    sizes: dict[str, list[int]] = defaultdict(list)
+    for (tool, _), tokens in answers.items():
+        sizes[tool].append(tokens)
+    return {tool: tuple(tokens) for tool, tokens in sizes.items()}

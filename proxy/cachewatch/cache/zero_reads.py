@@ -1,0 +1,42 @@
+"""When reads have stayed zero for long enough to warn, once per culprit."""
+
+from dataclasses import dataclass
+
+from cachewatch.audit.record import CacheReport, ZeroReadWarning
+from cachewatch.lru import Lru
+
+MAX_REMEMBERED = 1000
+
+
+@dataclass(frozen=True, slots=True)
+class Streak:
+    """Cacheable requests in a row that read nothing. It passes from each request to the next that shares its prefix."""
+
+    requests: int = 0
+    lost_tokens: int = 0
+    lost_usd: float | None = None
+    warned_of: tuple[str, str] | None = None
+
+
+class ZeroReadWatch:
+    def __init__(self, threshold: int) -> None:
+        self._threshold = threshold
+        self._warnings: Lru[tuple[str, str], Streak] = Lru(MAX_REMEMBERED)
+
+    def observe(self, source: str, streak: Streak, report: CacheReport) -> tuple[Streak, ZeroReadWarning | None]:
+        if report.verdict == "cold":
+            return Streak(1), None
+        if report.verdict in ("unknown", "uncacheable"):
+            return streak, None
+        if not report.zero_read:
+            if streak.warned_of:
+                self._warnings.discard(streak.warned_of)  # It recovered, so a relapse is news.
+            return Streak(), None
+        usd = None if report.lost_usd is None else round((streak.lost_usd or 0.0) + report.lost_usd, 10)
+        requests, tokens = streak.requests + 1, streak.lost_tokens + report.lost_tokens
+        if requests < self._threshold or streak.warned_of:
+            return Streak(requests, tokens, usd, streak.warned_of), None
+        culprit = (source, report.causes[0].finding)
+        streak = Streak(requests, tokens, usd, culprit)
+        is_first = self._warnings.setdefault(culprit, streak) is streak
+        return streak, ZeroReadWarning(requests, tokens, usd) if is_first else None

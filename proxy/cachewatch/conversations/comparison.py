@@ -1,0 +1,315 @@
+"""How a request differs from an earlier one, block by block. Knows nothing of usage or verdicts."""
+
+from collections import Counter
+from dataclasses import dataclass, field, replace
+
+from cachewatch.apis.blocks import Block
+from cachewatch.conversations.round import Round, opens_turn
+from cachewatch.conversations.sequences import Run, common_prefix, equal_runs, gaps
+from cachewatch.conversations.text_changes import (
+    TextChange,
+    TextComparison,
+    compare_definitions,
+    compare_texts,
+    excerpt,
+)
+from cachewatch.vocabulary import ACCIDENTAL_KINDS, Kind, Level
+
+MAX_TEXT_DIFFS = 40
+"""Per comparison. Further changed blocks are called edited, which keeps the work linear."""
+SUMMARY_MIN_TOKENS = 40
+"""What replaces dropped turns is a summary from this size on; anything shorter is a notice."""
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    level: Level
+    kind: Kind
+    path: str
+    index: int
+    """Of the block in the new round."""
+    offset: int
+    """Tokens before it in the new round."""
+    old_offset: int
+    text: TextChange | None = None
+    block: Block | None = None
+    freed_tokens: int = 0
+
+
+@dataclass(slots=True)
+class Comparison:
+    old: Round
+    new: Round
+    shared: int
+    """Leading blocks that are identical."""
+    changes: list[Change] = field(default_factory=list)
+    runs: list[Run] = field(default_factory=list)
+    """Identical stretches, in order."""
+    kept: dict[int, int] = field(default_factory=dict)
+    """Tokens that survive, by old block, for blocks past the shared ones."""
+    akin: set[int] = field(default_factory=set)
+    """Old blocks past the shared ones that are still there in substance."""
+    known_end: int = 0
+    """Blocks of the new round from here on are what this round adds."""
+    head_similarity: float = 1.0
+
+    @property
+    def kept_tokens(self) -> int:
+        return self.old.layout.edges[self.shared] + sum(self.kept.values())
+
+    @property
+    def common_tokens(self) -> int:
+        """The prefix that matches, or would but for volatile values and order."""
+        real = (change.old_offset for change in self.changes if change.kind not in ACCIDENTAL_KINDS)
+        return min(self.kept_tokens, min(real, default=self.old.layout.prompt_tokens))
+
+    def survives(self, old_index: int) -> bool:
+        return old_index < self.shared or old_index in self.akin
+
+
+def compare(old: Round, new: Round) -> Comparison:
+    shared = common_prefix(old.blocks, new.blocks)
+    comparison = Comparison(old, new, shared, known_end=max(shared, new.head_end))
+    if shared == len(old.blocks) and old.head_end == new.head_end:
+        comparison.runs = [Run(0, 0, shared)]
+    else:
+        _Aligner(comparison).align()
+    return comparison
+
+
+class _Aligner:
+    def __init__(self, comparison: Comparison) -> None:
+        self.result = comparison
+        self.old, self.new = comparison.old, comparison.new
+        self.text_diffs = 0
+        self.similar_head_tokens = 0.0
+
+    def align(self) -> None:
+        old, new, result = self.old, self.new, self.result
+        self._tools()
+        self._sequence("system", range(old.tools_end, old.head_end), range(new.tools_end, new.head_end))
+        heads = [side.layout.edges[side.head_end] - side.layout.edges[0] for side in (old, new)]
+        result.head_similarity = self.similar_head_tokens / max(heads) if max(heads) else 1.0
+        self._sequence("messages", range(old.head_end, len(old.blocks)), range(new.head_end, len(new.blocks)))
+        result.changes.sort(key=lambda change: change.offset)
+
+    def _tools(self) -> None:
+        was, now = (_by_name(side.blocks[: side.tools_end]) for side in (self.old, self.new))
+        order_was, order_now = [key for key in was if key in now], [key for key in now if key in was]
+        if order_was != order_now:
+            moved = common_prefix(order_was, order_now)
+            self._note("tools", "reordered", was[order_was[moved]], now[order_now[moved]])
+        for key, index in now.items():
+            if key in was:
+                self._pair("tools", was[key], index)
+            else:
+                self._note("tools", "added", min(index, self.old.tools_end), index)
+        for key, index in was.items():
+            if key not in now:
+                self._note("tools", "removed", index, min(index, self.new.tools_end))
+        self.result.runs.append(Run(0, 0, min(self.result.shared, self.old.tools_end)))
+
+    def _sequence(self, level: Level, olds: range, news: range) -> None:
+        was, now = self.old.blocks[olds.start : olds.stop], self.new.blocks[news.start : news.stop]
+        grows = level == "messages"
+        runs = equal_runs([block.content for block in was], [block.content for block in now], grows)
+        while grows and runs and _was_appended_again(runs, was, now):
+            runs.pop()
+        for run in runs:
+            self._run(level, Run(olds.start + run.old, news.start + run.new, run.length))
+        differing = [
+            (olds[gone.start : gone.stop], news[come.start : come.stop])
+            for gone, come in gaps(runs, len(was), len(now))
+        ]
+        moved_old, moved_new = self._moves(level, differing, news.stop)
+        for gone, come in differing:
+            self._gap(
+                level,
+                [index for index in gone if index not in moved_old],
+                [index for index in come if index not in moved_new],
+                come.start,
+                gone.start,
+                is_tail=grows and gone.stop == olds.stop and come.stop == news.stop,
+            )
+
+    def _run(self, level: Level, run: Run) -> None:
+        """Equal content, though call ids and signatures may differ."""
+        old, result = self.old, self.result
+        same = common_prefix(*(side.blocks[at : at + run.length] for side, at in ((old, run.old), (self.new, run.new))))
+        result.runs.append(run._replace(length=same))
+        fresh = range(max(run.old, result.shared), run.old + same)
+        result.kept.update((index, old.layout.tokens(index)) for index in fresh)
+        result.akin.update(fresh)
+        result.known_end = max(result.known_end, run.new + run.length)
+        if level != "messages":
+            self.similar_head_tokens += old.layout.edges[run.old + same] - old.layout.edges[run.old]
+        for step in range(same, run.length):
+            self._pair(level, run.old + step, run.new + step)
+
+    def _moves(self, level: Level, differing: list[tuple[range, range]], end: int) -> tuple[set[int], set[int]]:
+        """Blocks that changed places within one turn. One that a client re-appends each round did not move: it left."""
+        blocks = self.new.blocks
+        if level == "messages":
+            end = next((at for at in range(self.result.known_end, end) if opens_turn(blocks, at)), end)
+        places = {self.old.blocks[index].content: index for gone, _ in differing for index in gone}
+        moves = [
+            (places.pop(blocks[index].content), index)
+            for _, come in differing
+            for index in come
+            if index < end and blocks[index].content in places
+        ]
+        if moves:
+            first_gone, first_come = next(
+                (gone, come) for gone, come in differing if min(moves)[0] in gone or moves[0][1] in come
+            )
+            self._note(level, "reordered", first_gone.start, first_come.start)
+        for old_index, new_index in moves:
+            self._keep(level, old_index, new_index, 1.0)
+        return {move[0] for move in moves}, {move[1] for move in moves}
+
+    def _gap(self, level: Level, gone: list[int], come: list[int], at: int, old_at: int, is_tail: bool) -> None:
+        was, now = self.old.blocks, self.new.blocks
+        answers = {(now[i].form, now[i].call_id): i for i in reversed(come) if now[i].call_id}
+        pairs = {i: answers.pop(key) for i in gone if (key := (was[i].form, was[i].call_id)) in answers}
+        taken = set(pairs.values())
+        gone, come = [i for i in gone if i not in pairs], [i for i in come if i not in taken]
+        for old_index, new_index in pairs.items():
+            self._pair(level, old_index, new_index)
+        turns_left = _has_turn([was[i] for i in gone]) and not _has_turn([now[i] for i in come])
+        paired = 0
+        while not turns_left and paired < min(len(gone), len(come)):
+            one, other = was[gone[paired]], now[come[paired]]
+            if (one.form, one.role, one.name) != (other.form, other.role, other.name):
+                break
+            paired += 1
+            if not self._pair(level, gone[paired - 1], come[paired - 1], is_tail):
+                come = come[:paired]  # The histories part ways here.
+        gone, come = gone[paired:], come[paired:]
+        if is_tail:
+            # What follows the next model turn is new, and replaces nothing.
+            come = come[: next((n for n, index in enumerate(come) if opens_turn(now, index)), len(come))]
+            come = come if turns_left or (gone and was[gone[0]].media) else []
+        if gone or come:
+            freed = sum(map(self.old.layout.tokens, gone)) - (inserted := sum(map(self.new.layout.tokens, come)))
+            kind = _structural_kind([was[i] for i in gone], inserted, is_tail)
+            self._note(level, kind, gone[0] if gone else old_at + paired, come[0] if come else at + paired, freed)
+
+    def _pair(self, level: Level, old_index: int, new_index: int, is_tail: bool = False) -> bool:
+        """Two versions of one block. False if, with nothing after them in common, they are simply different."""
+        was, now = self.old.blocks[old_index], self.new.blocks[new_index]
+        if was is now:
+            self._keep(level, old_index, new_index, 1.0)
+            return True
+        if was.text == now.text:
+            self._note(level, "id" if was.call_id != now.call_id else "edited", old_index, new_index, whole_block=True)
+            if is_tail and was.content != now.content:
+                return False
+            self._keep(level, old_index, new_index, 1.0)
+            return True
+        texts = self._texts(was, now)
+        freed = self.old.layout.tokens(old_index) - self.new.layout.tokens(new_index)
+        for number, text in enumerate(texts.changes):
+            self._note(level, text.kind, old_index, new_index, freed * (number == 0), text)
+        shortened = all(text.kind in ("removed", "truncated", "cleared") for text in texts.changes)
+        same_call = bool(was.call_id) and was.call_id == now.call_id
+        if is_tail and texts.similarity < 0.5 and not shortened:
+            self.result.kept[old_index] = self._tokens_before(self.old, old_index, texts.changes[0].offset)
+            return False
+        self._keep(
+            level, old_index, new_index, 1.0 if level == "messages" and (shortened or same_call) else texts.similarity
+        )
+        return True
+
+    def _texts(self, was: Block, now: Block) -> TextComparison:
+        self.text_diffs += 1
+        if self.text_diffs > MAX_TEXT_DIFFS:
+            shrank = was.form == "result" and len(now.text) < len(was.text) / 2
+            return TextComparison([TextChange("cleared" if shrank else "edited", 0, None, None, "", "")], 0.5)
+        if was.section == "tools":
+            return compare_definitions(was.text, now.text)
+        return compare_texts(was.text, now.text, was.form == "result")
+
+    def _keep(self, level: Level, old_index: int, new_index: int, similarity: float) -> None:
+        result, tokens = self.result, self.old.layout.tokens(old_index)
+        if self.old.blocks[old_index].content != self.new.blocks[new_index].content:
+            tokens = min(tokens, self.new.layout.tokens(new_index))
+        if level != "messages":
+            self.similar_head_tokens += tokens * similarity
+        if old_index >= result.shared:
+            result.kept[old_index] = tokens
+            if similarity >= 0.5:
+                result.akin.add(old_index)
+        result.known_end = max(result.known_end, new_index + 1)
+
+    def _note(
+        self,
+        level: Level,
+        kind: Kind,
+        old_index: int,
+        index: int,
+        freed: int = 0,
+        text: TextChange | None = None,
+        whole_block: bool = False,
+    ) -> None:
+        old, new = self.old, self.new
+        left = text is None and kind in ("removed", "window_rolled")
+        side, at = (old, old_index) if left else (new, index)
+        block = side.blocks[at] if at < len(side.blocks) else None
+        path = side.path(at) + (text.path if text else "")
+        if whole_block and block and block.form in ("call", "result"):
+            path = path.rpartition(".")[0]  # The id is a sibling of the content.
+        chars = text.offset if text else 0
+        if text is None and block and old_index < len(old.blocks) and len(self.result.changes) < MAX_TEXT_DIFFS:
+            before = "" if kind == "added" else _sample(old.blocks[old_index], kind)
+            text = TextChange(kind, 0, None, None, before, "" if left else _sample(block, kind))
+        offsets = self._tokens_before(new, index, chars), self._tokens_before(old, old_index, chars)
+        self.result.changes.append(Change(level, kind, path, index, *offsets, text, block, freed))
+
+    @staticmethod
+    def _tokens_before(side: Round, index: int, chars: int) -> int:
+        if not chars:
+            return side.layout.edges[min(index, len(side.blocks))]
+        share = min(1.0, chars / max(1, len(side.blocks[index].text)))
+        return side.layout.edges[index] + int(side.layout.tokens(index) * share)
+
+
+def as_compaction(comparison: Comparison) -> None:
+    """Once a compaction is known, all that happened to the history is that one change."""
+    old, new = comparison.old, comparison.new
+    in_history = [change for change in comparison.changes if change.level == "messages"]
+    if in_history:
+        freed = old.layout.prompt_tokens - new.layout.prompt_tokens
+        path = new.path(in_history[0].index)
+        compaction = replace(in_history[0], kind="compacted", path=path, text=None, freed_tokens=freed)
+        comparison.changes = [*(change for change in comparison.changes if change.level != "messages"), compaction]
+
+
+def _sample(block: Block, kind: Kind) -> str:
+    return block.name if block.section == "tools" else excerpt(block.call_id if kind == "id" else block.text)
+
+
+def _by_name(tools: list[Block]) -> dict[tuple[str, int], int]:
+    seen: Counter[str] = Counter()
+    places = {}
+    for index, tool in enumerate(tools):
+        places[tool.name, seen[tool.name]] = index
+        seen[tool.name] += 1
+    return places
+
+
+def _was_appended_again(runs: list[Run], was: list[Block], now: list[Block]) -> bool:
+    """The last match lies beyond a new model turn, as a reminder does that is moved to the end each round."""
+    last, before = runs[-1], runs[-2] if len(runs) > 1 else Run(0, 0, 0)
+    return not _has_turn(was[before.old + before.length :]) and _has_turn(now[before.new + before.length : last.new])
+
+
+def _has_turn(blocks: list[Block]) -> bool:
+    return any(block.role == "assistant" and block.form in ("text", "call") for block in blocks)
+
+
+def _structural_kind(gone: list[Block], inserted_tokens: int, is_tail: bool) -> Kind:
+    if not gone:
+        return "added"
+    if _has_turn(gone) and any(block.role != "assistant" for block in gone) and not is_tail:
+        return "compacted" if inserted_tokens >= SUMMARY_MIN_TOKENS else "window_rolled"
+    return "edited" if inserted_tokens and not gone[0].media else "removed"

@@ -1,0 +1,141 @@
+"""Whether a request is the next round of a conversation, or could only share its cache."""
+
+import re
+
+from cachewatch.apis.blocks import Block
+from cachewatch.conversations.comparison import Comparison
+from cachewatch.conversations.round import Round
+
+SAME_AGENT_SIMILARITY = 0.5
+SHARED_HEAD_SHARE = 0.8
+"""Agents that share less of their head than this are different agents with a common preamble."""
+
+_ASKS_FOR_SUMMARY = re.compile(r"summar|compact|condens|handoff|zusammenfass|résum|resum[ei]|总结|要約", re.IGNORECASE)
+_CARRIES_SUMMARY = re.compile(
+    r"continued from a previous|summary of (?:\w+ ){0,2}(?:conversation|session|work)"
+    r"|(?:conversation|previous|earlier|context) summary|<(?:summary|state_snapshot)>|\bsummary (?:so far|produced by)",
+    re.IGNORECASE,
+)
+_SCAN_CHARS = 2000
+
+
+def reads_as_summary_request(blocks: list[Block], head_end: int) -> bool:
+    last = blocks[-1] if len(blocks) > head_end + 1 else None
+    return bool(
+        last
+        and last.form == "text"
+        and last.role != "assistant"
+        and _ASKS_FOR_SUMMARY.search(last.text, 0, _SCAN_CHARS)
+    )
+
+
+def may_be_same(old: Round, new: Round) -> bool:
+    """Identity only rules out; content decides."""
+    sessions = {old.identity.session, new.identity.session} - {""}
+    return old.identity.thread == new.identity.thread and len(sessions) <= 1
+
+
+def continues(comparison: Comparison) -> bool:
+    old, new = comparison.old, comparison.new
+    if not may_be_same(old, new):
+        return False
+    same_agent = comparison.head_similarity >= SAME_AGENT_SIMILARITY
+    if not same_agent and old.tools_end and not new.tools_end and not _system_survives(comparison):
+        return False  # A title, routing or summary request that quotes the history.
+    if new.identity.thread:
+        return True
+    history = range(old.head_end, len(old.blocks))
+    turns = [
+        index for index in history if old.blocks[index].role == "assistant" and old.blocks[index].form != "thinking"
+    ]
+    opening = range(old.head_end, turns[0] if turns else len(old.blocks))
+    in_full = all(map(comparison.survives, history))
+    if not any(block.role == "assistant" for block in new.blocks[comparison.known_end :]):
+        # No new model turn: a retry, or the next of many one-shot requests.
+        if comparison.shared == len(old.blocks):
+            return True
+        same_history = (
+            in_full and bool(turns) and old.blocks[-1].content == new.blocks[comparison.known_end - 1].content
+        )
+        return same_agent and (same_history or _rewinds(comparison, opening, turns))
+    if not same_agent:
+        return in_full and bool(turns)
+    if not turns:
+        asked = [index for index in opening if old.blocks[index].section == "user"] or opening
+        return bool(asked) and any(map(comparison.survives, asked[-2:]))
+    recognised = sum(map(comparison.survives, history))
+    follows_last_turn = comparison.survives(turns[-1]) and recognised * 2 >= comparison.known_end - new.head_end
+    return follows_last_turn or _rewinds(comparison, opening, turns)
+
+
+def _rewinds(comparison: Comparison, opening: range, turns: list[int]) -> bool:
+    """Within a session, the same opening is the same conversation even if its latest turns are gone."""
+    in_session = comparison.old.identity.session and comparison.new.identity.session
+    has_turn = any(block.role == "assistant" for block in comparison.new.history)
+    return bool(in_session and turns and has_turn and opening) and all(map(comparison.survives, opening))
+
+
+def _system_survives(comparison: Comparison) -> bool:
+    old = comparison.old
+    system = range(old.tools_end, old.head_end)
+    kept = sum(old.layout.tokens(index) for index in system if comparison.survives(index))
+    return kept * 2 >= old.layout.edges[old.head_end] - old.layout.edges[old.tools_end] and (
+        bool(system) or comparison.new.head_end == 0
+    )
+
+
+def is_compaction(comparison: Comparison) -> bool:
+    old, new = comparison.old, comparison.new
+    if not may_be_same(old, new) or comparison.head_similarity < SAME_AGENT_SIMILARITY:
+        return False
+    turns = [index for index in range(old.head_end, len(old.blocks)) if old.blocks[index].role == "assistant"]
+    if not turns or (comparison.survives(turns[0]) and comparison.survives(turns[len(turns) // 2])):
+        return False
+    if new.identity.follows_compaction or new.identity.window != old.identity.window:
+        return True
+    known = set(old.blocks)
+    fresh = [block for block in new.history[:20] if block not in known and block.form in ("text", "summary")]
+    if old.summary_sample and any(old.summary_sample in block.text for block in fresh):
+        return True
+    linked = (
+        old.identity.session
+        or old.asks_for_summary
+        or any(map(comparison.survives, range(old.head_end, len(old.blocks))))
+    )
+    return bool(linked) and any(
+        block.form == "summary" or _CARRIES_SUMMARY.search(block.text, 0, _SCAN_CHARS) for block in fresh
+    )
+
+
+def is_fork(comparison: Comparison) -> bool:
+    return any(
+        block.role == "assistant" for block in comparison.old.blocks[comparison.old.head_end : comparison.shared]
+    )
+
+
+def summarises(comparison: Comparison) -> bool:
+    """A summary request that resends most of a history under a head of its own."""
+    old, new = comparison.old, comparison.new
+    history = range(old.head_end, len(old.blocks))
+    quoted = sum(map(comparison.survives, history))
+    is_title = new.blocks and "title" in new.blocks[-1].text[:_SCAN_CHARS].lower() and not new.identity.asks_for_summary
+    return new.asks_for_summary and not is_title and old.model == new.model and quoted * 2 > len(history) > 1
+
+
+def could_share_cache(comparison: Comparison) -> bool:
+    """For a request that starts a conversation: is the earlier one the same agent, on the same cache?"""
+    old, new = comparison.old, comparison.new
+    settings = [
+        {key: value for key, value in side.prompt.parameters.items() if value.documented} for side in (old, new)
+    ]
+    differing = {key for key in old.scope.keys() | new.scope.keys() if old.scope.get(key) != new.scope.get(key)}
+    if "credential" in differing and "anthropic-workspace-id" in new.scope:
+        differing.remove("credential")
+    if is_fork(comparison):
+        differing.discard("prompt_cache_key")
+    if old.model != new.model or differing or settings[0] != settings[1]:
+        return False
+    if any(change.level == "tools" and change.kind in ("added", "removed") for change in comparison.changes):
+        return False
+    heads = (side.layout.edges[side.head_end] for side in (old, new))
+    return comparison.common_tokens >= SHARED_HEAD_SHARE * max(heads)

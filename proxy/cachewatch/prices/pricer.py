@@ -1,0 +1,78 @@
+"""What one request cost, under the user's overrides or else the listed prices."""
+
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from cachewatch.apis.reply import Usage
+from cachewatch.config import Model
+from cachewatch.conversations.round import Round
+from cachewatch.prices import catalogue
+from cachewatch.prices.bill import Bill, cost_usd
+from cachewatch.prices.catalogue import Tariff
+
+_NO_SETTINGS = Model()
+
+
+def settings_for(models: dict[str, Model], *names: str) -> Model:
+    """An exact name wins over a pattern, and an earlier pattern over a later one. Case does not matter."""
+    if not models:
+        return _NO_SETTINGS
+    wanted = [name.lower() for name in names]
+    exact = (settings for name in wanted for key, settings in models.items() if key.lower() == name)
+    matching = (settings for key, settings in models.items() if any(fnmatchcase(name, key.lower()) for name in wanted))
+    return next(exact, None) or next(matching, _NO_SETTINGS)
+
+
+@dataclass(frozen=True, slots=True)
+class Pricer:
+    models: dict[str, Model]
+    origin: str
+    round: Round
+
+    def context_window(self, betas: str) -> int | None:
+        new = self.round
+        listed = catalogue.context_window(self.origin, new.model) or catalogue.context_window(
+            self.origin, self.round.requested_model
+        )
+        configured = settings_for(self.models, new.model, self.round.requested_model).context_window
+        return configured or (1_000_000 if "context-1m" in betas else listed)
+
+    def charge(self, usage: Usage) -> tuple[Bill, float | None]:
+        """The bill for the prompt, and the cost of the whole request."""
+        # A tier follows the size of one pass, not the sum over a server-side loop.
+        tier_tokens = usage.context_tokens or (self.round.layout.prompt_tokens if usage.summed else usage.input_total)
+        own = (self.round.model, self.round.requested_model)
+        tariff = self._tariff(own, tier_tokens)
+        written_long = self._written_long(usage)
+        bill = Bill.of(usage, written_long, tariff.rates if tariff else None)
+        if tariff is None:
+            return bill, None
+        total = cost_usd(usage, written_long, tariff)
+        for model, extra in usage.unlisted:
+            extra_tariff = self._tariff((model,) if model else own, extra.input_total)
+            if extra_tariff is None:
+                return bill, None
+            total += cost_usd(extra, extra.cache_write_long or 0, extra_tariff)
+        return bill, round(total, 10)
+
+    def _tariff(self, names: tuple[str, ...], prompt_tokens: int) -> Tariff | None:
+        new, factor = self.round, self.round.rules.long_write_factor
+        if price := settings_for(self.models, *names).price:
+            return catalogue.configured_tariff(price, prompt_tokens, factor)
+        known = (
+            catalogue.listed_tariff(self.origin, name, new.time, new.reply.price_context, prompt_tokens, factor)
+            for name in names
+        )
+        return next(filter(None, known), None)
+
+    def _written_long(self, usage: Usage) -> int:
+        """Where the reply does not split its writes by lifetime, the request's breakpoints do."""
+        new = self.round
+        if usage.cache_write_long is not None:
+            return usage.cache_write_long
+        longer = [
+            end for end, lifetime_s in new.breakpoints if lifetime_s >= (new.rules.long_lifetime_s or float("inf"))
+        ]
+        if longer and longer[-1] == new.breakpoints[-1][0]:
+            return usage.cache_write
+        return min(usage.cache_write, max(0, new.layout.edges[longer[-1]] - usage.cache_read)) if longer else 0

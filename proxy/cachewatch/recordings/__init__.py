@@ -1,0 +1,1 @@
+"""Exchanges on disk: JSON Lines, HAR and bare request bodies."""

@@ -1,0 +1,164 @@
+"""Streams the exchanges out of a file: JSON Lines row by row, any other JSON document at once."""
+
+import gzip
+import io
+import json
+import lzma
+import re
+import sys
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from itertools import chain
+from typing import IO, Any, cast
+
+from cachewatch.apis.jsonish import dig
+from cachewatch.errors import UserError
+from cachewatch.exchange import Exchange
+from cachewatch.recordings import rows
+from cachewatch.recordings.rows import BadRow
+
+BODIES_PER_ROW = 4
+"""A row holds two bodies, and JSON escapes make each longer. The same limit holds for a whole HAR file."""
+LINES_TO_DECIDE = 20
+
+_BLANK = re.compile(r"[\s\ufeff]*")
+_DAMAGED = (EOFError, gzip.BadGzipFile, lzma.LZMAError, zlib.error)
+
+
+@dataclass(frozen=True, slots=True)
+class BrokenRow:
+    file: str
+    line: int
+    problem: str
+    source: str
+    seq: int
+
+
+_Line = tuple[int, bytes | BadRow]
+
+
+def read(
+    path: str, limit_bytes: int, on_progress: Callable[[int], None] | None = None
+) -> Iterator[Exchange | BrokenRow]:
+    """`-` is standard input. `on_progress` is told how many bytes of the file have been read."""
+    label = "stdin" if path == "-" else path.encode(errors="backslashreplace").decode()
+    try:
+        with ExitStack() as stack:
+            file = cast(io.BufferedReader, sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb")))
+            seq = 0
+            for line, value in _values(_decompressed(file, label), limit_bytes * BODIES_PER_ROW):
+                for row in _rows(value, label, line, seq):
+                    yield row
+                    seq += 1
+                if on_progress and file.seekable():
+                    on_progress(file.tell())
+    except OSError as error:
+        raise UserError(f"cannot read {label}: {error.strerror}") from None
+
+
+def _decompressed(file: io.BufferedReader, label: str) -> IO[bytes]:
+    magic = file.peek(6)[:6]
+    if magic.startswith((b"\xff\xfe", b"\xfe\xff")):
+        raise UserError(f"{label} is UTF-16; save it as UTF-8")
+    if magic.startswith(b"\x1f\x8b"):
+        return cast(IO[bytes], gzip.GzipFile(fileobj=file))
+    return lzma.LZMAFile(file) if magic == b"\xfd7zXZ\0" else file
+
+
+def _lines(stream: IO[bytes], limit: int) -> Iterator[_Line]:
+    number = 0
+    try:
+        while line := stream.readline(limit + 1):
+            number += 1
+            if len(line) > limit:
+                while line and not line.endswith(b"\n"):
+                    line = stream.readline(2**20)
+                yield number, BadRow(f"the line is longer than {limit:,} bytes; raise limits.body_bytes")
+            elif line.strip(b" \t\r\n\xef\xbb\xbf"):
+                yield number, line
+    except _DAMAGED:
+        yield number + 1, BadRow("the compressed file is cut short or damaged from here on")
+
+
+def _values(stream: IO[bytes], limit: int) -> Iterator[tuple[int, Any]]:
+    """JSON values by line number. A problem is a value too."""
+    lines = _lines(stream, limit)
+    opening: list[_Line] = []
+    is_document = False
+    for number, line in lines:
+        opening.append((number, line))
+        if isinstance(line, BadRow) or (
+            line.lstrip(b"\xef\xbb\xbf").startswith(b"{") and isinstance(_parsed(line), dict)
+        ):
+            is_document = False
+            break
+        start = line.strip(b" \t\r\n\xef\xbb\xbf")
+        is_document |= len(opening) == 1 and start[:1] in (b"{", b"[")
+        if (len(opening) == 1 and start == b"[") or len(opening) == LINES_TO_DECIDE:
+            break
+    if is_document:
+        yield from _document(chain(opening, lines), limit)
+    else:
+        for number, line in chain(opening, lines):
+            yield number, line if isinstance(line, BadRow) else _parsed(line)
+
+
+def _parsed(line: bytes) -> Any:
+    try:
+        return json.loads(line.decode("utf-8-sig"))
+    except (ValueError, RecursionError) as error:
+        return _problem(error)
+
+
+def _problem(error: Exception) -> BadRow:
+    if isinstance(error, json.JSONDecodeError):
+        return BadRow(f"not valid JSON: {error.msg.removesuffix(' at')} at column {error.colno}")
+    if isinstance(error, UnicodeDecodeError):
+        return BadRow("not UTF-8; save the file as UTF-8")
+    return BadRow("JSON nested too deeply" if isinstance(error, RecursionError) else "a number is too long")
+
+
+def _document(lines: Iterator[_Line], limit: int) -> Iterator[tuple[int, Any]]:
+    """One or more indented values, such as a HAR file or what jq prints."""
+    content, last = bytearray(), 0
+    for number, line in lines:
+        content += b"\n" * (number - last - 1) + (b"" if isinstance(line, BadRow) else line)
+        last = number
+        if isinstance(line, BadRow) or len(content) > limit:
+            too_large = BadRow(f"the document is larger than {limit:,} bytes; split it or raise limits.body_bytes")
+            yield number, line if isinstance(line, BadRow) else too_large
+            return
+    number, position, counted = 1, 0, 0
+    try:
+        text = content.decode("utf-8-sig")
+        while (blank := _BLANK.match(text, position)) and blank.end() < len(text):
+            number, counted = number + text.count("\n", counted, blank.end()), blank.end()
+            value, position = json.JSONDecoder().raw_decode(text, blank.end())
+            yield number, value
+    except (ValueError, RecursionError) as error:
+        yield getattr(error, "lineno", number), _problem(error)
+
+
+def _rows(value: Any, label: str, line: int, seq: int) -> Iterator[Exchange | BrokenRow]:
+    entries = dig(value, "log", "entries")
+    is_har = isinstance(entries, list)
+    members = (
+        entries if is_har else value if isinstance(value, list) and value and isinstance(value[0], dict) else [value]
+    )
+    for index, member in enumerate(members):
+        try:
+            yield rows.from_har_entry(member, label, seq + index) if is_har else _exchange(member, label, seq + index)
+        except (BadRow, RecursionError) as error:
+            problem = error if isinstance(error, BadRow) else _problem(error)
+            where = f"entry {index + 1}: " if is_har or len(members) > 1 else ""
+            yield BrokenRow(label, line, f"{where}{problem}", label, seq + index)
+
+
+def _exchange(value: Any, label: str, seq: int) -> Exchange:
+    if isinstance(value, BadRow):
+        raise value
+    if not isinstance(value, dict):
+        raise BadRow("not a JSON object")
+    return rows.from_bare_body(value, seq) if rows.is_bare_body(value) else rows.from_row(value, label, seq)

@@ -1,0 +1,61 @@
+"""How full the context window is, how fast it fills, and what the agent did to make room."""
+
+from cachewatch.audit.record import CacheReport, SectionTokens, WindowEvent, WindowReport
+from cachewatch.config import Window
+from cachewatch.conversations.comparison import Comparison
+from cachewatch.conversations.round import Round
+from cachewatch.prices.bill import Bill
+from cachewatch.vocabulary import WINDOW_KINDS, Section, WindowState
+
+GROWTH_ROUNDS = 5
+
+
+def used_tokens(new: Round) -> int:
+    """Usage summed over a server-side loop is not the size of the context."""
+    usage = new.reply.usage
+    return (usage and usage.context_tokens) or new.layout.prompt_tokens
+
+
+def recent_sizes(earlier: tuple[int, ...], used: int, event: WindowEvent | None) -> tuple[int, ...]:
+    """After a compaction the earlier sizes move down with it, so that the drop is not taken for a trend."""
+    shift = event.tokens_freed if event and event.kind != "window_rolled" else 0
+    return (*(size - shift for size in earlier[-GROWTH_ROUNDS:]), used)
+
+
+def report_window(
+    sizes: tuple[int, ...],
+    window: int | None,
+    sections: dict[Section, SectionTokens],
+    bill: Bill,
+    event: WindowEvent | None,
+    settings: Window,
+) -> WindowReport:
+    used = sizes[-1]
+    growth = round((used - sizes[0]) / (len(sizes) - 1)) if len(sizes) > 1 else 0
+    ranked = tuple(sorted(((name, tokens.total) for name, tokens in sections.items()), key=lambda pair: -pair[1]))
+    from_cache = round(bill.read_end / bill.total, 4) if bill.total else 0.0
+    if window is None:
+        return WindowReport(used, from_cache=from_cache, sections=ranked, growth_tokens=growth, event=event)
+    fill, free = used / window, max(0, window - used)
+    state: WindowState = "full" if fill >= settings.full else "near" if fill >= settings.near else "ok"
+    rounds_left = free // growth if growth > 0 else None
+    return WindowReport(used, window, round(100 * fill, 1), free, state, from_cache, ranked, growth, rounds_left, event)
+
+
+def find_event(comparison: Comparison, cache: CacheReport, bill: Bill) -> WindowEvent | None:
+    old, new = comparison.old, comparison.new
+    changes = [change for change in comparison.changes if change.kind in WINDOW_KINDS]
+    lost = sum(culprit.lost_usd or 0.0 for culprit in cache.causes if culprit.kind in WINDOW_KINDS)
+    freed = sum(change.freed_tokens for change in changes)
+    kinds = {change.kind for change in changes}
+    if "compacted" in kinds:
+        # The whole new history is paid for afresh, the summary included.
+        rewrite = bill.known(bill.above_read_usd(bill.read_end, max(bill.read_end, new.layout.prompt_tokens)))
+        on_server = any(block.form == "summary" for block in new.history[:20])
+        trigger = new.identity.compaction_trigger or ("auto" if on_server and not old.asks_for_summary else None)
+        return WindowEvent("compacted", max(0, freed), rewrite, trigger)
+    if freed > 0:
+        return WindowEvent("window_rolled" if "window_rolled" in kinds else "cleared", freed, bill.known(lost))
+    if new.reply.cleared_tokens > old.reply.cleared_tokens:
+        return WindowEvent("cleared", new.reply.cleared_tokens - old.reply.cleared_tokens, bill.known(lost), "auto")
+    return None
