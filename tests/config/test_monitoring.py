@@ -1,0 +1,147 @@
+"""The shipped configuration in real Prometheus and Alertmanager, around the real proxy under the demo's traffic.
+
+Only addresses, intervals and the choice of receiver differ from the shipped files.
+"""
+
+import json
+import re
+import time
+from contextlib import ExitStack
+from dataclasses import replace
+
+import pytest
+import yaml
+
+from cachewatch.config import Config
+from cachewatch.demo.agent import broken_run, fixed_run, long_run
+from cachewatch.demo.provider import SimulatedProvider
+from cachewatch.demo.traffic import send
+from cachewatch.service.service import Service
+from tests.support.receiver import webhook_receiver
+from tests.support.requirements import CHECKOUT, require_program
+from tests.support.scrape import Scrape
+from tests.support.servers import eventually, free_address, get_json, running
+
+CONFIG = CHECKOUT / "config"
+GRAFANA_VARIABLES = {"$app": ".*", "$model": ".*", "$__rate_interval": "5m", "${__range_s}": "3600"}
+
+
+def alertmanager_command(folder, address, receiver_url):
+    settings = yaml.safe_load((CONFIG / "alertmanager/alertmanager.yml").read_text())
+    receivers = {receiver["name"]: receiver for receiver in settings["receivers"]}
+    (folder / "slack_url").write_text(f"{receiver_url}/slack")
+    receivers["slack"]["slack_configs"][0]["api_url_file"] = str(folder / "slack_url")
+    receivers["webhook"]["webhook_configs"][0]["url"] = f"{receiver_url}/webhook"
+    routes = [{"receiver": "webhook", "continue": True}, {"receiver": "slack"}]
+    settings["route"] |= {"group_wait": "0s", "routes": routes}
+    (folder / "alertmanager.yml").write_text(yaml.safe_dump(settings))
+    return (
+        require_program("prometheus-alertmanager"),
+        f"--config.file={folder}/alertmanager.yml",
+        f"--storage.path={folder}/alertmanager",
+        f"--web.listen-address={address}",
+        "--cluster.listen-address=",
+    )
+
+
+def prometheus_command(folder, address, alertmanager, target):
+    settings = yaml.safe_load((CONFIG / "prometheus/prometheus.yml").read_text())
+    settings["global"] = {"scrape_interval": "1s", "evaluation_interval": "1s"}
+    settings["rule_files"] = [str(CONFIG / "prometheus" / name) for name in settings["rule_files"]]
+    settings["alerting"]["alertmanagers"][0]["static_configs"][0]["targets"] = [alertmanager]
+    settings["scrape_configs"][0]["static_configs"][0]["targets"] = [target]
+    (folder / "prometheus.yml").write_text(yaml.safe_dump(settings))
+    return (
+        require_program("prometheus"),
+        f"--config.file={folder}/prometheus.yml",
+        f"--storage.tsdb.path={folder}/prometheus",
+        f"--web.listen-address={address}",
+    )
+
+
+class Stack:
+    def __init__(self, proxy, prometheus, receiver):
+        self.proxy, self.receiver, self._prometheus = proxy, receiver, prometheus
+
+    async def query(self, expr):
+        for variable, value in GRAFANA_VARIABLES.items():
+            expr = expr.replace(variable, value)
+        return (await get_json(f"http://{self._prometheus}/api/v1/query", query=expr))["data"]["result"]
+
+    async def play(self, *runs):
+        """Returns once Prometheus has scraped the result and every rule has seen it."""
+        for run in runs:
+            await send(self.proxy.url, run)
+        await self.proxy.drain()
+        await self._scraped_and_evaluated()
+
+    async def _scraped_and_evaluated(self):
+        now = time.time()
+        await eventually("a scrape", lambda: self.query(f"timestamp(cachewatch_start_time_seconds) > {now}"))
+        # Rules of a group run in order, so the second evaluation from now begins after a whole one.
+        for _ in range(2):
+            later = f"timestamp(instance_result:cachewatch_audits:growth15m) > {time.time()}"
+            await eventually("an evaluation", lambda later=later: self.query(later))
+
+    async def posted(self, receiver_name, *words):
+        async def find():
+            return [post for post in self.receiver.posts[receiver_name] if all(word in str(post) for word in words)]
+
+        return (await eventually(f"a post to {receiver_name} with {words}", find))[0]
+
+
+@pytest.fixture
+async def stack(tmp_path):
+    prometheus, alertmanager = free_address(), free_address()
+    async with SimulatedProvider() as provider, webhook_receiver() as receiver:
+        config = Config(listen="127.0.0.1:0", admin_listen="127.0.0.1:0", upstream=provider.url, data_dir=tmp_path)
+        async with Service(config) as proxy:
+            with ExitStack() as programs:
+                target = proxy.admin_url.removeprefix("http://")
+                programs.enter_context(running(*alertmanager_command(tmp_path, alertmanager, receiver.url)))
+                programs.enter_context(running(*prometheus_command(tmp_path, prometheus, alertmanager, target)))
+                yield Stack(proxy, prometheus, receiver)
+
+
+async def test_healthy_traffic_fires_nothing_and_zero_reads_reach_both_receivers(stack):
+    await stack.play(fixed_run(1), long_run(), fixed_run(2))
+    assert await stack.query("ALERTS") == []
+    assert stack.receiver.posts == {}
+
+    app = "<!channel> & co"
+    await stack.play(replace(r, headers=r.headers | {"x-cachewatch-app": app}) for r in broken_run())
+    (alert,) = (await stack.posted("webhook", "CachewatchCacheReadsZero"))["alerts"]
+    assert (alert["status"], alert["labels"]["app"]) == ("firing", app)
+    slack = await stack.posted("slack", "CachewatchCacheReadsZero")
+    assert "Cache reads stay zero for &lt;!channel&gt; &amp; co on claude-sonnet-4-5." in str(slack)
+    assert "<!channel>" not in str(slack)
+    await stack.posted("webhook", "CachewatchVolatilePrefix", "timestamp")
+
+
+async def test_the_demo_fills_every_panel(stack):
+    # A rate needs two scrapes with traffic between them.
+    await stack.play(broken_run(1), fixed_run(1))
+    await stack.play(broken_run(2), fixed_run(2), long_run(1))
+    await stack.play(long_run(2))
+
+    dashboard = json.loads((CONFIG / "grafana/dashboards/cachewatch.json").read_text())
+    values = {}
+    for panel in (panel for panel in dashboard["panels"] if panel["type"] != "row"):
+        for target in panel["targets"]:
+            result = await stack.query(target["expr"])
+            assert result, panel["title"]
+            for series in result:
+                assert series["value"][1] not in ("NaN", "+Inf"), panel["title"]
+                assert set(re.findall(r"{{(\w+)}}", target["legendFormat"])) <= set(series["metric"]), panel["title"]
+            values[panel["title"]] = float(result[0]["value"][1])
+
+    # The first row is exact, although each series was first seen with counts in it.
+    counted = await Scrape.of(stack.proxy.admin_url)
+    share = counted.total("input_tokens_total", state="read") / counted.total("input_tokens_total")
+    assert values["Share from cache"] == pytest.approx(share)
+    assert values["Dollars lost"] == pytest.approx(counted.total("cache_lost_usd_total"))
+    assert values["Spend"] == pytest.approx(counted.total("cost_usd_total"))
+    assert values["Ballast"] == pytest.approx(counted.total("ballast_usd_total"))
+
+    for expr in re.findall(r"```promql\n(.*?)```", (CHECKOUT / "docs/metrics.md").read_text(), re.DOTALL):
+        assert await stack.query(expr), expr
