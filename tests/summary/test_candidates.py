@@ -1,3 +1,4 @@
+from cachewatch.audit.record import ToolUse
 from cachewatch.vocabulary import BALLAST_KINDS
 from tests.support.audits import audit, summary_of, with_ballast
 
@@ -11,7 +12,7 @@ def test_ballast_is_projected_per_conversation_and_is_no_loss():
     assert summary_of(*rounds, audit(conversation="lean")).billed.candidates[0].monthly_usd == 900
 
 
-def test_a_server_stands_for_its_tools():
+def test_a_server_stands_for_its_tools_unless_one_of_them_was_called():
     rows = [
         ("unused_tools", "mcp__git__log", "git", 100, 0.25, 3),
         ("unused_tools", "mcp__git__diff", "git", 200, 0.25, 7),
@@ -20,7 +21,13 @@ def test_a_server_stands_for_its_tools():
     billed = summary_of(with_ballast(*rows)).billed
     [server] = billed.ballast_by_server
     assert (server.server, server.cost.requests, server.cost.tokens, server.rounds_carried) == ("git", 1, 300, 7)
-    assert billed.candidates[0].detail == "In MCP server git ($0.50), search ($0.30)."
+    assert billed.candidates[0].detail == "Never called: MCP server git ($0.50), search ($0.30)."
+
+    later = audit(tools=(ToolUse("mcp__git__log", "git", new_calls=1),))
+    assert summary_of(with_ballast(*rows), later).billed.candidates[0].detail == (
+        "Never called: search ($0.30), mcp__git__diff ($0.25). "
+        "$0.25 is for tools that were called later or in other runs."
+    )
 
 
 def test_polling_is_a_candidate_but_is_not_added_to_ballast():

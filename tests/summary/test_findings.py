@@ -11,7 +11,11 @@ def test_one_culprit_across_conversations_is_one_finding_described_by_its_latest
     [finding] = summary_of(miss(conversation="a"), latest, miss(conversation="a", time=MIDNIGHT + 5)).findings
     assert (finding.cost.usd, finding.cost.tokens, finding.reach) == (0.09, 27_000, "3 requests in 2 conversations")
     assert (finding.first_seen.timestamp(), finding.last_seen.timestamp()) == (MIDNIGHT, MIDNIGHT + 60)
-    assert (finding.place, finding.latest.request, finding.fix) == ("system[0].text, line 14", latest.id, "Freeze the clock.")
+    assert (finding.place, finding.latest.request, finding.fix) == (
+        "system[0].text, line 14",
+        latest.id,
+        "Freeze the clock.",
+    )
 
 
 def test_apps_have_findings_of_their_own():

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec.structs import asdict
 
@@ -11,9 +11,7 @@ from cachewatch.config import WhatIf
 from cachewatch.history.reader import Reader, StoredConversation
 from cachewatch.summary.figures import moment
 from cachewatch.summary.totals import Headline, headline
-
-if TYPE_CHECKING:
-    from cachewatch.whatif.remedies import WhatIfReport
+from cachewatch.whatif.remedies import WhatIfReport, compare
 
 
 class Conversation(Record, frozen=True):
@@ -30,9 +28,14 @@ class Conversation(Record, frozen=True):
     position: PositionReport | None
     """Window and position are those of the latest round."""
 
+    @property
+    def name(self) -> str:
+        """An id means nothing outside the history, so a recording's conversation goes by its source."""
+        return self.id if self.source == Audit().source else self.source
+
 
 class Replay(Record, frozen=True):
-    report: "WhatIfReport | None" = None
+    report: WhatIfReport | None = None
     note: str | None = None
     """What was left out, if anything."""
 
@@ -65,8 +68,6 @@ def from_first_whole(rounds: Sequence[Audit]) -> Sequence[Audit]:
 
 def replay_rounds(rounds: Sequence[Audit], requests: int, settings: WhatIf) -> Replay:
     """`rounds` are the last of the conversation's `requests`."""
-    from cachewatch.whatif.remedies import compare
-
     rounds = from_first_whole(rounds)
     report = compare(rounds, settings) if rounds else None
     partial = report is not None and len(rounds) < requests

@@ -14,7 +14,12 @@ PIPE_WIDTH = 120
 
 def print_report(report: Report, output_format: str) -> None:
     if output_format == "text":
-        text.print_report(report, Console(width=None if sys.stdout.isatty() else PIPE_WIDTH))
+        console = Console(width=None if sys.stdout.isatty() else PIPE_WIDTH)
+        with console.capture() as capture:
+            text.print_report(report, console)
+        # Tables pad their lines, which shows once a log viewer wraps them.
+        lines = "\n".join(map(str.rstrip, capture.get().splitlines()))
+        click.echo(lines.encode(console.encoding, "backslashreplace").decode(console.encoding))
     elif output_format == "html":
         click.echo(as_html.render_report(report).encode())
     else:

@@ -21,6 +21,8 @@ from cachewatch.history import database, store
 from cachewatch.history.reader import Reader, Selection
 from cachewatch.recordings.reader import BrokenRow, read
 from cachewatch.reports import as_json
+from cachewatch.reports.formats import print_report
+from cachewatch.reports.report import build_report
 from cachewatch.summary.excerpts import Excerpts
 from cachewatch.summary.tally import Tally
 from cachewatch.text import printable
@@ -74,9 +76,6 @@ def print_records(audits: Iterable[Audit]) -> Tally:
 
 
 def print_summary(audits: Iterator[Audit], files: Sequence[str], config: Config, output_format: str) -> Tally:
-    from cachewatch.reports.formats import print_report
-    from cachewatch.reports.report import build_report
-
     excerpts = Excerpts()
     with tempfile.TemporaryDirectory(prefix="cachewatch-") as folder:
         path = Path(folder, database.FILE_NAME)

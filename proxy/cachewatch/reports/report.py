@@ -8,6 +8,7 @@ from cachewatch.summary.excerpts import Excerpts
 from cachewatch.summary.tally import Tally
 from cachewatch.summary.totals import Summary, summarise
 from cachewatch.text import plural
+from cachewatch.whatif.remedies import combine
 
 MAX_LISTED_CONVERSATIONS = 20
 # A round takes about a millisecond to replay, and one conversation's rounds are in memory at once.
@@ -35,8 +36,6 @@ def build_report(
 def _replay(
     reader: Reader, selection: Selection, costliest: list[StoredConversation], conversations: int, settings: WhatIf
 ) -> Replay:
-    from cachewatch.whatif.remedies import combine
-
     reports = []
     rounds_read = shortened = 0
     began_earlier = False

@@ -1,7 +1,6 @@
 """The text report, and the short summary that closes `cachewatch run`."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from rich.console import Console
 from rich.table import Table
@@ -9,15 +8,13 @@ from rich.text import Text
 
 from cachewatch.exchange import DEFAULT_APP
 from cachewatch.reports import text_tables
+from cachewatch.reports.report import Report
 from cachewatch.reports.terminal import heading, line, plain
 from cachewatch.summary.figures import percent, when
-from cachewatch.summary.findings import Finding
+from cachewatch.summary.findings import Finding, beyond_title
 from cachewatch.summary.tally import Tally
 from cachewatch.summary.totals import Summary, summarise
 from cachewatch.text import dollars, plural
-
-if TYPE_CHECKING:
-    from cachewatch.reports.report import Report
 
 BRIEF_FINDINGS = 3
 REPORT_FINDINGS = 20
@@ -40,7 +37,7 @@ def print_brief(tally: Tally, console: Console) -> None:
         _print_entries(console, [(plain(first.cost.dollars), _advice(first.title, first.detail, first.fix))])
 
 
-def print_report(report: "Report", console: Console) -> None:
+def print_report(report: Report, console: Console) -> None:
     summary = report.summary
     _print_headline(console, summary, report.subject)
     if not summary.audited:
@@ -93,7 +90,7 @@ def _print_headline(console: Console, summary: Summary, subject: str) -> None:
 def _print_findings(console: Console, findings: Sequence[Finding], full: bool) -> None:
     entries = []
     for finding in findings:
-        lines = _advice(finding.title, finding.detail, finding.fix)
+        lines = _advice(finding.title, beyond_title(finding.detail, finding.title), finding.fix)
         facts = [finding.label, finding.place, finding.reach, finding.app != DEFAULT_APP and f"app {finding.app}"]
         if finding.basis != "billed":
             facts.append(finding.basis)

@@ -1,6 +1,7 @@
 """The tables of the text report."""
 
 from collections.abc import Sequence
+from typing import get_args
 
 from rich.console import Console
 
@@ -10,6 +11,7 @@ from cachewatch.summary.figures import effect, number, percent, times
 from cachewatch.summary.tools import Tools
 from cachewatch.summary.totals import Totals
 from cachewatch.text import dollars, plural
+from cachewatch.vocabulary import WindowState
 
 MAX_ROWS = 10
 WINDOW_SECTIONS = 3
@@ -66,7 +68,7 @@ def print_tools(console: Console, tools: Tools) -> None:
 def print_window(console: Console, totals: Totals, conversations: Sequence[Conversation]) -> None:
     rows = [
         (
-            it.id,
+            it.name,
             window.state or "–",
             ", ".join(f"{section} {tokens:,}" for section, tokens in window.sections[:WINDOW_SECTIONS]),
             number(window.used_tokens),
@@ -83,12 +85,15 @@ def print_window(console: Console, totals: Totals, conversations: Sequence[Conve
     heading(console, "Window", "the latest round of the costliest conversations")
     columns = ("conversation", "state", "largest sections", "used", "of window", "free", "from cache", "rounds left")
     table(console, columns, rows, names=3, limit=MAX_ROWS)
+    if totals.window_states.keys() - {"ok"}:
+        counts = (f"{totals.window_states.get(state, 0):,} {state}" for state in get_args(WindowState))
+        line(console, f"All rounds: {', '.join(counts)}.")
     for event in totals.window_events:
         line(console, event.sentence)
 
 
 def print_position(console: Console, conversations: Sequence[Conversation]) -> None:
-    notes = [f"{it.id}: {note}" for it in conversations if it.position for note in it.position.notes]
+    notes = [f"{it.name}: {note}" for it in conversations if it.position for note in it.position.notes]
     if notes:
         heading(console, "Position", "a heuristic: models attend most to the start and the end of a prompt")
         for note in notes[:MAX_ROWS]:

@@ -19,7 +19,7 @@ NAMED_CARRIERS = 3
 _ADVICE: dict[CandidateKind, tuple[str, str]] = {
     "unused_tools": (
         "Tools defined but not called",
-        "Leave them out from a conversation's first request, or mark them for deferred loading. "
+        "Start conversations without those that are never called, and mark the rarely needed for deferred loading. "
         "Adding or removing a tool in mid-conversation breaks the whole cache.",
     ),
     "duplicates": (
@@ -64,7 +64,7 @@ class Carrier(Record, frozen=True):
 
     @property
     def name(self) -> str:
-        return f"MCP server {self.server}" if self.tool is None else self.tool or "(messages)"
+        return _name(self.server, self.tool)
 
 
 class Candidate(Record, frozen=True):
@@ -99,27 +99,50 @@ def _ranked(carriers: Iterable[Carrier]) -> list[Carrier]:
     return sorted(carriers, key=lambda carrier: (carrier.cost.rank, carrier.name))
 
 
-def rank_candidates(
-    ledger: Ledger, carriers: list[Carrier], conversations: int, runs_per_month: int
-) -> list[Candidate]:
-    """`carriers` are the rows by tool and by server together."""
-    costs: dict[CandidateKind, Cost] = {kind: cost for kind, cost in ledger.ballast.items() if cost.tokens}
-    if ledger.polling.count:
-        costs["polling"] = ledger.polling
-    candidates = []
-    for kind, cost in costs.items():
+def rank_candidates(ledger: Ledger, conversations: int, runs_per_month: int) -> list[Candidate]:
+    """Ballast by dollars, then polling, whose figure is not part of the ballast total."""
+
+    def candidate(kind: CandidateKind, cost: Cost, detail: str) -> Candidate:
         title, fix = _ADVICE[kind]
         figure = Figure.of(cost)
         monthly = None if figure.usd is None else round(figure.usd / max(conversations, 1) * runs_per_month, 4)
-        candidates.append(Candidate(kind, title, _detail(kind, carriers), fix, figure, monthly))
-    return sorted(candidates, key=lambda candidate: candidate.cost.rank)
+        return Candidate(kind, title, detail, fix, figure, monthly)
+
+    candidates = [candidate(kind, cost, _detail(kind, ledger)) for kind, cost in ledger.ballast.items() if cost.tokens]
+    candidates.sort(key=lambda it: it.cost.rank)
+    if ledger.polling.count:
+        detail = "This is the whole input of those rounds, so it is not part of the ballast total."
+        candidates.append(candidate("polling", ledger.polling, detail))
+    return candidates
 
 
-def _detail(kind: CandidateKind, carriers: list[Carrier]) -> str:
-    if kind == "polling":
-        return "The figure is the whole input of those rounds, so it overlaps with ballast."
-    # A server is what people can switch off, so it stands for its tools.
-    named = _ranked(it for it in carriers if it.kind == kind and (it.tool is None or not it.server))
-    listed = [f"{carrier.name} ({carrier.cost.dollars})" for carrier in named[:NAMED_CARRIERS]]
+def _detail(kind: BallastKind, ledger: Ledger) -> str:
+    # A tool is unused until its first call. One that was called in the end must not be named as one to remove.
+    called = {
+        key for key, tool in ledger.tools.items() if kind == "unused_tools" and (tool.calls or tool.outputs.count)
+    }
+    servers_in_use = {server for server, _ in called}
+    needed: list[Cost] = []
+    groups: dict[str, list[Cost]] = {}
+    for (found_kind, server, tool), found in ledger.ballast_by_tool.items():
+        if found_kind != kind:
+            continue
+        if (server, tool) in called:
+            needed.append(found.cost)
+        else:
+            # A server is what people can switch off, so it stands for its tools.
+            name = _name(server, None if server and server not in servers_in_use else tool)
+            groups.setdefault(name, []).append(found.cost)
+    named = sorted(
+        ((Figure.together(costs), name) for name, costs in groups.items()), key=lambda it: (it[0].rank, it[1])
+    )
+    listed = [f"{name} ({figure.dollars})" for figure, name in named[:NAMED_CARRIERS]]
     rest = f" and {plural(len(named) - len(listed), 'other')}" if len(named) > len(listed) else ""
-    return f"In {', '.join(listed)}{rest}." if listed else ""
+    sentences = [f"{'Never called:' if kind == 'unused_tools' else 'In'} {', '.join(listed)}{rest}."] if listed else []
+    if needed:
+        sentences.append(f"{Figure.together(needed).dollars} is for tools that were called later or in other runs.")
+    return " ".join(sentences)
+
+
+def _name(server: str | None, tool: str | None) -> str:
+    return f"MCP server {server}" if tool is None else tool or "(messages)"

@@ -50,6 +50,11 @@ def title_of(culprit: Culprit) -> str:
     return _CAUSE_TITLES[culprit.cause]
 
 
+def beyond_title(detail: str, title: str) -> str:
+    """The detail, unless it only says the title again."""
+    return "" if detail.replace(" changed ", " changes ").removesuffix(".") == title else detail
+
+
 class Finding(Record, frozen=True, kw_only=True):
     title: str
     nature: Nature

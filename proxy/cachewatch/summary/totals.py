@@ -40,10 +40,8 @@ class EventFigures(Record, frozen=True):
     @property
     def sentence(self) -> str:
         what = self.kind.replace("_", " ").capitalize() + (f" ({self.trigger})" if self.trigger else "")
-        return (
-            f"{what} {plural(self.cost.requests, 'time')}: {plural(self.cost.tokens, 'token')} freed, "
-            f"at a cache cost of {self.cost.dollars}."
-        )
+        often = "once" if self.cost.requests == 1 else f"{self.cost.requests:,} times"
+        return f"{what} {often}: {plural(self.cost.tokens, 'token')} freed, at a cache cost of {self.cost.dollars}."
 
 
 class Headline(Record, frozen=True):
@@ -135,7 +133,6 @@ def headline(basis: Basis, ledger: Ledger) -> Headline:
 
 
 def _totals(basis: Basis, ledger: Ledger, conversations: int, runs_per_month: int) -> Totals:
-    by_server, by_tool = carriers_by_server(ledger), carriers_by_tool(ledger)
     causes = [
         CauseFigures(cause, kind, Figure.of(cost))
         for (nature, cause, kind), cost in ledger.causes.items()
@@ -150,9 +147,9 @@ def _totals(basis: Basis, ledger: Ledger, conversations: int, runs_per_month: in
         causes=sorted(causes, key=lambda cause: cause.lost.rank),
         models=dict(sorted(models.items(), key=lambda item: item[1].rank)),
         sections={section: _section(ledger, section) for section in SECTIONS if section in ledger.sections},
-        candidates=rank_candidates(ledger, by_server + by_tool, conversations, runs_per_month),
-        ballast_by_server=by_server,
-        ballast_by_tool=by_tool,
+        candidates=rank_candidates(ledger, conversations, runs_per_month),
+        ballast_by_server=carriers_by_server(ledger),
+        ballast_by_tool=carriers_by_tool(ledger),
         tools=describe_tools(ledger),
         window_states=ledger.window_states,
         window_events=[EventFigures(*key, Figure.of(cost)) for key, cost in ledger.window_events.items()],

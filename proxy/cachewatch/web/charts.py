@@ -10,7 +10,7 @@ from cachewatch.summary.ledger import Ledger
 from cachewatch.text import dollars
 from cachewatch.vocabulary import SECTIONS, STATES
 
-MIN_SLOTS = 12
+MIN_SLOTS = 10
 """Keeps the bars of a short conversation from filling the chart."""
 MAX_LABELS = 8
 GRID_LINES = 4
@@ -77,20 +77,24 @@ def lost_usd(audit: Audit) -> float | None:
     return Figure.of(ledger.lost).usd
 
 
-def stacked(audits: Sequence[Audit], by: Literal["section", "state"], height: int) -> Chart:
-    step = _grid_step(max((audit.input_tokens for audit in audits), default=0))
-    lines = max(math.ceil(max((audit.input_tokens for audit in audits), default=0) / step), 1)
+def stacked(audits: Sequence[Audit], by: Literal["section", "state"], height: int, relative: bool) -> Chart:
+    """A relative chart gives every bar the full height, so that small requests can be read beside large ones."""
+    largest = max((audit.input_tokens for audit in audits), default=0)
+    step = _grid_step(largest)
+    lines = max(math.ceil(largest / step), 1)
+    ticks = ["0%", "50%", "100%"] if relative else [compact(step * line) for line in range(lines + 1)]
     slot = 100 / max(len(audits), MIN_SLOTS)
     every = math.ceil(len(audits) / MAX_LABELS)
     columns = []
     for index, audit in enumerate(audits):
-        upward = spans(by_section(audit) if by == "section" else by_state(audit), step * lines, height)
+        parts = by_section(audit) if by == "section" else by_state(audit)
+        upward = spans(parts, audit.input_tokens if relative else step * lines, height)
         laid = [span._replace(start=round(height - span.start - span.size, 2)) for span in upward]
         label = "" if index % every else str(audit.round or "")
         top = laid[-1].start if laid else height
         columns.append(Column(audit.id, round(index * slot, 3), top, laid, mark_of(audit), label, _title(audit)))
     drawn = {span.name for column in columns for span in column.spans}
-    grid = [(round(height - height * line / lines, 1), compact(step * line)) for line in range(lines + 1)]
+    grid = [(round(height - height * line / (len(ticks) - 1), 1), tick) for line, tick in enumerate(ticks)]
     return Chart(columns, slot, height, grid, [name for name in (*SECTIONS, *STATES) if name in drawn])
 
 

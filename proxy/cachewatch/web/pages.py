@@ -78,16 +78,20 @@ def _list(visit: Visit, roots: Sequence[StoredConversation], parent: str | None)
 
 def conversation(visit: Visit) -> str:
     stored = details.find_conversation(visit)
-    rounds = visit.reader.rounds(stored.id, CHARTED_REQUESTS + 1, visit.offset)
+    fetched = visit.reader.rounds(stored.id, CHARTED_REQUESTS + 1, visit.offset)
+    rounds = fetched[-CHARTED_REQUESTS:]
+    fullest = max(reversed(rounds), key=lambda audit: audit.window.used_tokens if audit.window else 0, default=None)
     itself, *descendants = _tree(visit.reader, [stored])
     return _page(
         visit,
         "conversation.html",
         conversation=itself.conversation,
         summary=details.summarise_conversation(visit, stored),
-        rounds=rounds[-CHARTED_REQUESTS:],
+        rounds=rounds,
+        fullest=fullest,
+        focus=rounds[-1] if rounds and visit.query.get("window") != "fullest" else fullest,
         step=CHARTED_REQUESTS,
-        more=len(rounds) > CHARTED_REQUESTS,
+        more=len(fetched) > CHARTED_REQUESTS,
         replay=details.replay_conversation(visit, stored),
         subagents=descendants,
         unlisted=itself.unlisted,

@@ -6,6 +6,7 @@ from itertools import accumulate
 
 from cachewatch.audit.record import Audit, Record
 from cachewatch.vocabulary import Section
+from cachewatch.whatif.shapes import rebuild
 
 MAX_SEGMENTS = 400
 """About one for every three pixels. Past it, small neighbours are drawn as one."""
@@ -32,8 +33,6 @@ class Strip(Record, frozen=True):
 
 def lay_out(rounds: Sequence[Audit]) -> Strip | None:
     """The strip of the last of `rounds`, which must start at a whole trace."""
-    from cachewatch.whatif.shapes import rebuild
-
     start = max((index for index, audit in enumerate(rounds) if audit.trace and audit.trace.whole), default=0)
     last = deque(rebuild(rounds[start:]), maxlen=1)
     if not last or last[0][0] is not rounds[-1] or (trace := rounds[-1].trace) is None:
@@ -43,8 +42,10 @@ def lay_out(rounds: Sequence[Audit]) -> Strip | None:
         trace.lead_tokens + round(end * trace.scale) for end in accumulate((it.tokens for it in pieces), initial=0)
     ]
     tokens = max(rounds[-1].input_tokens, edges[-1])
+    # What comes ahead of the first block is the provider's framing of it, unless the audit says otherwise.
+    lead: Section = pieces[0].section if pieces and "unseen" not in rounds[-1].sections else "unseen"
     blocks = [
-        Segment(0, trace.lead_tokens, "unseen", "", 1),
+        Segment(0, trace.lead_tokens, lead, "", 1),
         *(Segment(edges[n], edges[n + 1] - edges[n], it.section, it.tool, 1) for n, it in enumerate(pieces)),
         Segment(edges[-1], tokens - edges[-1], "unseen", "", 1),
     ]

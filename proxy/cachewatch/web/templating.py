@@ -13,6 +13,17 @@ from cachewatch.vocabulary import SECTIONS, STATES
 from cachewatch.web import charts
 
 
+def segment(value: str) -> str:
+    return quote(value, safe="")
+
+
+_FILTERS = (
+    *(text.dollars, text.duration, text.plural, charts.compact, charts.share_of, segment),
+    *(figures.effect, figures.moment, figures.number, figures.percent, figures.times, figures.when),
+    *(findings.beyond_title, findings.title_of),
+)
+
+
 def _as_text(value: object) -> object:
     return text.printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
@@ -28,10 +39,7 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    formats = (text.dollars, text.duration, text.plural, charts.compact, charts.share_of, findings.title_of)
-    for function in (*formats, figures.percent, figures.number, figures.times, figures.moment, figures.when):
-        environment.filters[function.__name__] = function
-    environment.filters |= {"effect": figures.effect, "segment": lambda value: quote(value, safe="")}
+    environment.filters |= {function.__name__: function for function in _FILTERS}
     environment.globals |= {"charts": charts, "SECTIONS": SECTIONS, "STATES": STATES, "version": __version__}
     return environment
 

@@ -1,0 +1,97 @@
+"""Times every page and API route over a large history: `python -m tests.benchmarks.pages`."""
+
+import asyncio
+import random
+import statistics
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import click
+from aiohttp import web
+from aiohttp.test_utils import TestClient, TestServer
+from msgspec.structs import replace
+
+from cachewatch.config import Config
+from cachewatch.history.store import DAY
+from cachewatch.web import api, pages
+from cachewatch.web.site import Site
+from tests.support.audits import loop, stored
+
+TARGET_MS = 300
+DAYS = 29
+APPS = 8
+TOOLS = 150
+TOOLS_PER_REQUEST = 25
+CULPRITS = 15
+LONG_ROUNDS = 2009
+"""The length at which a page replays the most rounds."""
+REPEATS = 5
+
+
+def traffic(count):
+    """Conversations of 1 to 60 rounds over a month, a third of them subagents, and then one very long one."""
+    chance, now = random.Random(0), time.time()
+    names = [f"tool_{n}" for n in range(TOOLS)]
+    short, made, parent = count - LONG_ROUNDS, 0, None
+    while made < short:
+        rounds, conversation = min(chance.randint(1, 60), short - made), f"c{made}"
+        is_subagent = chance.random() < 1 / 3
+        for audit in loop(
+            rounds,
+            tools=chance.sample(names, TOOLS_PER_REQUEST),
+            start=now - LONG_ROUNDS - DAYS * DAY * (1 - made / short),
+            conversation=conversation,
+            parent=parent if is_subagent else None,
+            app=f"app{chance.randrange(APPS)}",
+        ):
+            yield _varied(audit, chance)
+        made, parent = made + rounds, parent if is_subagent else conversation
+    long = loop(LONG_ROUNDS, tools=names[:TOOLS_PER_REQUEST], start=now - LONG_ROUNDS, conversation="long", app="app0")
+    yield from (replace(audit, id=f"long-{audit.round}") for audit in long)
+
+
+def _varied(audit, chance):
+    causes = tuple(replace(it, finding=f"f{chance.randrange(CULPRITS)}") for it in audit.cache.causes)
+    called = replace(audit.tools[0], new_outputs=(int(chance.lognormvariate(6, 2)),))
+    return replace(audit, cache=replace(audit.cache, causes=causes), tools=(called, *audit.tools[1:]))
+
+
+def paths():
+    for route in (*pages.ROUTES, *api.ROUTES):
+        yield route.replace("{id}", "long-2000" if "requests" in route else "long")
+    yield from ("/?since=24h", "/?since=7d", "/?since=28d&app=app3", "/conversations?offset=2000")
+    yield from (f"{api.ROOT}requests?offset=90000&limit=200", f"{api.ROOT}conversations?limit=200")
+
+
+async def time_routes(folder):
+    app = web.Application()
+    Site(Config(data_dir=folder)).attach(app)
+    slowest = 0
+    async with TestClient(TestServer(app), raise_for_status=True) as client:
+        print(f"{'':50}{'first ms':>10}{'median ms':>11}{'KB':>7}")
+        for path in paths():
+            samples = []
+            for _ in range(REPEATS):
+                start = time.perf_counter()
+                body = await (await client.get(path)).read()
+                samples.append((time.perf_counter() - start) * 1000)
+            slowest = max(slowest, statistics.median(samples))
+            print(f"{path:50}{samples[0]:10.0f}{statistics.median(samples):11.0f}{len(body) / 1000:7.0f}")
+    return slowest
+
+
+@click.command()
+@click.option("--audits", type=click.IntRange(LONG_ROUNDS + 1), default=100_000, show_default=True)
+def main(audits):
+    with tempfile.TemporaryDirectory() as name:
+        size = stored(Path(name), traffic(audits)).stat().st_size
+        print(f"{audits:,} audits of {TOOLS_PER_REQUEST} tools each, in {size / 1e6:.0f} MB")
+        slowest = asyncio.run(time_routes(Path(name)))
+    print(f"slowest median: {slowest:.0f} ms; target: {TARGET_MS} ms")
+    sys.exit(slowest > TARGET_MS)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,108 @@
+import time
+
+import pytest
+
+from cachewatch.history.database import FILE_NAME
+from tests.support.audits import MIDNIGHT, audit, loop, miss, stored
+
+
+async def get(client, path, status=200):
+    reply = await client.get(path if path.startswith("/") else f"/api/v1/{path}")
+    assert reply.status == status
+    return await reply.json()
+
+
+async def every_page(client, path):
+    pages = []
+    while path:
+        page = await get(client, path)
+        pages.append(page["items"])
+        path = page["next"]
+    return pages
+
+
+async def test_the_summary_follows_the_filters(serve):
+    client, _ = await serve([miss(app="a"), miss(app="a", time=time.time()), audit(app="b", time=time.time())])
+    spend = [
+        (await get(client, f"summary{query}"))["billed"]["spend"]["usd"]
+        for query in ("", "?since=24h", "?since=24h&app=a", "?app=c")
+    ]
+    assert spend == [0.15, 0.1, 0.05, 0]
+
+
+@pytest.mark.parametrize("route", ["requests", "conversations"])
+async def test_paging_gives_each_item_once_newest_first_and_keeps_the_filter(serve, route):
+    audits = [audit(id=f"x{n}", conversation=f"x{n}", app="ab"[n % 2], time=MIDNIGHT + n) for n in range(8)]
+    client, _ = await serve(audits)
+    pages = await every_page(client, f"{route}?limit=2&app=a")
+    assert [[item["id"] for item in page] for page in pages] == [["x6", "x4"], ["x2", "x0"]]
+
+
+async def test_a_conversation_has_its_rounds_subagents_findings_and_tools(serve):
+    client, _ = await serve([*loop(10), audit(conversation="c2", parent="c1")])
+    conversation = await get(client, "conversations/c1")
+    assert (conversation["requests"], conversation["window"]["used_tokens"]) == (10, 8000)
+    assert conversation["summary"]["findings"][0]["after"] == "It is 10:02."
+    assert conversation["what_if"]["rounds"] == 10
+    rounds = await every_page(client, "conversations/c1/rounds?limit=4")
+    assert [item["round"] for page in rounds for item in page] == list(range(10, 0, -1))
+    assert [item["id"] for item in (await get(client, "conversations/c1/subagents"))["items"]] == ["c2"]
+    assert [item["name"] for item in (await get(client, "tools"))["items"]] == ["search", "fetch"]
+    assert [item["kind"] for item in (await get(client, "findings"))["items"]] == ["timestamp"]
+
+
+async def test_a_long_conversation_is_replayed_in_part_and_says_so(serve):
+    client, _ = await serve(loop(250))
+    assert (await get(client, "conversations/c1"))["what_if"]["note"] == "Only the last 50 of 250 rounds were replayed."
+
+
+@pytest.mark.parametrize("rounds", [1, 30, 260])
+async def test_the_strip_covers_the_prompt_without_gaps(serve, rounds):
+    *_, last = audits = list(loop(rounds))
+    client, _ = await serve(audits)
+    strip = (await get(client, f"requests/{last.id}"))["strip"]
+    ends = [segment["start"] + segment["tokens"] for segment in strip["segments"]]
+    assert [segment["start"] for segment in strip["segments"]] == [0, *ends[:-1]]
+    assert ends[-1] == strip["breakpoints"][0]["offset_tokens"] == last.usage.input_total
+    assert len(ends) <= 400
+
+
+async def test_there_is_no_strip_once_the_rounds_it_builds_on_are_gone(serve):
+    audits = list(loop(5))[2:]
+    client, _ = await serve(audits)
+    assert (await get(client, f"requests/{audits[-1].id}"))["strip"] is None
+
+
+async def test_excerpts_come_from_memory_only_and_can_be_switched_off(serve):
+    *_, last = audits = list(loop(10))
+    (live, _), (restarted, _), (switched_off, site) = await serve(audits), await serve(), await serve(excerpts=False)
+    site.observe(last)
+    found = [await get(client, f"requests/{last.id}") for client in (live, restarted, switched_off)]
+    assert [it["cache"]["causes"][0]["before"] for it in found] == ["It is 10:01.", None, None]
+
+
+async def test_the_revision_changes_with_the_history(serve, tmp_path):
+    client, _ = await serve()
+    before = await get(client, "status")
+    stored(tmp_path, [audit()])
+    assert await get(client, "status") != before
+
+
+@pytest.mark.parametrize("query", ["limit=0", "limit=201", "limit=²", "offset=-1", f"offset={'9' * 30}", "since=soon"])
+async def test_a_bad_parameter_is_named(serve, query):
+    client, _ = await serve()
+    assert query.split("=")[1][:20] in (await get(client, f"requests?{query}", 400))["message"]
+
+
+@pytest.mark.parametrize("path", ["requests/x", "conversations/%ED%A0%80", "conversations/'%20OR%201/rounds"])
+async def test_an_unknown_id_is_not_found(serve, path):
+    client, _ = await serve([audit()])
+    await get(client, path, 404)
+
+
+async def test_a_disabled_or_damaged_history_is_explained(serve, tmp_path):
+    (tmp_path / FILE_NAME).write_text("not a database" * 100)
+    (damaged, _), (disabled, _) = await serve(), await serve(history={"enabled": False})
+    for client, words in ((damaged, "is damaged"), (disabled, "history.enabled")):
+        assert words in (await get(client, "summary", 503))["message"]
+        assert words in await (await client.get("/")).text()
