@@ -42,6 +42,13 @@ async def test_errors_and_redirects_are_passed_on_and_not_acted_on(relay, upstre
     assert (response.body, len(upstream.requests)) == (b"the provider's words", 1)
 
 
+async def test_a_length_beside_chunked_framing_never_shortens_a_reply(relay, upstream):
+    head = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\nTransfer-Encoding: chunked\r\n\r\n"
+    upstream.answer = head + chunk(b"whole") + STREAM_END
+    response = await fetch(relay.url)
+    assert response.status == 502 or response.body == b"whole"
+
+
 @pytest.mark.parametrize("method", ["GET", "PUT", "PATCH", "DELETE", "OPTIONS", "PROPFIND"])
 async def test_any_method(relay, upstream, method):
     upstream.answer = reply()
