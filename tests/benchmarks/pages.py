@@ -25,8 +25,7 @@ APPS = 8
 TOOLS = 150
 TOOLS_PER_REQUEST = 25
 CULPRITS = 15
-LONG_ROUNDS = 2009
-"""The length at which a page replays the most rounds."""
+LONG_ROUNDS = 2000
 REPEATS = 5
 
 
@@ -70,15 +69,16 @@ async def time_routes(folder):
     Site(Config(data_dir=folder)).attach(app)
     slowest = 0
     async with TestClient(TestServer(app), raise_for_status=True) as client:
-        print(f"{'':50}{'first ms':>10}{'median ms':>11}{'KB':>7}")
+        print(f"{'':50}{'first ms':>10}{'median ms':>11}{'CPU ms':>8}{'KB':>7}")
         for path in paths():
-            samples = []
+            samples, cpu_start = [], time.process_time()
             for _ in range(REPEATS):
                 start = time.perf_counter()
                 body = await (await client.get(path)).read()
                 samples.append((time.perf_counter() - start) * 1000)
-            slowest = max(slowest, statistics.median(samples))
-            print(f"{path:50}{samples[0]:10.0f}{statistics.median(samples):11.0f}{len(body) / 1000:7.0f}")
+            median, cpu = statistics.median(samples), (time.process_time() - cpu_start) * 1000 / REPEATS
+            slowest = max(slowest, median)
+            print(f"{path:50}{samples[0]:10.0f}{median:11.0f}{cpu:8.0f}{len(body) / 1000:7.0f}")
     return slowest
 
 

@@ -103,3 +103,11 @@ def test_a_truncated_file_is_damage(tmp_path):
     path.write_bytes(path.read_bytes()[:10_000])
     with pytest.raises(HistoryError, match="damaged"):
         audited(path)
+
+
+@pytest.mark.parametrize("garbled", [b"tallx BLOB", b"tally \x98(OB"])
+def test_a_garbled_schema_is_damage(tmp_path, garbled):
+    path = stored(tmp_path, [audit()])
+    path.write_bytes(path.read_bytes().replace(b"tally BLOB", garbled))
+    with pytest.raises(HistoryError, match="damaged"):
+        audited(path)

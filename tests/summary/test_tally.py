@@ -78,7 +78,7 @@ def test_requests_that_were_not_audited_are_only_counted():
 def test_window_events_add_up_by_kind_and_trigger():
     window = WindowReport(1000, event=WindowEvent("compacted", 50_000, 0.25, "auto"))
     [event] = summary_of(audit(window=window), audit(window=window)).billed.window_events
-    assert event.sentence == "Compacted (auto) 2 times: 100,000 tokens freed, at a cache cost of $0.50."
+    assert event.sentence == "Compacted (auto) 2 times: 100,000 tokens freed. Cache cost: $0.50."
 
 
 @pytest.mark.parametrize("cut", [0, 1, 10, 24])
@@ -110,6 +110,7 @@ def test_endless_names_overflow_into_one_row_that_keeps_the_totals_and_the_costl
     assert [sum(it.cost.usd for it in rows) for rows in (summary.findings, tools)] == approx([15, 15])
     assert (summary.findings[0].cost.usd, summary.findings[-1].cause) == (5, None)
     assert (tools[0].name, tools[-1].name) == ("t0", ledger.OTHER)
+    assert "too many tools" in summary.notes[0]
 
 
 def test_a_tally_holds_no_prompt_text():

@@ -51,9 +51,13 @@ async def test_a_conversation_has_its_rounds_subagents_findings_and_tools(serve)
     assert [item["kind"] for item in (await get(client, "findings"))["items"]] == ["timestamp"]
 
 
-async def test_a_long_conversation_is_replayed_in_part_and_says_so(serve):
-    client, _ = await serve(loop(250))
-    assert (await get(client, "conversations/c1"))["what_if"]["note"] == "Only the last 50 of 250 rounds were replayed."
+@pytest.mark.parametrize(("rounds", "replayed"), [(130, 120), (450, 28)])
+async def test_a_long_conversation_is_replayed_in_part_and_says_so(serve, rounds, replayed):
+    client, _ = await serve(audits := list(loop(rounds)))
+    what_if = (await get(client, "conversations/c1"))["what_if"]
+    assert what_if["note"].startswith(f"Only the last {replayed} of {rounds} rounds")
+    assert what_if["billed_usd"] == pytest.approx(sum(it.input_usd for it in audits[-replayed:]))
+    assert what_if["baseline_peak_tokens"] == audits[-1].input_tokens
 
 
 @pytest.mark.parametrize("rounds", [1, 30, 260])

@@ -52,13 +52,14 @@ def explained(path: Path) -> Iterator[None]:
     """Turns what SQLite and the disk raise into a message that says what to do."""
     try:
         yield
-    except Undecodable:
+    except (Undecodable, UnicodeDecodeError):
         raise _damaged(path) from None
     except OSError as error:
         raise HistoryError(f"cannot use the history at {path}: {error.strerror}; choose another --data-dir") from None
     except sqlite3.DatabaseError as error:
         code = _code(error)
-        if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+        # A changed byte in the schema shows as a plain SQL error, and one in a name as an error with no code.
+        if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR, 0):
             raise _damaged(path) from None
         advice = {
             sqlite3.SQLITE_FULL: "free some space or lower history.max_bytes",

@@ -3,13 +3,14 @@
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from cachewatch.audit.record import Audit
 from cachewatch.history import database
 from cachewatch.history.codec import unpack
-from cachewatch.history.store import ALL_APPS, DAY, HOUR, floor
+from cachewatch.history.store import ALL_APPS, DAY, HOUR, floor, merged
 from cachewatch.summary.figures import moment, when
 from cachewatch.summary.tally import Tally
 
@@ -49,6 +50,12 @@ def read_history(path: Path) -> Iterator["Reader"]:
         yield Reader(db)
 
 
+@lru_cache(maxsize=4)
+def _sum_of_past(blobs: tuple[bytes, ...]) -> Tally:
+    """A live page asks every two seconds, when only the last total has changed. The result is shared: read only."""
+    return merged(None, (unpack(blob, Tally) for blob in blobs))
+
+
 class Reader:
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
@@ -71,9 +78,11 @@ class Reader:
             tally.add(unpack(record, Audit))
         app = ALL_APPS if selection.app is None else selection.app
         query = "SELECT tally FROM totals WHERE app = ? AND span = ? AND start >= ? AND start < ? ORDER BY start"
-        for span, start, end in ((HOUR, hour, day), (DAY, day, -_FIRST_TIME)):
-            for (blob,) in self._db.execute(query, (app, span, start, end)):
-                tally.merge(unpack(blob, Tally))
+        spans = (HOUR, hour, day), (DAY, day, -_FIRST_TIME)
+        blobs = tuple(blob for span in spans for (blob,) in self._db.execute(query, (app, *span)))
+        if blobs:
+            tally.merge(_sum_of_past(blobs[:-1]))
+            tally.merge(unpack(blobs[-1], Tally))
         return tally
 
     def conversation(self, conversation: str) -> StoredConversation | None:

@@ -93,16 +93,21 @@ class HistoryWriter:
                 self._store_backlog()
             self._problem = None
         except database.HistoryError as error:
-            # The backlog is kept, and the file is opened afresh next time: the user may have replaced it.
-            self._disconnect()
-            if str(error) != self._problem:
-                self._problem = str(error)
-                self._on_problem(f"{error}. Traffic is not affected.")
+            self._fail(str(error))
+        except Exception as error:  # Damage can surface as anything, and a dead thread would lose audits in silence.
+            self._fail(f"cannot write the history at {self._path}: {type(error).__name__}")
         if last or not self._problem:
             with self._changed:
                 lost, self._dropped = self._dropped + (len(self._backlog) if last else 0), 0
             if lost:
                 self._on_problem(f"{plural(lost, 'audit')} could not be stored in the history at {self._path}.")
+
+    def _fail(self, problem: str) -> None:
+        """The backlog is kept, and the file is opened afresh next time: the user may have replaced it."""
+        self._disconnect()
+        if problem != self._problem:
+            self._problem = problem
+            self._on_problem(f"{problem}. Traffic is not affected.")
 
     def _store_backlog(self) -> None:
         if self._db is not None and self._backlog and not self._path.exists():

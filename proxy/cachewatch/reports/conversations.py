@@ -1,17 +1,21 @@
 """A stored conversation as one line of a list, and its replay through the what-if remedies."""
 
-from collections.abc import Sequence
+from collections import deque
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
-from cachewatch.audit.record import Audit, PositionReport, Record, WindowReport
+from cachewatch.audit.record import Audit, Edit, Piece, PositionReport, Record, WindowReport
 from cachewatch.config import WhatIf
 from cachewatch.history.reader import Reader, StoredConversation
 from cachewatch.summary.figures import moment
 from cachewatch.summary.totals import Headline, headline
 from cachewatch.whatif.remedies import WhatIfReport, compare
+from cachewatch.whatif.shapes import rebuild
+
+MAX_ROUNDS_FROM_WHOLE = 100
+"""A trace is written as edits of the round before, and is whole at least this often."""
 
 
 class Conversation(Record, frozen=True):
@@ -61,14 +65,27 @@ def describe_conversation(reader: Reader, stored: StoredConversation) -> Convers
     )
 
 
-def from_first_whole(rounds: Sequence[Audit]) -> Sequence[Audit]:
-    """Each trace builds on the one before, so a replay can start only at a whole one."""
-    return next((rounds[index:] for index, audit in enumerate(rounds) if audit.trace and audit.trace.whole), ())
+class Budget(NamedTuple):
+    """A replay takes about 2 µs for each block of each round."""
+
+    rounds: int
+    blocks: int
 
 
-def replay_rounds(rounds: Sequence[Audit], requests: int, settings: WhatIf) -> Replay:
-    """`rounds` are the last of the conversation's `requests`."""
-    rounds = from_first_whole(rounds)
-    report = compare(rounds, settings) if rounds else None
-    partial = report is not None and len(rounds) < requests
-    return Replay(report, f"Only the last {len(rounds):,} of {requests:,} rounds were replayed." if partial else None)
+def replay_latest(reader: Reader, stored: StoredConversation, budget: Budget, settings: WhatIf) -> Replay:
+    """Replays as many of a conversation's latest rounds as the budget allows."""
+    kept: deque[tuple[Audit, list[Piece]]] = deque()
+    blocks = 0
+    for audit, pieces in rebuild(reader.rounds(stored.id, budget.rounds + MAX_ROUNDS_FROM_WHOLE)):
+        kept.append((audit, pieces))
+        blocks += len(pieces)
+        while len(kept) > budget.rounds or (blocks > budget.blocks and len(kept) > 1):
+            blocks -= len(kept.popleft()[1])
+    rounds = [audit for audit, _ in kept]
+    if rounds and (trace := rounds[0].trace):
+        # The rounds that the first one builds on are left out, so it must stand alone.
+        rounds[0] = replace(rounds[0], trace=replace(trace, whole=True, edits=(Edit(0, 0, tuple(kept[0][1])),)))
+    report, requests = compare(rounds, settings), stored.tally.audited
+    if report is None or len(rounds) == requests:
+        return Replay(report)
+    return Replay(report, f"Only the last {len(rounds):,} of {requests:,} rounds were replayed and projected.")

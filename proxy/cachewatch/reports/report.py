@@ -3,7 +3,7 @@
 from cachewatch.audit.record import Record
 from cachewatch.config import WhatIf
 from cachewatch.history.reader import Reader, Selection, StoredConversation
-from cachewatch.reports.conversations import Conversation, Replay, describe_conversation, replay_rounds
+from cachewatch.reports.conversations import Budget, Conversation, Replay, describe_conversation, replay_latest
 from cachewatch.summary.excerpts import Excerpts
 from cachewatch.summary.tally import Tally
 from cachewatch.summary.totals import Summary, summarise
@@ -11,10 +11,10 @@ from cachewatch.text import plural
 from cachewatch.whatif.remedies import combine
 
 MAX_LISTED_CONVERSATIONS = 20
-# A round takes about a millisecond to replay, and one conversation's rounds are in memory at once.
+# These keep a report to seconds, and the rounds of the one conversation that is in memory to tens of megabytes.
 MAX_REPLAYED_CONVERSATIONS = 500
 MAX_REPLAYED_ROUNDS = 10_000
-MAX_ROUNDS_EACH = 2000
+BUDGET_EACH = Budget(rounds=2000, blocks=1_000_000)
 
 
 class Report(Record, frozen=True):
@@ -36,29 +36,24 @@ def build_report(
 def _replay(
     reader: Reader, selection: Selection, costliest: list[StoredConversation], conversations: int, settings: WhatIf
 ) -> Replay:
-    reports = []
-    rounds_read = shortened = 0
-    began_earlier = False
+    replays: list[Replay] = []
+    rounds = 0
     for stored in costliest:
-        if rounds_read >= MAX_REPLAYED_ROUNDS:
+        if rounds >= MAX_REPLAYED_ROUNDS:
             break
-        rounds = reader.rounds(stored.id, MAX_ROUNDS_EACH)
-        rounds_read += len(rounds)
-        replay = replay_rounds(rounds, stored.tally.audited, settings)
-        if replay.report:
-            reports.append(replay.report)
-            shortened += replay.note is not None
-            began_earlier |= selection.since is not None and (rounds[0].time or 0) < selection.since
-    if not reports:
-        return Replay()
+        replays.append(replay_latest(reader, stored, BUDGET_EACH, settings))
+        rounds += min(stored.tally.audited, BUDGET_EACH.rounds)
     notes = []
-    if len(reports) < conversations:
+    if len(replays) < conversations:
         notes.append(
-            f"Replayed: the {len(reports):,} costliest of {conversations:,} conversations, among those that can be "
-            "replayed. The monthly figure is for runs like these."
+            f"Only the {len(replays):,} costliest of {conversations:,} conversations were replayed, "
+            "so the monthly figure is for runs like these."
         )
-    if shortened:
+    if impossible := sum(replay.report is None for replay in replays):
+        notes.append(f"Left out: {plural(impossible, 'conversation')} with no price, usage or stored rounds.")
+    if shortened := sum(replay.note is not None for replay in replays):
         notes.append(f"Only the latest rounds of {plural(shortened, 'conversation')} were replayed.")
-    if began_earlier:
+    since = selection.since
+    if since is not None and any((stored.tally.first_seen or 0) < since for stored in costliest[: len(replays)]):
         notes.append("Conversations that began before the period are replayed with their earlier rounds.")
-    return Replay(combine(reports), " ".join(notes) or None)
+    return Replay(combine(replay.report for replay in replays), " ".join(notes) or None)

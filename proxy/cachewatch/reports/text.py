@@ -14,7 +14,7 @@ from cachewatch.summary.figures import percent, when
 from cachewatch.summary.findings import Finding, beyond_title
 from cachewatch.summary.tally import Tally
 from cachewatch.summary.totals import Summary, summarise
-from cachewatch.text import dollars, plural
+from cachewatch.text import plural
 
 BRIEF_FINDINGS = 3
 REPORT_FINDINGS = 20
@@ -120,7 +120,7 @@ def _print_candidates(console: Console, summary: Summary) -> None:
         lines = _advice(candidate.title, candidate.detail, candidate.fix)
         facts = f"{candidate.kind}; {candidate.cost.tokens:,} tokens in {plural(candidate.cost.requests, 'request')}"
         if candidate.monthly_usd is not None:
-            facts += f"; {dollars(candidate.monthly_usd)} a month at {plural(summary.runs_per_month, 'run')}"
+            facts += f"; {candidate.monthly} a month at {plural(summary.runs_per_month, 'run')}"
         lines.insert(1, plain(facts, "dim"))
         entries.append((plain(candidate.cost.dollars, "bold yellow"), lines))
     _print_entries(console, entries)

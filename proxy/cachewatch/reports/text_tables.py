@@ -14,7 +14,7 @@ from cachewatch.text import dollars, plural
 from cachewatch.vocabulary import WindowState
 
 MAX_ROWS = 10
-WINDOW_SECTIONS = 3
+WINDOW_SECTIONS = 2
 
 
 def print_sections(console: Console, totals: Totals) -> None:
@@ -103,6 +103,7 @@ def print_position(console: Console, conversations: Sequence[Conversation]) -> N
 def print_what_if(console: Console, replay: Replay) -> None:
     report = replay.report
     if report is None:
+        heading(console, "What if", "nothing to replay: that takes usage and a known price")
         return
     heading(console, "What if", f"{plural(report.rounds, 'round')} replayed through the cache rules; input cost only")
     rows = [("No change", "", dollars(report.baseline_usd), "", "", number(report.baseline_peak_tokens))]

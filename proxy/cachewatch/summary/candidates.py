@@ -3,10 +3,12 @@
 from collections.abc import Iterable
 from typing import Literal
 
+from msgspec.structs import replace
+
 from cachewatch.audit.record import Record
 from cachewatch.summary.counters import Cost
 from cachewatch.summary.figures import Figure
-from cachewatch.summary.ledger import Ledger
+from cachewatch.summary.ledger import OTHER, Ledger
 from cachewatch.summary.rows import BallastRow
 from cachewatch.text import plural
 from cachewatch.vocabulary import BallastKind
@@ -76,6 +78,10 @@ class Candidate(Record, frozen=True):
     monthly_usd: float | None
     """The cost per conversation, times the runs of a month."""
 
+    @property
+    def monthly(self) -> str:
+        return replace(self.cost, usd=self.monthly_usd).dollars
+
 
 def carriers_by_tool(ledger: Ledger) -> list[Carrier]:
     return _ranked(
@@ -96,7 +102,7 @@ def carriers_by_server(ledger: Ledger) -> list[Carrier]:
 
 
 def _ranked(carriers: Iterable[Carrier]) -> list[Carrier]:
-    return sorted(carriers, key=lambda carrier: (carrier.cost.rank, carrier.name))
+    return sorted(carriers, key=lambda carrier: (carrier.tool == OTHER, carrier.cost.rank, carrier.name))
 
 
 def rank_candidates(ledger: Ledger, conversations: int, runs_per_month: int) -> list[Candidate]:
@@ -125,7 +131,7 @@ def _detail(kind: BallastKind, ledger: Ledger) -> str:
     needed: list[Cost] = []
     groups: dict[str, list[Cost]] = {}
     for (found_kind, server, tool), found in ledger.ballast_by_tool.items():
-        if found_kind != kind:
+        if found_kind != kind or tool == OTHER:
             continue
         if (server, tool) in called:
             needed.append(found.cost)

@@ -103,7 +103,7 @@ class Finding(Record, frozen=True, kw_only=True):
     @property
     def remarks(self) -> list[str]:
         remarks = [f"The provider's own diagnosis: {reason}." for reason in self.provider_diagnoses]
-        if self.missing_tokens:
+        if self.missing_tokens and f"{self.missing_tokens:,}" not in self.detail:
             remarks.append(f"{plural(self.missing_tokens, 'token')} short of the model's minimum.")
         if (saving := self.longer_lifetime_usd) is not None:
             remarks.append(

@@ -1,7 +1,7 @@
 """What a total leaves out or rests on, said wherever the total is shown."""
 
 from cachewatch.summary.figures import Figure
-from cachewatch.summary.ledger import Basis, Ledger
+from cachewatch.summary.ledger import OTHER, Basis, Ledger
 from cachewatch.summary.tally import Tally
 from cachewatch.text import plural
 from cachewatch.vocabulary import RESULTS
@@ -28,6 +28,8 @@ def caveats(tally: Tally) -> list[str]:
         notes.append(_unpriced(tally.main))
     if unknown := tally.main.verdicts.get("unknown"):
         notes.append(f"Cache use is unknown for {plural(unknown, 'request')}, left out of the share from cache.")
+    if (None, OTHER) in tally.main.tools or any(tool == OTHER for _, _, tool in tally.main.ballast_by_tool):
+        notes.append(f"There are too many tools to list: part of a tool's figures may be in the row {OTHER}.")
     for result in RESULTS:
         # Probes and token counts are routine: worth a word only when they are all there is.
         if result in tally.results and result != "ok" and (result != "ignored" or not tally.audited):
@@ -37,8 +39,9 @@ def caveats(tally: Tally) -> list[str]:
 
 
 def _unpriced(ledger: Ledger) -> str:
-    models = sorted(model or "(unnamed)" for model, cost in ledger.models.items() if cost.unpriced)
-    rest = f" and {plural(len(models) - NAMED_MODELS, 'other')}" if len(models) > NAMED_MODELS else ""
+    ranked = sorted(ledger.models.items(), key=lambda item: (item[0] == OTHER, -item[1].unpriced, item[0]))
+    models = [model or "(unnamed)" for model, cost in ranked if cost.unpriced]
+    rest = " and others" if len(models) > NAMED_MODELS else ""
     return (
         f"Dollars leave out {plural(ledger.spend.unpriced, 'request')} with no known price "
         f"({', '.join(models[:NAMED_MODELS])}{rest}). Set prices under `models` in the configuration."

@@ -41,7 +41,7 @@ class EventFigures(Record, frozen=True):
     def sentence(self) -> str:
         what = self.kind.replace("_", " ").capitalize() + (f" ({self.trigger})" if self.trigger else "")
         often = "once" if self.cost.requests == 1 else f"{self.cost.requests:,} times"
-        return f"{what} {often}: {plural(self.cost.tokens, 'token')} freed, at a cache cost of {self.cost.dollars}."
+        return f"{what} {often}: {plural(self.cost.tokens, 'token')} freed. Cache cost: {self.cost.dollars}."
 
 
 class Headline(Record, frozen=True):

@@ -4,13 +4,12 @@ from msgspec.structs import replace
 
 from cachewatch.audit.record import Audit, Record
 from cachewatch.history.reader import StoredConversation
-from cachewatch.reports.conversations import Replay, from_first_whole, replay_rounds
+from cachewatch.reports.conversations import MAX_ROUNDS_FROM_WHOLE, Budget, Replay, replay_latest
 from cachewatch.summary.totals import Summary, summarise
 from cachewatch.web.strip import Strip, lay_out
 from cachewatch.web.visit import NotFound, Visit
 
-REPLAYED_ROUNDS = 110
-"""A whole trace recurs at least every 100 rounds, so this many always hold one, and replay in about 0.1 s."""
+REPLAY_BUDGET = Budget(rounds=120, blocks=25_000)
 
 
 class Request(Record, frozen=True):
@@ -39,11 +38,11 @@ def summarise_conversation(visit: Visit, stored: StoredConversation) -> Summary:
 
 
 def replay_conversation(visit: Visit, stored: StoredConversation) -> Replay:
-    return replay_rounds(visit.reader.rounds(stored.id, REPLAYED_ROUNDS), stored.tally.audited, visit.config.what_if)
+    return replay_latest(visit.reader, stored, REPLAY_BUDGET, visit.config.what_if)
 
 
 def find_request(visit: Visit) -> Request:
-    rounds = visit.reader.rounds_up_to(visit.id, REPLAYED_ROUNDS)
+    rounds = visit.reader.rounds_up_to(visit.id, MAX_ROUNDS_FROM_WHOLE)
     if not rounds:
         raise NotFound(f"No request {visit.id!r:.80} is stored. It may be older than the history keeps.")
     audit = rounds[-1]
@@ -51,7 +50,7 @@ def find_request(visit: Visit) -> Request:
         audit = replace(audit, cache=replace(audit.cache, causes=causes))
     return Request(
         audit=audit,
-        strip=lay_out(from_first_whole(rounds)),
+        strip=lay_out(rounds),
         previous=rounds[-2].id if len(rounds) > 1 else None,
         next=visit.reader.request_after(audit.id),
     )

@@ -32,7 +32,7 @@ class Strip(Record, frozen=True):
 
 
 def lay_out(rounds: Sequence[Audit]) -> Strip | None:
-    """The strip of the last of `rounds`, which must start at a whole trace."""
+    """The strip of the last of `rounds`, or None if a round that it builds on is missing."""
     start = max((index for index, audit in enumerate(rounds) if audit.trace and audit.trace.whole), default=0)
     last = deque(rebuild(rounds[start:]), maxlen=1)
     if not last or last[0][0] is not rounds[-1] or (trace := rounds[-1].trace) is None:

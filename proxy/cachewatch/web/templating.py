@@ -8,6 +8,7 @@ import jinja2
 from markupsafe import Markup
 
 from cachewatch import __version__, text
+from cachewatch.exchange import DEFAULT_APP
 from cachewatch.summary import figures, findings
 from cachewatch.vocabulary import SECTIONS, STATES
 from cachewatch.web import charts
@@ -40,7 +41,8 @@ def _environment() -> jinja2.Environment:
         auto_reload=False,
     )
     environment.filters |= {function.__name__: function for function in _FILTERS}
-    environment.globals |= {"charts": charts, "SECTIONS": SECTIONS, "STATES": STATES, "version": __version__}
+    environment.globals |= {"charts": charts, "SECTIONS": SECTIONS, "STATES": STATES, "DEFAULT_APP": DEFAULT_APP}
+    environment.globals["version"] = __version__
     return environment
 
 
