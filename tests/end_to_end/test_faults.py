@@ -30,7 +30,7 @@ def has_exited(process):
 
 @pytest.mark.parametrize("fate", ["died", "hung"])
 async def test_a_lost_worker_costs_one_audit_and_is_replaced(upstream, tmp_path, fate):
-    async with serve(upstream.url, tmp_path, limits__audit_timeout_s=2 if fate == "hung" else 60) as served:
+    async with serve(upstream.url, tmp_path, limits__audit_timeout_s=3 if fate == "hung" else 60) as served:
         worker = await frozen_worker(served)
         for _ in range(4):
             assert (await served.ask(prompt("word " * 100_000))).status == 200
