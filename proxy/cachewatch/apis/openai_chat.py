@@ -123,5 +123,7 @@ def _usage(usage: Object, summed: bool) -> Usage:
         cache_write_long=count(split, "ephemeral_1h_input_tokens") if split else None,
         reports_cache=any(dig(usage, *keys) is not None for keys in _READ_FIELDS),
         summed=summed,
+        charged_usd=common.charge(usage, "cost"),
+        charged_prompt_usd=common.charge(usage, "cost_details", "upstream_inference_prompt_cost"),
         units={"input_audio": audio, "output_audio": count(usage, "completion_tokens_details", "audio_tokens")},
     )

@@ -136,5 +136,7 @@ def _usage(usage: Object, kinds: list[str]) -> Usage:
         cache_write_long=count(split, "ttl_12h_tokens") if split else None,
         reports_cache=details.get("cached_tokens") is not None,
         summed=any(kind in _SERVER_CALLS for kind in kinds) or count(usage, "num_server_side_tools_used") > 0,
+        charged_usd=common.charge(usage, "cost"),
+        charged_prompt_usd=common.charge(usage, "cost_details", "upstream_inference_input_cost"),
         units={"web_searches": kinds.count("web_search_call"), "storage_searches": kinds.count("file_search_call")},
     )

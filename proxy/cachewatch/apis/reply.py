@@ -29,6 +29,9 @@ class Usage:
     """(model, usage) of passes that are billed but left out of the totals."""
     units: dict[str, int] = field(default_factory=dict)
     """Counts with a price of their own, by their name in the price data."""
+    charged_usd: float | None = None
+    charged_prompt_usd: float | None = None
+    """What an aggregator says it charged. Its price depends on whom it passed the request to."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -19,6 +19,7 @@ from cachewatch.ballast.ledger import Ledger
 from cachewatch.ballast.polling import Polling
 from cachewatch.ballast.weigh import weigh
 from cachewatch.cache import verdict
+from cachewatch.cache.evidence import Evidence
 from cachewatch.cache.rules import overridden
 from cachewatch.cache.servers import Server, Servers
 from cachewatch.cache.zero_reads import Streak, ZeroReadWatch
@@ -31,7 +32,7 @@ from cachewatch.exchange import Exchange
 from cachewatch.prices.pricer import Pricer, settings_for
 from cachewatch.tokens.encoder import encoding
 from cachewatch.tokens.sections import split_sections
-from cachewatch.vocabulary import Result, Section
+from cachewatch.vocabulary import Cause, Result, Section
 from cachewatch.window import fill
 from cachewatch.window.position import report_position
 
@@ -42,6 +43,7 @@ class _Notes:
 
     ledger: Ledger
     called: set[str]
+    causes: frozenset[Cause]
     streak: Streak
     polling: Polling
     sizes: tuple[int, ...]
@@ -128,7 +130,12 @@ class Auditor:
         judged = verdict.predicted_usage(new, placement.comparison) if predicted else usage
         pricer = Pricer(config.models, reading.origin, new)
         bill, cost_usd = pricer.charge(judged or Usage(new.layout.total))
-        cache = verdict.judge(new, judged, bill, server, placement.comparison, placement.continues)
+        evidence = None
+        if comparison := placement.comparison:
+            reusable = verdict.reusable_tokens(comparison, placement.continues)
+            earlier = notes.causes if notes else frozenset()
+            evidence = Evidence(comparison, placement.continues, bill.read_end, reusable, server, earlier)
+        cache = verdict.judge(new, judged, bill, server, evidence)
         cache = replace(cache, predicted=predicted, longer_lifetime_usd=verdict.longer_lifetime_usd(new, bill, cache))
         server.learn_from(placement.comparison, bill.read_end)
         streak, warning = self._zero_reads.observe(
@@ -146,7 +153,7 @@ class Auditor:
         sizes = fill.recent_sizes(notes.sizes if notes else (), fill.used_tokens(new), event)
         window = pricer.context_window(exchange.request_headers.get("anthropic-beta", ""))
 
-        notes = _Notes(ledger, called, streak, polling, sizes)
+        notes = _Notes(ledger, called, frozenset(culprit.cause for culprit in cache.causes), streak, polling, sizes)
         conversation = self._tracker.record(new, placement, audit.id[:12], notes, ledger.size_bytes)
         audit = replace(
             audit,

@@ -140,7 +140,8 @@ def _changes(evidence: Evidence) -> Iterator[Suspect]:
     old = evidence.old
     for change in evidence.comparison.changes:
         is_billing = change.block is not None and change.block.form == "billing"
-        if evidence.was_read(change.offset) or (is_billing and evidence.server.ignores_billing_line):
+        undone = _CAUSE_OF_LEVEL[change.level] in evidence.earlier_causes and change.level != "messages"
+        if (evidence.was_read(change.offset) and not undone) or (is_billing and evidence.server.ignores_billing_line):
             continue
         if (
             not evidence.continues
@@ -150,7 +151,7 @@ def _changes(evidence: Evidence) -> Iterator[Suspect]:
             continue  # Where two conversations part is no fault.
         # With little behind it, a change matters only if it spoils the entry that ends after it.
         spoils_entry = change.old_offset < old.marked_tokens and not evidence.read_all_stored
-        if evidence.reusable - change.offset >= evidence.material or spoils_entry:
+        if evidence.reusable - change.old_offset >= min(evidence.material, evidence.lost / 4) or spoils_entry:
             detail, variant = describe_change(change, evidence.new)
             yield Suspect(
                 _CAUSE_OF_LEVEL[change.level], detail, change.offset, change.path, change.kind, variant, change
@@ -175,7 +176,7 @@ def _server_edits(evidence: Evidence) -> Iterator[Suspect]:
 
 def _parameters(evidence: Evidence, documented: bool = True) -> Iterator[Suspect]:
     old, new = evidence.old, evidence.new
-    if evidence.was_read(new.layout.edges[new.head_end]):
+    if evidence.was_read(new.layout.edges[new.head_end]) and "parameter_changed" not in evidence.earlier_causes:
         return
     was, now = old.prompt.parameters, new.prompt.parameters
     for name, parameter in (was | now).items():
@@ -204,11 +205,12 @@ def _breakpoints(evidence: Evidence) -> Iterator[Suspect]:
 
 def _below_minimum(new: Round, tokens: int) -> Suspect:
     missing = new.rules.min_tokens - tokens
+    needs = "needs" if new.rules.source else "is assumed to need"
     marker_is_early = new.layout.prompt_tokens >= new.rules.min_tokens
     return Suspect(
         "below_minimum",
         f"The {'marked prefix' if marker_is_early else 'prompt'} is {missing:,} tokens short of the "
-        f"{new.rules.min_tokens:,} that {new.model} needs to cache anything.",
+        f"{new.rules.min_tokens:,} that {new.model} {needs} to cache anything.",
         variant="early" if marker_is_early else "",
         missing_tokens=missing,
     )

@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 
-from cachewatch.cache.servers import SMALLEST_MINIMUM_TOKENS, Server
+from cachewatch.cache.servers import Server
 from cachewatch.conversations.comparison import Comparison
 from cachewatch.conversations.round import Round
+from cachewatch.vocabulary import Cause
 
 MATERIAL_TOKENS = 512
 """A smaller loss is no miss: it is within what a message frame, a rounding or a short tail explains."""
@@ -17,6 +18,8 @@ class Evidence:
     read: int
     reusable: int
     server: Server
+    earlier_causes: frozenset[Cause]
+    """Of the round before. When a change is undone, the read comes from an older entry and does not clear it."""
 
     @property
     def old(self) -> Round:
@@ -32,7 +35,8 @@ class Evidence:
 
     @property
     def material(self) -> int:
-        return min(MATERIAL_TOKENS, max(SMALLEST_MINIMUM_TOKENS, self.new.rules.min_tokens))
+        """Less for a short prompt on a server that caches those, or it could never miss."""
+        return min(MATERIAL_TOKENS, self.reusable * 3 // 4)
 
     @property
     def gap_s(self) -> float | None:

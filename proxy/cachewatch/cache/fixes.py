@@ -152,7 +152,7 @@ _FIXES: dict[tuple[Cause, str], str] = {
 
 _ANTHROPIC = {
     "marker": '`"cache_control": {"type": "ephemeral"}`',
-    "mark": 'Put `"cache_control": {"type": "ephemeral"}` on the last system block and the last block of the last message.',
+    "mark": 'Put `"cache_control": {"type": "ephemeral"}` on the last system block and the newest block.',
     "longer": 'Set `"ttl": "1h"` on the breakpoints.',
     "defer": "Mark rarely used tools `defer_loading`.",
     "restrict": "To stop calls, say so in the newest message.",

@@ -39,7 +39,7 @@ class Server:
             rules = UNKNOWN_MODEL
         elif marked and "gemini" in model and rules.caching == "implicit":
             # A gateway turns markers into an explicit Gemini cache, which ends at the marker.
-            rules = replace(rules, caching="explicit")
+            rules = replace(rules, caching="explicit", step_tokens=1)
         if not rules.source and self.smallest_read is not None:
             rules = replace(rules, min_tokens=min(rules.min_tokens, max(SMALLEST_MINIMUM_TOKENS, self.smallest_read)))
         return rules

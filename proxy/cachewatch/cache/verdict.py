@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from cachewatch.apis.reply import Usage
 from cachewatch.audit.record import CacheReport
 from cachewatch.cache import culprits
-from cachewatch.cache.evidence import Evidence
+from cachewatch.cache.evidence import MATERIAL_TOKENS, Evidence
 from cachewatch.cache.servers import Server
 from cachewatch.conversations.comparison import Comparison
 from cachewatch.conversations.round import Round
@@ -19,16 +19,13 @@ ESTIMATE_ERROR = 0.15
 """Of a stretch whose size rests on the estimate rather than on usage."""
 
 
-def judge(
-    new: Round, usage: Usage | None, bill: Bill, server: Server, comparison: Comparison | None, continues: bool
-) -> CacheReport:
+def judge(new: Round, usage: Usage | None, bill: Bill, server: Server, evidence: Evidence | None) -> CacheReport:
     report = CacheReport("unknown", lost_usd=bill.known(0.0), provider_diagnosis=new.reply.diagnosis)
     if usage is None or not (usage.reports_cache or server.reports_cache) or new.rules.caching == "none":
         return report
     untouched = not usage.cache_read and not usage.cache_write
     if untouched and new.layout.prompt_tokens < new.rules.min_tokens:
         return _uncacheable(report, new, new.layout.prompt_tokens)
-    evidence = comparison and Evidence(comparison, continues, bill.read_end, _reusable(comparison, continues), server)
     if evidence and _is_miss(evidence):
         causes = culprits.find(evidence, bill)
         deliberate = all(culprit.deliberate for culprit in causes)
@@ -51,7 +48,7 @@ def _uncacheable(report: CacheReport, new: Round, tokens: int) -> CacheReport:
     return replace(report, verdict="uncacheable", causes=(culprits.too_short(new, tokens),))
 
 
-def _reusable(comparison: Comparison, continues: bool) -> int:
+def reusable_tokens(comparison: Comparison, continues: bool) -> int:
     """What a healthy cache would have read: the earlier request's content that is still there."""
     new = comparison.new
     tokens = comparison.kept_tokens if continues or new.asks_for_summary else comparison.common_tokens
@@ -69,15 +66,15 @@ def _is_miss(evidence: Evidence) -> bool:
         return False
     if not evidence.continues and (evidence.gap_s or 0) > max(FRESH_START_AFTER_S, evidence.lifetime_s or 0):
         return False
-    if evidence.read < ZERO_READ_TOKENS and evidence.reusable >= rules.step_tokens:
-        return evidence.lost >= min(evidence.material, rules.min_tokens)
+    if evidence.read < ZERO_READ_TOKENS:
+        return evidence.lost >= max(evidence.material, ZERO_READ_TOKENS)
     exact = old.reply.usage is not None and not old.reply.usage.summed
     estimated = min(evidence.reusable, old.layout.prompt_tokens - evidence.reusable) if exact else evidence.reusable
     if new.reply.usage and new.reply.usage.summed:
         estimated = evidence.reusable
     slack = ESTIMATE_ERROR * estimated + rules.step_tokens * (rules.step_tokens > 128)
     # All that was stored came back, so the only question is whether more should have been marked.
-    needed = max(evidence.material, rules.min_tokens) if evidence.read_all_stored else evidence.material
+    needed = 2 * MATERIAL_TOKENS if evidence.read_all_stored else MATERIAL_TOKENS
     return evidence.lost >= needed + slack
 
 

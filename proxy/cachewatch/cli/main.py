@@ -4,6 +4,7 @@ import click
 
 from cachewatch import __version__
 from cachewatch.cli.audit import audit
+from cachewatch.cli.count import count
 from cachewatch.cli.demo import demo, demo_traffic
 from cachewatch.cli.report import report
 from cachewatch.cli.run import run
@@ -29,6 +30,7 @@ def main() -> None:
 
 main.add_command(audit)
 main.add_command(report)
+main.add_command(count)
 main.add_command(demo)
 main.add_command(demo_traffic)
 main.add_command(serve)

@@ -213,7 +213,8 @@ class _Aligner:
         shortened = all(text.kind in ("removed", "truncated", "cleared") for text in texts.changes)
         same_call = bool(was.call_id) and was.call_id == now.call_id
         if is_tail and texts.similarity < 0.5 and not shortened:
-            self.result.kept[old_index] = self._tokens_before(self.old, old_index, texts.changes[0].offset)
+            parting = next((text for text in texts.changes if text.kind not in ACCIDENTAL_KINDS), texts.changes[0])
+            self.result.kept[old_index] = self._tokens_before(self.old, old_index, parting.offset)
             return False
         self._keep(
             level, old_index, new_index, 1.0 if level == "messages" and (shortened or same_call) else texts.similarity

@@ -54,6 +54,8 @@ def continues(comparison: Comparison) -> bool:
         # No new model turn: a retry, or the next of many one-shot requests.
         if comparison.shared == len(old.blocks):
             return True
+        if same_agent and in_full and _transcript_grew(comparison):
+            return True
         same_history = (
             in_full and bool(turns) and old.blocks[-1].content == new.blocks[comparison.known_end - 1].content
         )
@@ -66,6 +68,21 @@ def continues(comparison: Comparison) -> bool:
     recognised = sum(map(comparison.survives, history))
     follows_last_turn = comparison.survives(turns[-1]) and recognised * 2 >= comparison.known_end - new.head_end
     return follows_last_turn or _rewinds(comparison, opening, turns)
+
+
+def _transcript_grew(comparison: Comparison) -> bool:
+    """Some agents keep their whole history in one message."""
+    last = len(comparison.new.blocks) - 1
+    return any(
+        change.index == last
+        and change.text is not None
+        and change.text.line is not None
+        and (
+            change.kind == "window_rolled"
+            or comparison.new.blocks[last].text.startswith(comparison.old.blocks[-1].text)
+        )
+        for change in comparison.changes
+    )
 
 
 def _rewinds(comparison: Comparison, opening: range, turns: list[int]) -> bool:

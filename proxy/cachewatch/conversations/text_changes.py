@@ -18,6 +18,7 @@ MAX_CHANGES = 12
 """With more changes than this, a block was rewritten, and listing them helps nobody."""
 EXCERPT_BEFORE_CHARS, EXCERPT_AFTER_CHARS = 24, 56
 PLACEHOLDER_MAX_CHARS = 300
+SLIDE_OVERLAP_CHARS = 200
 
 _FIRST_WORD = re.compile(r"[^\W\d_]+")
 
@@ -60,6 +61,8 @@ def compare_texts(old: str, new: str, is_result: bool = False) -> TextComparison
             return whole("truncated", (prefix + suffix) / longer)
         if len(new) <= min(PLACEHOLDER_MAX_CHARS, len(old) / 2):
             return whole("cleared", 0.0)
+    if _has_slid(old[prefix : len(old) - suffix], new[prefix : len(new) - suffix]):
+        return whole("window_rolled")
     changes, changed_chars = _line_changes(old, new)
     similarity = max(prefix + suffix, longer - changed_chars) / longer
     if len(changes) > MAX_CHANGES:
@@ -73,6 +76,16 @@ def compare_texts(old: str, new: str, is_result: bool = False) -> TextComparison
     if changes[0].kind == "edited" and len(changes) == 1 and prefix + suffix == len(new):
         return whole("removed", similarity)
     return TextComparison(changes, similarity)
+
+
+def _has_slid(old: str, new: str) -> bool:
+    """A transcript in one string that lost its start and grew at its end."""
+    cut = old.find(new[:SLIDE_OVERLAP_CHARS], 1) if len(new) > SLIDE_OVERLAP_CHARS else -1
+    if cut < SLIDE_OVERLAP_CHARS // 2 or not new.startswith(old[cut:]):
+        return False
+    added = new[len(old) - cut :]
+    only_moved = added[len(added) // 2 :][:40] in old[:cut]
+    return len(old) - cut > cut and len(added) > cut // 10 and not only_moved
 
 
 def compare_definitions(old: str, new: str) -> TextComparison:
@@ -163,12 +176,13 @@ def _line_changes(old: str, new: str) -> tuple[list[TextChange], int]:
             if len(changes) > MAX_CHANGES:
                 return changes, len(old) + len(new)
             spots = changed_spots(old_lines[old_line], new_lines[new_line])
-            is_edit = any(spot.kind == "edited" for spot in spots)
-            changed_chars += max(len(old_lines[old_line]), len(new_lines[new_line])) * is_edit
+            edit = next((spot for spot in spots if spot.kind == "edited"), None)
+            if edit:
+                changed_chars += max(len(old_lines[old_line]) - edit.old, len(new_lines[new_line]) - edit.new)
             for spot in spots:
                 if not (rewritten and spot.kind == "edited"):
                     note(spot.kind, old_line, new_line, spot.old, spot.new)
-            rewritten = is_edit
+            rewritten = edit is not None
         surplus = [old_lines[index] for index in was[len(now) :]] + [new_lines[index] for index in now[len(was) :]]
         changed_chars += sum(map(len, surplus))
         if surplus and not rewritten and len(changes) <= MAX_CHANGES:

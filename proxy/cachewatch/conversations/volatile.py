@@ -144,4 +144,5 @@ def _looks_random(word: str) -> bool:
     """Letters and digits, or both cases, alternate as they do in no word or name."""
     switches = len(re.findall(r"[A-Za-z](?=\d)|\d(?=[A-Za-z])", word))
     is_hex = re.fullmatch(r"[0-9a-f]+", word) is not None
-    return (len(word) >= 3 and switches >= 2 - is_hex) or len(re.findall(r"[a-z](?=[A-Z])", word)) * 5 >= len(word) >= 12
+    humps = len(re.findall(r"[a-z](?=[A-Z])", word))
+    return (len(word) >= 3 and switches >= 2 - is_hex) or humps * 5 >= len(word) >= 12

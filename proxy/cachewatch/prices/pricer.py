@@ -1,9 +1,12 @@
 """What one request cost, under the user's overrides or else the listed prices."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
+from msgspec.structs import astuple
+
 from cachewatch.apis.reply import Usage
+from cachewatch.audit.record import Rates
 from cachewatch.config import Model
 from cachewatch.conversations.round import Round
 from cachewatch.prices import catalogue
@@ -47,6 +50,8 @@ class Pricer:
         bill = Bill.of(usage, written_long, tariff.rates if tariff else None)
         if tariff is None:
             return bill, None
+        if usage.charged_usd and not settings_for(self.models, *own).price:
+            return _scaled(bill, tariff.rates, usage.charged_prompt_usd), usage.charged_usd
         total = cost_usd(usage, written_long, tariff)
         for model, extra in usage.unlisted:
             extra_tariff = self._tariff((model,) if model else own, extra.input_total)
@@ -76,3 +81,10 @@ class Pricer:
         if longer and longer[-1] == new.breakpoints[-1][0]:
             return usage.cache_write
         return min(usage.cache_write, max(0, new.layout.edges[longer[-1]] - usage.cache_read)) if longer else 0
+
+
+def _scaled(bill: Bill, rates: Rates, charged_usd: float | None) -> Bill:
+    """Keeps the listed ratio of read to write, and makes the prompt cost what was charged for it."""
+    listed_usd = bill.usd(0, bill.total)
+    factor = charged_usd / listed_usd if charged_usd and listed_usd else 1.0
+    return replace(bill, rates=Rates(*(rate * factor for rate in astuple(rates))))

@@ -1,0 +1,104 @@
+# Every setting, at its default. Use it with `cachewatch serve --config cachewatch.yaml`.
+# Flags override CACHEWATCH_* variables, which override this file. In a variable, two underscores
+# step into a group, as in CACHEWATCH_WARNINGS__ZERO_READS=5. Commented-out keys are examples.
+
+# Where agents connect. It has no login of its own, so keep it on a network that you trust.
+listen: 127.0.0.1:8788
+# Where /metrics, /healthz, the web page and /api/v1/ are served.
+admin_listen: 127.0.0.1:8789
+# Off loopback, the page and the API need this token. Without one, it is generated at start.
+#admin_token: change-me
+# Host names, other than localhost, under which the page may be opened.
+admin_hosts: []
+
+# Send every path to one server. Without this, the first path segment names the upstream.
+#upstream: http://127.0.0.1:8080
+# Routes in addition to /anthropic, /openai, /gemini and /openrouter.
+#upstreams:
+#  deepseek: https://api.deepseek.com
+
+# The folder of the history. By default, the platform's data folder.
+#data_dir: ~/cachewatch
+# Either console or json.
+log_format: console
+# Append every call to a model to this file, prompts included. A name that ends in .gz is compressed.
+#record: traffic.jsonl.gz
+# Show a few words before and after a change. They are held in memory only.
+excerpts: true
+
+relay:
+  connect_timeout_s: 10
+  # Longest silence from the upstream. There is none by default, because a model can think for an hour.
+  #read_timeout_s: 3600
+  # How long SIGTERM waits for open streams.
+  shutdown_grace_s: 600
+  # Certificates to trust in addition to the system's.
+  #ca_bundle: /etc/ssl/company.pem
+
+# What happens past each limit is in docs/limits.md.
+limits:
+  # A larger body is forwarded, but not audited.
+  body_bytes: 64MiB
+  # Exchanges that wait for their audit.
+  queue_bytes: 128MiB
+  # What is remembered of conversations.
+  memory_bytes: 64MiB
+  audit_timeout_s: 60
+  # Distinct values of a metric label.
+  label_values: 50
+
+warnings:
+  # Cacheable requests in a row that read nothing, before cache_read_zero is logged.
+  zero_reads: 3
+  # Also post each warning here, in Slack's format.
+  #webhook_url: https://hooks.example.com/cachewatch
+  webhook_per_hour: 12
+
+ballast:
+  duplicate_min_tokens: 50
+  # A tool result is stale when it is this large and this many model turns old.
+  stale_min_tokens: 2000
+  stale_after_rounds: 10
+  stale_media_after_rounds: 3
+  markup_min_tokens: 200
+  # Polling is this many rounds in a row that repeat a call and add no more than this many tokens.
+  polling_rounds: 3
+  polling_max_new_tokens: 200
+
+# Shares of the context window from which it is yellow and red.
+window:
+  near: 0.7
+  full: 0.9
+
+# The remedies that are replayed.
+what_if:
+  runs_per_month: 1000
+  cap_output_tokens: 2000
+  rolling_rounds: 10
+  compact_at_tokens: 100000
+  summary_tokens: 2000
+  clear_at_tokens: 50000
+  clear_keep_results: 3
+
+history:
+  enabled: true
+  max_age_days: 30
+  max_bytes: 1GiB
+
+# Prices and rules by model name or pattern. They win over the built-in data, and each part is optional.
+# Prices are USD per million tokens. A read or write price that is left out is the input price.
+# The caching scheme is explicit, boundary, implicit or none; see docs/concepts.md.
+#models:
+#  "house-model-*":
+#    price:
+#      input: 3
+#      output: 15
+#      cache_read: 0.3
+#      cache_write: 3.75
+#      cache_write_long: 6
+#      above:
+#        200000: {input: 6, output: 22.5, cache_read: 0.6, cache_write: 7.5}
+#    context_window: 200000
+#    caching: explicit
+#    cache_min_tokens: 1024
+#    cache_lifetime_s: 300

@@ -1,0 +1,112 @@
+"""Files side by side, each measured in tool definitions."""
+
+import io
+import sys
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import nullcontext
+from math import ceil
+from statistics import median_low
+
+from rich.console import Console
+
+from cachewatch.audit.record import Record
+from cachewatch.counting.weights import Item, Weight, weigh_text
+from cachewatch.errors import OverLimit, UserError
+from cachewatch.reports.terminal import heading, line, table
+from cachewatch.text import plural, printable
+
+TYPICAL_DEFINITION_TOKENS = 200
+MAX_ROWS = 15
+APPROXIMATION = (
+    "Counts are tiktoken (o200k_base) approximations; a provider's own count differs, Claude's by up to 60%."
+)
+
+
+class Counts(Record, frozen=True):
+    files: tuple[Weight, ...]
+    definition_tokens: int
+    """The median of the definitions given, or a typical size."""
+    note: str = APPROXIMATION
+
+
+def count_files(paths: Sequence[str], limit_bytes: int) -> Counts:
+    weights = tuple(_weigh_file(path, limit_bytes) for path in paths)
+    sizes = [item.tokens for weight in weights for item in weight.definitions]
+    return Counts(weights, median_low(sizes) if sizes else TYPICAL_DEFINITION_TOKENS)
+
+
+def _weigh_file(path: str, limit_bytes: int) -> Weight:
+    label = "stdin" if path == "-" else printable(path)
+    try:
+        with nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as file:
+            content = file.read(limit_bytes + 1)
+        if len(content) > limit_bytes:
+            raise OverLimit(f"larger than limits.body_bytes ({limit_bytes:,})")
+        return weigh_text(label, io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig").read())
+    except OSError as error:
+        raise UserError(f"cannot read {label}: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        raise UserError(f"{label} is not UTF-8 text (at byte {error.start:,}); save it as UTF-8") from None
+    except OverLimit as error:
+        raise UserError(f"cannot count {label}: {error}") from None
+
+
+def print_counts(counts: Counts, console: Console) -> None:
+    def in_definitions(tokens: int) -> str:
+        factor = tokens / counts.definition_tokens
+        return f"{factor:,.0f}" if factor >= 10 else f"{factor:.1f}"
+
+    rows = []
+    for weight in counts.files:
+        parts = [Item("html, raw" if weight.kind == "html" else weight.kind, weight.tokens)]
+        parts += [] if weight.extracted_tokens is None else [Item("extracted text", weight.extracted_tokens)]
+        parts += [Item(f"  {item.name}", item.tokens) for item in weight.sections]
+        rows += [
+            (weight.file * (at == 0), item.name, f"{item.tokens:,}", in_definitions(item.tokens))
+            for at, item in enumerate(parts)
+        ]
+    heading(console, "Files")
+    table(console, ("file", "content", "tokens", "tool definitions"), rows, names=2)
+    _print_tools(counts, console)
+    console.print()
+    for weight in counts.files:
+        if weight.kind == "tools":
+            line(
+                console,
+                f"{weight.file}: {plural(len(weight.definitions), 'tool definition')} weigh {weight.tokens:,} tokens.",
+            )
+        elif largest := max(weight.outputs, key=lambda item: item.tokens, default=None):
+            factor = in_definitions(largest.tokens)
+            line(
+                console,
+                f"{weight.file}: the largest output, of {largest.name}, weighs as much as {factor} tool definitions.",
+            )
+        else:
+            noun = "page" if weight.kind == "html" else weight.kind
+            line(
+                console,
+                f"{weight.file}: this {noun} weighs as much as {in_definitions(weight.tokens)} tool definitions.",
+            )
+    basis = "the median of those given" if any(weight.definitions for weight in counts.files) else "a typical size"
+    line(console, f"One tool definition is taken as {counts.definition_tokens:,} tokens, {basis}.", "dim")
+    line(console, counts.note, "dim")
+
+
+def _print_tools(counts: Counts, console: Console) -> None:
+    definitions = {item.name: item.tokens for weight in counts.files for item in weight.definitions}
+    outputs: dict[str, list[int]] = defaultdict(list)
+    for item in (item for weight in counts.files for item in weight.outputs):
+        outputs[item.name].append(item.tokens)
+    tools = sorted({*definitions, *outputs}, key=lambda tool: (-sum(outputs[tool]) - definitions.get(tool, 0), tool))
+    columns = ("tool", "definition", "outputs", "median", "p95", "largest")[: 6 if any(outputs.values()) else 2]
+
+    def row(tool: str) -> list[str]:
+        sizes = sorted(outputs[tool])
+        spread = [median_low(sizes), sizes[ceil(len(sizes) * 0.95) - 1], sizes[-1]] if sizes else [None] * 3
+        numbers = [definitions.get(tool), len(sizes), *spread]
+        return [tool, *("-" if number is None else f"{number:,}" for number in numbers)][: len(columns)]
+
+    if tools:
+        heading(console, "Tools", "tokens")
+        table(console, columns, [row(tool) for tool in tools], limit=MAX_ROWS)

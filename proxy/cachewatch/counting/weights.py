@@ -1,0 +1,101 @@
+"""What a request body, a tool list, a web page or any text weighs, in plain tiktoken counts."""
+
+import json
+from collections import Counter
+from typing import Any, Literal
+from urllib.parse import urlsplit
+
+from cachewatch.apis.blocks import Block, BlockPool
+from cachewatch.apis.jsonish import as_list, as_object, compact, dig, load, split_object
+from cachewatch.apis.prompt import ItemCache, Request
+from cachewatch.apis.registry import find_api
+from cachewatch.audit.record import Record
+from cachewatch.ballast.ledger import Ledger
+from cachewatch.ballast.markup import extract_text, is_html
+from cachewatch.config import Ballast
+from cachewatch.errors import Unparsed
+from cachewatch.recordings.rows import is_bare_body, url_for
+from cachewatch.text import name
+from cachewatch.tokens.encoder import count_tokens
+from cachewatch.tokens.estimate import estimate, text_counts
+from cachewatch.tokens.families import family_of
+from cachewatch.vocabulary import SECTIONS
+
+_TOOL_KEYS = frozenset({"description", "parameters", "input_schema", "inputSchema"})
+_SENT_OF_MCP_TOOL = ("name", "description", "inputSchema")
+"""A client keeps the rest, such as icons and the output schema, to itself."""
+
+
+class Item(Record, frozen=True):
+    name: str
+    tokens: int
+
+
+class Weight(Record, frozen=True):
+    file: str
+    kind: Literal["request", "tools", "html", "text"]
+    tokens: int
+    extracted_tokens: int | None = None
+    sections: tuple[Item, ...] = ()
+    definitions: tuple[Item, ...] = ()
+    outputs: tuple[Item, ...] = ()
+
+
+def weigh_text(file: str, text: str) -> Weight:
+    try:
+        value = load(text.encode()) if text.lstrip()[:1] in ("{", "[") else None
+    except Unparsed:
+        value = None
+    if isinstance(value, dict) and is_bare_body(value) and (weight := _request(file, value)):
+        return weight
+    if definitions := _definitions(value):
+        return Weight(file, "tools", sum(item.tokens for item in definitions), definitions=definitions)
+    if value is None and (is_html(text) or text.lstrip()[:14].lower().startswith(("<!doctype html", "<html"))):
+        return Weight(file, "html", count_tokens(text), count_tokens(extract_text(text)))
+    return Weight(file, "text", count_tokens(text))
+
+
+def _request(file: str, body: dict[str, Any]) -> Weight | None:
+    path = urlsplit(url_for(body)).path
+    api = find_api(path)
+    request = Request(split_object(json.dumps(body).encode()), {}, path, ItemCache(BlockPool(), 0))
+    blocks = [slot.block for slot in api.read_prompt(request).slots] if api else []
+    if all(block.form == "other" for block in blocks):
+        return None  # Data that merely has a member called `messages`.
+    family = family_of(name(body.get("model")))
+
+    def tokens(block: Block) -> int:
+        return estimate(block, family) if block.media else text_counts(block).tokens
+
+    ledger = Ledger(Ballast())
+    ledger.extend(blocks)
+    sections: Counter[str] = Counter()
+    for block in blocks:
+        sections[block.section] += tokens(block)
+    return Weight(
+        file,
+        "request",
+        sections.total(),
+        sections=tuple(Item(section, sections[section]) for section in SECTIONS if section in sections),
+        definitions=tuple(Item(block.name, tokens(block)) for block in blocks if block.form == "definition"),
+        outputs=tuple(Item(tool, tokens(blocks[index])) for index, tool in ledger.tool_at.items()),
+    )
+
+
+def _definitions(value: Any) -> tuple[Item, ...]:
+    listed = dig(value, "result", "tools") or dig(value, "tools") or value
+    entries = listed if isinstance(listed, list) else [listed]
+    tools = [
+        as_object(dig(tool, "function") or dig(tool, "toolSpec") or tool)
+        for entry in entries
+        for tool in as_list(dig(entry, "functionDeclarations")) or [entry]
+    ]
+    named = [tool for tool in tools if isinstance(tool.get("name"), str) and not _TOOL_KEYS.isdisjoint(tool)]
+    # Many JSON documents have a name and a description; a schema makes it a tool.
+    if not any(key in tool for tool in named for key in _TOOL_KEYS - {"description"}):
+        return ()
+    sent = [
+        {key: tool[key] for key in _SENT_OF_MCP_TOOL if key in tool} if "inputSchema" in tool else tool
+        for tool in named
+    ]
+    return tuple(Item(name(tool["name"]), count_tokens(compact(tool))) for tool in sent)

@@ -1,0 +1,131 @@
+import pytest
+
+from tests.support.agents import APIS, Agent, Item, diagnosis, prose, tool
+
+SESSION = {"x-claude-code-session-id": "s1"}
+SUMMARY = "The user wants the parser fixed, and two of the five failing tests now pass. " + prose("summary", 8)
+
+
+def conversations(agent):
+    return {audit.conversation for audit in agent.audits}
+
+
+@pytest.mark.parametrize("api", APIS)
+@pytest.mark.parametrize("clock", [False, True])
+def test_interleaved_conversations_of_one_agent_stay_apart(api, clock):
+    first = Agent(api)
+    agents = [first.fork(history=[Item("user", f"Task: {prose(n, 1)}")]) for n in range(6)]
+    for step in range(4):
+        for number, agent in enumerate(agents):
+            agent.system = [f"Time: 10:{step}{number}\n" * clock + first.system[0]]
+            agent.send(read=0 if clock else "all")
+            agent.work(output="ok", seed=f"the same for all {step}")
+    assert [len(conversations(agent)) for agent in agents] == [1] * 6
+    assert len(set().union(*map(conversations, agents))) == 6
+
+
+def test_titles_and_subagents_in_a_session_are_children_and_leave_the_parent_alone():
+    main = Agent(headers=SESSION).warmed()
+    title = main.fork(tools=[], system=["Name this chat."], marks=()).send(read=0)
+    helper = main.fork(tools=[tool("grep")], system=[prose("helper", 200)], history=[Item("user", "Find it.")]).warmed()
+    assert (title.cache.verdict, diagnosis(helper.audits[0])) == ("cold", "cold")
+    assert {title.parent, helper.audits[-1].parent} == conversations(main)
+    assert (diagnosis(main.work().send()), main.audits[-1].round, len(conversations(main))) == ("hit", 5, 1)
+
+
+def test_a_routing_request_that_quotes_the_history_is_its_own_conversation():
+    main = Agent("gemini").warmed()
+    router = main.fork(tools=[], system=[prose("route", 200)], model="gemini-2.5-flash-lite").send(read=0)
+    assert (router.round, router.cache.verdict) == (1, "cold")
+    assert main.work().send().round == 5
+
+
+def test_a_subagent_that_forks_the_whole_history_is_told_by_its_thread():
+    main = Agent("openai-responses", headers={"session-id": "s", "thread-id": "s"}).warmed()
+    child = main.fork(headers={"session-id": "s", "thread-id": "t", "x-codex-parent-thread-id": "s"}).work(seed="child")
+    assert (diagnosis(child.send()), child.audits[0].parent) == ("hit", main.audits[0].conversation)
+    assert main.work().send().round == 5
+
+
+def test_a_fork_without_headers_is_a_child():
+    main = Agent().warmed(1)
+    branch = main.fork()
+    main.work().send()
+    audit = branch.work(seed="another way").send()
+    assert (diagnosis(audit), audit.round, audit.parent) == ("hit", 1, main.audits[0].conversation)
+
+
+def test_a_retry_continues_and_an_error_is_no_round():
+    agent = Agent().warmed(1)
+    assert agent.auditor.audit(agent.fork().exchange(status=529)).result == "ignored"
+    assert (agent.send().round, diagnosis(agent.audits[-1])) == (3, "hit")
+
+
+def test_questions_after_the_same_examples_are_separate_and_unrelated():
+    agent = Agent("openai-chat").work().work()
+    examples = [*agent.history, Item("assistant", "Fine.")]
+    for question in ("Is it raining?", "Name a colour."):
+        agent.history = [*examples, Item("user", question)]
+        audit = agent.send(read=max(0, agent.sent - 10))
+    assert (audit.round, audit.parent, diagnosis(audit)) == (1, None, "hit")
+
+
+def test_sources_and_apps_share_nothing():
+    agent = Agent().warmed()
+    assert [diagnosis(agent.work().send(read=0, **other)) for other in ({"source": "b"}, {"app": "b"})] == ["cold"] * 2
+
+
+@pytest.mark.parametrize("api", ["anthropic", "openai-chat"])
+def test_a_compaction_is_known_by_its_summary_coming_back(api):
+    agent = Agent(api).warmed(5)
+    agent.history.append(Item("user", "Summarize the work so far."))
+    agent.send(reply={"content": [{"type": "text", "text": SUMMARY}]})
+    agent.history = [Item("user", f"Notes:\n{SUMMARY}")]
+    audit = agent.send(read="head")
+    assert (len(conversations(agent)), diagnosis(audit), audit.window.event.kind) == (1, "hit", "compacted")
+    assert audit.window.event.tokens_freed == agent.audits[-2].usage.input_total - audit.usage.input_total
+
+
+def test_a_compaction_that_keeps_the_last_rounds_is_deliberate_and_has_a_cost():
+    agent = Agent(headers=SESSION).warmed(5)
+    agent.history = [Item("user", SUMMARY), *agent.history[-6:]]
+    agent.headers = SESSION | {"x-claude-code-context-compacted": "manual"}
+    audit = agent.work().send(read=0)
+    [culprit] = audit.cache.causes
+    assert (culprit.kind, culprit.deliberate, audit.cache.zero_read) == ("compacted", True, False)
+    assert (audit.window.event.trigger, audit.window.event.cache_cost_usd > 0) == ("manual", True)
+
+
+def test_a_summary_request_under_a_head_of_its_own_is_an_avoidable_miss():
+    main = Agent().warmed(5)
+    summariser = main.fork(tools=[], system=["You write summaries."])
+    summariser.history.append(Item("user", "Summarize the conversation above."))
+    audit = summariser.send(read=0)
+    assert {culprit.cause for culprit in audit.cache.causes} == {"tools_changed", "system_changed"}
+    assert audit.parent == main.audits[0].conversation
+    assert "own tools and system prompt" in audit.cache.causes[0].fix
+
+
+def test_a_chain_of_previous_response_ids_is_one_conversation_with_unseen_history():
+    agent = Agent("openai-responses")
+    for number in range(4):
+        agent.fields = {"input": [{"role": "user", "content": prose(number, 100)}]}
+        agent.fields |= {"previous_response_id": f"resp_{number - 1}"} if number else {}
+        agent.history = [Item("user", prose(n, 100)) for n in range(number + 1)]
+        output = [{"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "Yes."}]}]
+        audit = agent.send(read=0 if number == 3 else "all", reply={"id": f"resp_{number}", "output": output})
+    assert [diagnosis(audit) for audit in agent.audits] == ["cold", "hit", "hit", [("unexplained", None)]]
+    assert (audit.round, audit.sections["unseen"].total) == (
+        4,
+        pytest.approx(3 * audit.sections["user"].total, rel=0.05),
+    )
+
+
+def test_state_stays_in_its_budget_and_forgetting_raises_no_alarm():
+    first = Agent.configured(limits={"memory_bytes": 400_000}).warmed()
+    for number in range(100):
+        first.fork(history=[Item("user", prose(number, 100))]).send(read="head")
+    assert first.auditor.memory_bytes <= 400_000
+    assert 1 < first.auditor.conversations < 50
+    audit = first.work().send()
+    assert (audit.round, diagnosis(audit), diagnosis(first.work().send())) == (1, "hit", "hit")

@@ -1,0 +1,143 @@
+import gzip
+import json
+import lzma
+
+import pytest
+from msgspec.structs import replace
+
+from cachewatch.audit.auditor import Auditor
+from cachewatch.errors import UserError
+from cachewatch.recordings.reader import BrokenRow, read
+from cachewatch.recordings.rows import BadRow, parse_time
+from cachewatch.recordings.writer import RecordingWriter
+from tests.support.agents import APIS, Agent, diagnosis, prose
+
+LIMIT = 10**6
+ROW = {
+    "source": "s",
+    "url": "https://x.test/v1/messages",
+    "time": "2026-11-03T09:42:17Z",
+    "request_body": "{}",
+    "response_body": "é",
+}
+LINES = [json.dumps(ROW | {"seq": seq}, ensure_ascii=False).encode() for seq in range(3)]
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(content, limit=LIMIT):
+        (tmp_path / "file").write_bytes(content)
+        return list(read(str(tmp_path / "file"), limit))
+
+    return load
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"\xef\xbb\xbf" + b"\r\n".join(LINES) + b"\r\n",
+        b"\n\n" + b"\n \n".join(LINES),
+        b"\r".join(LINES),
+        gzip.compress(b"\n".join(LINES)),
+        lzma.compress(b"\n".join(LINES)),
+        b"[\n" + b",\n".join(LINES) + b"\n]",
+        b"\n".join(json.dumps(json.loads(line), indent=2).encode() for line in LINES),
+        b"\n".join(LINES).replace(b'"url"', b'"URL"').replace(b'"{}"', b"{}"),
+    ],
+    ids=["bom and crlf", "blank lines", "cr", "gzip", "xz", "array", "indented", "key case and object body"],
+)
+def test_files_as_people_save_them_read_the_same(load, content):
+    assert load(content) == load(b"\n".join(LINES))
+
+
+@pytest.mark.parametrize(
+    "broken", [b'{"url": "cut', b"\xff\xfd", b"7", b'{"url": 1}', b"[" * 5000 + b"x", b'{"url": "u", "status": "ok"}']
+)
+@pytest.mark.parametrize("at", [0, 2])
+def test_a_broken_line_is_named_and_the_rest_is_read(load, broken, at):
+    rows = load(b"\n".join([*LINES[:at], broken, *LINES[at:]]))
+    assert [row.line for row in rows if isinstance(row, BrokenRow)] == [at + 1]
+    assert len(rows) == 4
+
+
+def test_a_line_past_the_limit_and_a_cut_archive_lose_only_themselves(load):
+    assert [type(row) is BrokenRow for row in load(b"x" * 5000 + b"\n" + LINES[0], limit=100)] == [True, False]
+    cut = gzip.compress(LINES[0] + b"\n") + gzip.compress(LINES[1])[:-20]
+    assert [type(row) is BrokenRow for row in load(cut)] == [False, True]
+
+
+def test_utf_16_and_a_missing_file_name_their_cause(load, tmp_path):
+    with pytest.raises(UserError, match="UTF-16"):
+        load(LINES[0].decode().encode("utf-16"))
+    with pytest.raises(UserError, match="No such file"):
+        list(read(str(tmp_path / "absent"), LIMIT))
+
+
+@pytest.mark.parametrize(
+    "time",
+    [
+        "2026-11-13T10:42:17+01:00",
+        "2026-11-13 09:42:17",
+        "2026/11/13 09:42:17",
+        "Fri, 13 Nov 2026 09:42:17 GMT",
+        "13.11.2026 09:42:17",
+        1794562937,
+        1794562937000,
+    ],
+)
+def test_spellings_of_one_moment(time):
+    assert parse_time(time) == 1794562937
+
+
+@pytest.mark.parametrize("time", ["03/11/2026 09:42", "09:42", "2026-11-03 09:42 CST", "soon", 1e30])
+def test_a_time_with_no_single_reading_is_refused(time):
+    with pytest.raises(BadRow, match="`time`"):
+        parse_time(time)
+
+
+def test_a_har_file(load):
+    exchange = Agent().exchange(read=0)
+    headers = [{"name": "X-Api-Key", "value": "secret"}, {"name": "Content-Encoding", "value": "gzip"}]
+    entry = {
+        "startedDateTime": "2026-11-03T09:42:17.000Z",
+        "timings": {"dns": -1, "send": 100, "wait": 400},
+        "request": {
+            "method": "POST",
+            "url": exchange.url + "?key=secret",
+            "headers": headers,
+            "postData": {"text": exchange.request_body.decode()},
+        },
+        "response": {"status": 200, "headers": headers, "content": {"text": exchange.response_body.decode()}},
+    }
+    [found, broken] = load(json.dumps({"log": {"entries": [entry, {}]}}, indent=1).encode())
+    assert (found.first_byte_s, "secret" in repr(found), Auditor().audit(found).cache.verdict) == (0.5, False, "cold")
+    assert broken.problem.startswith("entry 2")
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_bare_bodies_give_predictions_and_no_usage(load, api):
+    agent, bodies = Agent(api), []
+    for clock in ("09:41", "09:41", "09:42"):
+        agent.system = [f"Time: {clock}\n{prose('system', 500)}"]
+        bodies.append(
+            json.dumps(
+                {"model": "claude-sonnet-4-5" if "bedrock" in api else "gemini-2.5-flash"}
+                | json.loads(agent.work().exchange().request_body)
+            )
+        )
+    audits = [agent.auditor.audit(exchange) for exchange in load("\n".join(bodies).encode())]
+    assert [diagnosis(audit) for audit in audits] == ["cold", "hit", [("system_changed", "timestamp")]]
+    assert {(audit.api, audit.cache.predicted, audit.usage) for audit in audits} == {(api, True, None)}
+
+
+@pytest.mark.parametrize("name", ["traffic.jsonl", "traffic.jsonl.gz"])
+def test_a_recording_reads_back_and_holds_no_token_from_a_body(tmp_path, name):
+    agent = Agent(fields={"mcp_servers": [{"authorization_token": "CANARY"}]})
+    exchanges = [agent.exchange(app="shop"), replace(agent.exchange(), response_body=b"\0\xff")]
+    for exchange in (*exchanges, replace(exchanges[0], url="https://x.test/oauth/token")):
+        writer = RecordingWriter(tmp_path / name, LIMIT)
+        writer.write(exchange)
+        writer.close()
+    expected = [replace(each, api="anthropic", request_body=each.request_body.replace(b"CANARY", b"[removed]")) for each in exchanges]
+    assert list(read(str(tmp_path / name), LIMIT)) == expected
+    assert (tmp_path / name).stat().st_mode & 0o077 == 0
