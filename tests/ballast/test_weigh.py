@@ -77,9 +77,9 @@ def test_a_block_repeated_inside_different_results(wrap):
 @pytest.mark.parametrize("api", APIS)
 def test_an_older_result_of_the_same_call_is_superseded_and_the_newer_is_no_duplicate(api):
     agent = Agent(api).work(output=FILE, arguments={"path": "a.py"})
-    agent.send()
+    older = result_tokens(agent.send())
     audit = agent.work(output=FILE + "\nmore", arguments={"path": "a.py"}).send()
-    assert tokens(audit) == {"superseded": pytest.approx(result_tokens(audit) / 2, rel=0.01)}
+    assert tokens(audit) == {"superseded": pytest.approx(older, abs=2)}
 
 
 def test_large_old_results_and_old_images_go_stale_at_their_thresholds():

@@ -4,8 +4,7 @@ import statistics
 import sys
 from collections import defaultdict
 
-from cachewatch.apis.blocks import BlockPool
-from cachewatch.apis.prompt import ItemCache
+from cachewatch.apis.request import ParseMemory
 from cachewatch.audit.auditor import Auditor
 from cachewatch.audit.reading import read_exchange
 from cachewatch.recordings.reader import read
@@ -18,7 +17,7 @@ MIN_TOKENS = 1000
 
 def errors(paths):
     """(ours, plain tiktoken's) by family, for prompts whose whole content is text in the request."""
-    auditor, cache, found = Auditor(), ItemCache(BlockPool(), 0), defaultdict(list)
+    auditor, cache, found = Auditor(), ParseMemory(), defaultdict(list)
     for exchange in (exchange for path in paths for exchange in read(str(path), LIMIT)):
         audit = auditor.audit(exchange)
         if not audit.usage or audit.usage.input_total <= MIN_TOKENS:

@@ -274,3 +274,9 @@ def test_a_local_server_under_claudes_name_that_caches_without_markers():
 def test_configuration_overrides_the_rules():
     agent = Agent.configured("openai-chat", "house-model", models={"house-*": {"cache_lifetime_s": 20}}).warmed()
     assert diagnosis(agent.work().send(read=0, after_s=30)) == [("expired", None)]
+
+
+def test_the_request_after_a_warm_up_that_stored_nothing_is_cold():
+    agent = Agent("openai-responses", "gpt-6-sol", fields={"generate": False}).warmed(0)
+    agent.fields = {}
+    assert diagnosis(agent.work().send(read=0)) == "cold"

@@ -138,6 +138,9 @@ def test_a_recording_reads_back_and_holds_no_token_from_a_body(tmp_path, name):
         writer = RecordingWriter(tmp_path / name, LIMIT)
         writer.write(exchange)
         writer.close()
-    expected = [replace(each, api="anthropic", request_body=each.request_body.replace(b"CANARY", b"[removed]")) for each in exchanges]
+    expected = [
+        replace(each, api="anthropic", request_body=each.request_body.replace(b"CANARY", b"[removed]"))
+        for each in exchanges
+    ]
     assert list(read(str(tmp_path / name), LIMIT)) == expected
     assert (tmp_path / name).stat().st_mode & 0o077 == 0

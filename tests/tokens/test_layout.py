@@ -61,3 +61,9 @@ def test_an_image_counts_by_its_dimensions_not_its_bytes():
 def test_deferred_tools_are_no_part_of_the_prompt():
     deferred = {"name": "later", "description": prose(1, 500), "input_schema": {}, "defer_loading": True}
     assert "tools" not in Agent(fields={"tools": [deferred]}).send(read=0).sections
+
+
+def test_resent_sections_keep_their_size_when_new_text_tokenizes_differently():
+    agent = Agent().warmed(1)
+    later = agent.work(output="3.14, " * 250 + prose("rest", 100)).send()
+    assert later.sections["system"].total == pytest.approx(agent.audits[0].sections["system"].total, abs=2)

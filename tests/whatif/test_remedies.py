@@ -113,3 +113,9 @@ def test_shapes_are_rebuilt_through_every_kind_of_edit_and_not_across_a_gap():
         total = audit.trace.lead_tokens + sum(piece.tokens for piece in pieces) * audit.trace.scale
         assert total == pytest.approx(audit.usage.input_total, abs=1)
     assert len(list(rebuild(agent.audits[:2] + agent.audits[3:]))) == 2
+
+
+def test_the_pair_of_remedies_never_sums_to_less_than_one_of_them():
+    loops = [loop(6, read=0, clock=True, marks=()), loop(6, read=0, clock=True, api="openai-chat")]
+    saved = {r.name: r.saved_usd for r in combine(compare(each.audits, WhatIf()) for each in loops).remedies}
+    assert saved["stable_prefix_and_breakpoints"] > saved["stable_prefix"] > 0

@@ -9,7 +9,7 @@ def test_the_window_fills_turns_yellow_then_red_and_counts_the_rounds_left():
     assert [window.state for window in windows] == ["ok"] * 4 + ["near"] * 2 + ["full"] * 2
     middle, used = windows[3], agent.audits[3].usage.input_total
     assert (middle.used_tokens, middle.free_tokens, middle.percent) == (used, 12_000 - used, round(used / 120, 1))
-    assert middle.rounds_left == 4
+    assert middle.rounds_left == (12_000 - used) // (used - agent.audits[2].usage.input_total) == 3
     assert [size for _, size in middle.sections] == sorted((size for _, size in middle.sections), reverse=True)
 
 

@@ -7,8 +7,9 @@ from cachewatch.apis import parts
 from cachewatch.apis.blocks import Part, Role, text_part
 from cachewatch.apis.jsonish import Object, as_list, as_object, as_text, compact, count, dig, without
 from cachewatch.apis.parts import Parts
-from cachewatch.apis.prompt import Prompt, Request, parameters, unless_default
+from cachewatch.apis.prompt import Prompt, parameters, unless_default
 from cachewatch.apis.reply import Events, Reply, Usage
+from cachewatch.apis.request import Request
 from cachewatch.audit.record import ProviderDiagnosis
 from cachewatch.text import name
 
@@ -19,7 +20,7 @@ _PROBE_MAX_CHARS = 16
 def read_prompt(request: Request) -> Prompt:
     request.add("tools", tools)
     request.add("system", _system)
-    request.add_each("messages", _message)
+    request.add_history("messages", _message)
     slots, get = request.slots, request.get
     output, thinking, automatic = get("output_config"), as_object(get("thinking")), get("cache_control")
     edits = as_list(dig(get("context_management"), "edits"))

@@ -6,8 +6,9 @@ from cachewatch.apis import parts
 from cachewatch.apis.blocks import Breakpoint, Role, text_part
 from cachewatch.apis.jsonish import Object, as_list, as_object, as_text, count, dig
 from cachewatch.apis.parts import Parts
-from cachewatch.apis.prompt import Prompt, Request, parameters, unless_default
+from cachewatch.apis.prompt import Prompt, parameters, unless_default
 from cachewatch.apis.reply import Events, Reply, Usage
+from cachewatch.apis.request import Request
 from cachewatch.text import name
 
 _READ_FIELDS = ("cacheReadInputTokens", "cacheReadInputTokenCount")
@@ -17,7 +18,7 @@ _WRITE_FIELDS = ("cacheWriteInputTokens", "cacheWriteInputTokenCount")
 def read_prompt(request: Request) -> Prompt:
     request.add("toolConfig", tools)
     request.add("system", _system)
-    request.add_each("messages", _message)
+    request.add_history("messages", _message)
     extra = request.get("additionalModelRequestFields")
     choice = dig(request.get("toolConfig"), "toolChoice")
     return Prompt(

@@ -6,8 +6,9 @@ from cachewatch.apis import anthropic, bedrock_converse, openai_chat
 from cachewatch.apis.blocks import text_part
 from cachewatch.apis.jsonish import as_list, as_object, as_text, count
 from cachewatch.apis.parts import Parts
-from cachewatch.apis.prompt import Prompt, Request
+from cachewatch.apis.prompt import Prompt
 from cachewatch.apis.reply import Events, Reply, Usage
+from cachewatch.apis.request import Request
 
 _METRICS = "amazon-bedrock-invocationMetrics"
 

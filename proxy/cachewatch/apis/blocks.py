@@ -126,6 +126,7 @@ class BlockPool:
     def __init__(self) -> None:
         self.size_bytes = 0
         self._blocks: WeakValueDictionary[int, Block] = WeakValueDictionary()
+        self._by_content: WeakValueDictionary[int, Block] = WeakValueDictionary()
 
     def intern(self, part: Part, opens_prompt: bool) -> Block:
         section = _section(part, opens_prompt)
@@ -134,6 +135,10 @@ class BlockPool:
         block = self._blocks.get(digest)
         if block is None:
             block = self._blocks[digest] = Block(part, section, content, digest, self)
+            # Under a new call id the text is still the same, and need not be tokenized again.
+            if part.form in ("call", "result"):
+                block.memo = self._by_content.get(content, block).memo
+                self._by_content[content] = block
         return block
 
 

@@ -7,8 +7,9 @@ from cachewatch.apis import parts
 from cachewatch.apis.blocks import Role, text_part
 from cachewatch.apis.jsonish import Object, as_list, as_object, as_text, count, dig
 from cachewatch.apis.parts import Parts
-from cachewatch.apis.prompt import Prompt, Request, parameters
+from cachewatch.apis.prompt import Prompt, parameters
 from cachewatch.apis.reply import Events, Reply, Usage
+from cachewatch.apis.request import Request
 from cachewatch.text import name
 
 _NO_SIGNATURE = b'"skip_thought_signature_validator"'
@@ -30,7 +31,7 @@ def read_prompt(request: Request) -> Prompt:
     # Google does not document the order. Tools first is assumed, as elsewhere.
     request.add("tools", tools)
     request.add(_key(request.members, "systemInstruction"), _system)
-    request.add_each("contents", _content)
+    request.add_history("contents", _content)
     generation, stored = get("generationConfig"), get("cachedContent")
     return Prompt(
         request.slots,
@@ -46,7 +47,7 @@ def read_prompt(request: Request) -> Prompt:
         ),
         only_marked=dig(get("cacheControl"), "mode") == "OFF",
         has_unseen=bool(stored),
-        restored=_NO_SIGNATURE in bytes(request.members.get("contents", b"")),
+        restored=_NO_SIGNATURE in request.body,
     )
 
 

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from cachewatch.apis.jsonish import as_object, as_text, dig
-from cachewatch.apis.prompt import Request
+from cachewatch.apis.request import Request
 
 _SESSION = (
     "x-claude-code-session-id",

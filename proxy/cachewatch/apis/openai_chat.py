@@ -6,8 +6,9 @@ from cachewatch.apis import openai_common as common
 from cachewatch.apis import parts
 from cachewatch.apis.jsonish import Object, as_list, as_object, as_text, compact, count, dig
 from cachewatch.apis.parts import Parts
-from cachewatch.apis.prompt import Prompt, Request, parameters, unless_default
+from cachewatch.apis.prompt import Prompt, parameters, unless_default
 from cachewatch.apis.reply import Events, Reply, Usage
+from cachewatch.apis.request import Request
 from cachewatch.text import name
 
 _DETAILS = "prompt_tokens_details"
@@ -28,7 +29,7 @@ _WRITE_FIELDS = (
 def read_prompt(request: Request) -> Prompt:
     request.add("tools", common.tools)
     request.add("functions", common.tools)
-    request.add_each("messages", _message)
+    request.add_history("messages", _message)
     get = request.get
     automatic = get("cache_control")
     return Prompt(

@@ -6,7 +6,7 @@ from cachewatch.apis import parts
 from cachewatch.apis.blocks import Role, text_part
 from cachewatch.apis.jsonish import Object, as_list, as_object, as_text, dig
 from cachewatch.apis.parts import Parts
-from cachewatch.apis.prompt import Request
+from cachewatch.apis.request import Request
 
 _IN_MEMORY_LIFETIME_S = 300.0
 _MEDIA_HINTS = ("image", "audio", "video", "file", "document", "screenshot")

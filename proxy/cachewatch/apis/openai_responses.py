@@ -8,8 +8,9 @@ from cachewatch.apis import parts
 from cachewatch.apis.blocks import Part
 from cachewatch.apis.jsonish import Object, as_list, as_object, as_text, count, dig, without
 from cachewatch.apis.parts import Parts
-from cachewatch.apis.prompt import Prompt, Request, parameters, unless_default
+from cachewatch.apis.prompt import Prompt, parameters, unless_default
 from cachewatch.apis.reply import Events, Reply, Usage
+from cachewatch.apis.request import Request
 from cachewatch.audit.record import ProviderDiagnosis
 from cachewatch.text import name
 
@@ -24,7 +25,7 @@ _KEEPS_THINKING = {"all_turns": True, "current_turn": False}
 def read_prompt(request: Request) -> Prompt:
     request.add("tools", common.tools)
     request.add("instructions", _instructions)
-    request.add_each("input", _item)
+    request.add_history("input", _item)
     get = request.get
     text, reasoning, conversation = get("text"), get("reasoning"), get("conversation")
     thread = as_text(conversation) or as_text(dig(conversation, "id"))
@@ -50,6 +51,7 @@ def read_prompt(request: Request) -> Prompt:
         server_thread=thread,
         has_unseen=bool(get("prompt")) or any(slot.block.form == "reference" for slot in request.slots),
         keeps_thinking=_KEEPS_THINKING.get(as_text(dig(reasoning, "context"))),
+        is_warm_up=get("generate") is False,
         # A WebSocket keeps its latest reply even when nothing is stored.
         server_keeps_reply=get("store") is not False or get("type") == "response.create",
     )

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from urllib.parse import unquote
 
 from cachewatch.apis import anthropic, bedrock_converse, bedrock_invoke, gemini, openai_chat, openai_responses
-from cachewatch.apis.prompt import Parse, Prompt, Request
+from cachewatch.apis.items import Parse
+from cachewatch.apis.prompt import Prompt
 from cachewatch.apis.reply import Events, Reply
+from cachewatch.apis.request import Request
 from cachewatch.text import name
 
 

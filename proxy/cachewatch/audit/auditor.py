@@ -8,9 +8,8 @@ from pathlib import PurePath
 from msgspec.structs import replace
 from xxhash import xxh3_64_hexdigest
 
-from cachewatch.apis.blocks import BlockPool
-from cachewatch.apis.prompt import ItemCache
 from cachewatch.apis.reply import Usage
+from cachewatch.apis.request import ParseMemory
 from cachewatch.audit.reading import NotARound, Reading, read_exchange
 from cachewatch.audit.record import Audit, TokenUsage
 from cachewatch.audit.rounds import build_round, held_history
@@ -24,7 +23,7 @@ from cachewatch.cache.rules import overridden
 from cachewatch.cache.servers import Server, Servers
 from cachewatch.cache.zero_reads import Streak, ZeroReadWatch
 from cachewatch.config import Config
-from cachewatch.conversations.comparison import Comparison
+from cachewatch.conversations.comparison import Comparison, calibrate
 from cachewatch.conversations.round import Round
 from cachewatch.conversations.tracker import Tracker
 from cachewatch.errors import OverLimit, Unparsed
@@ -54,8 +53,7 @@ class Auditor:
 
     def __init__(self, config: Config | None = None) -> None:
         self._config = config = config or Config()
-        self._pool = BlockPool()
-        self._items = ItemCache(self._pool, config.limits.memory_bytes // 2)
+        self._memory = ParseMemory(config.limits.memory_bytes * 3 // 4)
         self._tracker: Tracker[_Notes] = Tracker()
         self._servers = Servers()
         self._zero_reads = ZeroReadWatch(config.warnings.zero_reads)
@@ -65,7 +63,7 @@ class Auditor:
 
     @property
     def memory_bytes(self) -> int:
-        return self._pool.size_bytes + self._tracker.size_bytes
+        return self._memory.pool.size_bytes + self._tracker.size_bytes
 
     @property
     def conversations(self) -> int:
@@ -87,7 +85,7 @@ class Auditor:
         )
         result: Result
         try:
-            audit = self._audit(read_exchange(exchange, self._items, self._config.limits.body_bytes), audit)
+            audit = self._audit(read_exchange(exchange, self._memory, self._config.limits.body_bytes), audit)
         except NotARound as error:
             result, reason = "ignored", str(error)
         except OverLimit as error:
@@ -113,7 +111,7 @@ class Auditor:
             server.observe(reading.reply.usage, marked)
         settings = settings_for(self._config.models, reading.model, reading.requested_model)
         earlier = prompt.continues and self._tracker.by_reply((exchange.source, exchange.app), prompt.continues)
-        held = held_history(earlier.latest, reading.api, self._items) if earlier else []
+        held = held_history(earlier.latest, reading.api, self._memory) if earlier else []
         return build_round(reading, overridden(server.rules(reading.model, marked), settings), held)
 
     def _audit(self, reading: Reading, audit: Audit) -> Audit:
@@ -123,6 +121,7 @@ class Auditor:
         placement = self._tracker.place(new)
         relative = placement.relative
         previous = placement.comparison if placement.continues else None
+        new = calibrate(previous) if previous else new
         notes = relative.notes if relative and previous else None
         number = relative.rounds + 1 if relative and previous else 1
 

@@ -1,7 +1,8 @@
 """From a parsed request and reply to a Round: the prompt as the model sees it, under the rules that apply."""
 
-from cachewatch.apis.prompt import ItemCache, Prompt, Slot
+from cachewatch.apis.prompt import Prompt, Slot
 from cachewatch.apis.registry import Api
+from cachewatch.apis.request import ParseMemory
 from cachewatch.audit.reading import Reading
 from cachewatch.cache.rules import STRIPS_BILLING_LINE, Rules
 from cachewatch.conversations.kinship import reads_as_summary_request
@@ -73,11 +74,11 @@ def build_round(reading: Reading, rules: Rules, held: list[Slot]) -> Round:
     )
 
 
-def held_history(earlier: Round, api: Api, cache: ItemCache) -> list[Slot]:
+def held_history(earlier: Round, api: Api, memory: ParseMemory) -> list[Slot]:
     """What the server holds after a round: its input and its reply, but not its tools or instructions."""
     slots = [slot for slot in earlier.slots if not slot.path.startswith(_STATED_EACH_TIME)]
     if api.read_output and earlier.reply.output:
-        slots += cache.parse(earlier.reply.output, "", api.read_output, opens_prompt=False).slots
+        slots += memory.items.parse(earlier.reply.output, "", api.read_output, opens_prompt=False).slots
     return [slot if slot.path == _HELD_PATH else Slot(slot.block, _HELD_PATH) for slot in slots]
 
 

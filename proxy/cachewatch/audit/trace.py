@@ -19,13 +19,7 @@ def trace_of(
 ) -> Trace:
     """`previous` compares with the conversation's round before, if there is one."""
     layout, rules = new.layout, new.rules
-    whole = (
-        previous is None
-        or number % WHOLE_EVERY_ROUNDS == 1
-        or layout.stretched
-        or previous.old.layout.stretched
-        or previous.old.model != new.model
-    )
+    whole = previous is None or number % WHOLE_EVERY_ROUNDS == 1 or previous.old.model != new.model
     runs = [Run(0, 0, 0), *(run for run in previous.runs if run.length)] if previous and not whole else [Run(0, 0, 0)]
 
     def piece(index: int) -> Piece:

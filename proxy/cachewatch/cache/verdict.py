@@ -50,9 +50,11 @@ def _uncacheable(report: CacheReport, new: Round, tokens: int) -> CacheReport:
 
 def reusable_tokens(comparison: Comparison, continues: bool) -> int:
     """What a healthy cache would have read: the earlier request's content that is still there."""
-    new = comparison.new
+    old, new = comparison.old, comparison.new
+    if old.prompt.is_warm_up and not (old.reply.usage and (old.reply.usage.cache_write or old.reply.usage.cache_read)):
+        return 0
     tokens = comparison.kept_tokens if continues or new.asks_for_summary else comparison.common_tokens
-    if new.prompt.restored and not comparison.old.prompt.restored:
+    if new.prompt.restored and not old.prompt.restored:
         # The signatures are gone for good, so no request could have read the turns that carried them.
         tokens = min([tokens, *(change.old_offset for change in comparison.changes if change.level == "messages")])
     tokens = min(tokens, new.layout.prompt_tokens)

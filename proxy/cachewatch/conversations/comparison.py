@@ -13,6 +13,7 @@ from cachewatch.conversations.text_changes import (
     compare_texts,
     excerpt,
 )
+from cachewatch.tokens.layout import calibrated
 from cachewatch.vocabulary import ACCIDENTAL_KINDS, Kind, Level
 
 MAX_TEXT_DIFFS = 40
@@ -272,6 +273,20 @@ class _Aligner:
             return side.layout.edges[min(index, len(side.blocks))]
         share = min(1.0, chars / max(1, len(side.blocks[index].text)))
         return side.layout.edges[index] + int(side.layout.tokens(index) * share)
+
+
+def calibrate(comparison: Comparison) -> Round:
+    """Sizes the new round by the one before it, and moves the changes' offsets along."""
+    old, new = comparison.old, comparison.new
+    if old.model == new.model:
+        measured = all(side.reply.usage and not side.reply.usage.summed for side in (old, new))
+        layout = calibrated(new.layout, old.layout, comparison.runs, measured and comparison.shared == len(old.blocks))
+        comparison.changes = [
+            replace(change, offset=change.offset + layout.edges[change.index] - new.layout.edges[change.index])
+            for change in comparison.changes
+        ]
+        comparison.new = replace(new, layout=layout)
+    return comparison.new
 
 
 def as_compaction(comparison: Comparison) -> None:

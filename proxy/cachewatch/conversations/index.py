@@ -27,19 +27,27 @@ class Keys:
         self._space = hash(round_.namespace)
         self._history = round_.history
         self._head = hash((self._space, *(block.digest for block in round_.blocks[: round_.head_end])))
-        self._prefixes = list(accumulate((block.digest for block in self._history), _chain, initial=self._space))
+        # A sum is blind to order, which does no harm: a key only nominates, and the comparison decides.
+        self._prefixes = list(accumulate([block.digest for block in self._history], initial=self._space))
 
     def filed(self) -> set[int]:
         tip = self._prefixes[-1]
         tail = (hash((self._space, "block", block.content)) for block in self._history[-_EDGE_BLOCKS:])
-        return {hash((self._head, tip)), tip, *self._identity(), *tail, *self._shared_prefixes(), *self._sketches()}
+        return {
+            hash((self._head, tip)),
+            hash(tip),
+            *self._identity(),
+            *tail,
+            *self._shared_prefixes(),
+            *self._sketches(),
+        }
 
     def exact(self) -> Iterator[int]:
         """Of rounds that this one only adds to."""
         return (hash((self._head, prefix)) for prefix in reversed(self._prefixes[-PROBED_BLOCKS:]))
 
     def near(self) -> Iterator[int]:
-        yield from reversed(self._prefixes[1:][-PROBED_BLOCKS:])
+        yield from map(hash, reversed(self._prefixes[1:][-PROBED_BLOCKS:]))
         yield from self._identity()
         yield from (hash((self._space, "block", block.content)) for block in reversed(self._history[-PROBED_BLOCKS:]))
 
@@ -72,10 +80,6 @@ class Keys:
         )
         features: list[Hashable] = [*(_sketch(largest) if largest else ()), *([None] if tools else [])]
         return [hash((self._space, round_.model, tools, feature)) for feature in features]
-
-
-def _chain(prefix: int, digest: int) -> int:
-    return hash((prefix, digest))
 
 
 def _sketch(block: Block) -> tuple[int, ...]:

@@ -11,11 +11,13 @@ from typing import Any
 from cachewatch.apis.blocks import digest_of
 from cachewatch.apis.jsonish import compact
 from cachewatch.conversations.sequences import common_ends, common_prefix, equal_runs, gaps
-from cachewatch.conversations.volatile import changed_spots
+from cachewatch.conversations.volatile import Spot, changed_spots
 from cachewatch.vocabulary import VOLATILE_KINDS, Kind
 
 MAX_CHANGES = 12
 """With more changes than this, a block was rewritten, and listing them helps nobody."""
+MAX_LINES_EXAMINED = 60
+"""Changed lines of one block that are searched for volatile values."""
 EXCERPT_BEFORE_CHARS, EXCERPT_AFTER_CHARS = 24, 56
 PLACEHOLDER_MAX_CHARS = 300
 SLIDE_OVERLAP_CHARS = 200
@@ -147,7 +149,7 @@ def _line_changes(old: str, new: str) -> tuple[list[TextChange], int]:
         new_lines[index] for _, added in differing for index in added
     )
     changes: list[TextChange] = []
-    changed_chars = 0
+    changed_chars = examined = 0
 
     def note(kind: Kind, old_line: int, new_line: int, old_column: int = 0, new_column: int = 0) -> None:
         change = _change(kind, old, new, old_starts[old_line] + old_column, new_starts[new_line] + new_column)
@@ -175,10 +177,12 @@ def _line_changes(old: str, new: str) -> tuple[list[TextChange], int]:
         for old_line, new_line in zip(was, now, strict=False):
             if len(changes) > MAX_CHANGES:
                 return changes, len(old) + len(new)
-            spots = changed_spots(old_lines[old_line], new_lines[new_line])
+            examined += 1
+            was_line, now_line = old_lines[old_line], new_lines[new_line]
+            spots = changed_spots(was_line, now_line) if examined <= MAX_LINES_EXAMINED else [Spot("edited", 0, 0)]
             edit = next((spot for spot in spots if spot.kind == "edited"), None)
             if edit:
-                changed_chars += max(len(old_lines[old_line]) - edit.old, len(new_lines[new_line]) - edit.new)
+                changed_chars += max(len(was_line) - edit.old, len(now_line) - edit.new)
             for spot in spots:
                 if not (rewritten and spot.kind == "edited"):
                     note(spot.kind, old_line, new_line, spot.old, spot.new)

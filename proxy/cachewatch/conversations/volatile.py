@@ -74,7 +74,7 @@ class _Token(NamedTuple):
 def changed_spots(old: str, new: str) -> list[Spot]:
     """The first spot of each kind in two versions of a line."""
     prefix, suffix = common_ends(old, new)
-    if max(len(old), len(new)) - prefix - suffix > MAX_SPAN_CHARS:
+    if max(len(old), len(new)) - prefix - suffix > MAX_SPAN_CHARS or _are_unrelated(old[prefix:], new[prefix:]):
         return [Spot("edited", prefix, prefix)]
     start, spare = max(0, prefix - CONTEXT_CHARS), max(0, suffix - CONTEXT_CHARS)
     old_tokens, new_tokens = (
@@ -87,6 +87,12 @@ def changed_spots(old: str, new: str) -> list[Spot]:
     if "edited" in first:
         first.pop("counter", None)  # A rewritten sentence may well hold other numbers.
     return list(first.values()) or [Spot("whitespace", prefix, prefix)]
+
+
+def _are_unrelated(old: str, new: str) -> bool:
+    """Spares the costly look at sentences that share few words. No date has this many words of its own."""
+    was, now = (set(filter(str.isalpha, line.split())) for line in (old, new))
+    return len(was ^ now) > max(8, len(was & now))
 
 
 def _spots(old: list[_Token], new: list[_Token], line: str, prefix: int) -> Iterator[Spot]:

@@ -5,10 +5,10 @@ from collections import Counter
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
-from cachewatch.apis.blocks import Block, BlockPool
-from cachewatch.apis.jsonish import as_list, as_object, compact, dig, load, split_object
-from cachewatch.apis.prompt import ItemCache, Request
+from cachewatch.apis.blocks import Block
+from cachewatch.apis.jsonish import as_list, as_object, compact, dig, load
 from cachewatch.apis.registry import find_api
+from cachewatch.apis.request import ParseMemory, Request
 from cachewatch.audit.record import Record
 from cachewatch.ballast.ledger import Ledger
 from cachewatch.ballast.markup import extract_text, is_html
@@ -58,7 +58,7 @@ def weigh_text(file: str, text: str) -> Weight:
 def _request(file: str, body: dict[str, Any]) -> Weight | None:
     path = urlsplit(url_for(body)).path
     api = find_api(path)
-    request = Request(split_object(json.dumps(body).encode()), {}, path, ItemCache(BlockPool(), 0))
+    request = Request(json.dumps(body).encode(), {}, path, ParseMemory())
     blocks = [slot.block for slot in api.read_prompt(request).slots] if api else []
     if all(block.form == "other" for block in blocks):
         return None  # Data that merely has a member called `messages`.

@@ -1,7 +1,8 @@
 """Where each block sits in the provider's count. Estimates give the proportions; usage gives the total."""
 
-from dataclasses import dataclass
-from itertools import accumulate
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from itertools import accumulate, takewhile
 
 from cachewatch.apis.blocks import Block
 from cachewatch.apis.prompt import Prompt
@@ -12,6 +13,8 @@ from cachewatch.vocabulary import Section
 
 SERVER_TOOL_PROMPT_TOKENS = 5000
 """The most that is put down to the hidden description of one server tool."""
+PLAUSIBLE_FACTOR = 2.5
+"""Growth further than this from the estimate has another cause, such as content that the provider dropped."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,14 +24,14 @@ class Layout:
     total: int
     estimate: int
     unseen_lead: int
+    overhead: int
+    """The provider's tool prompt and the output schema, before scaling."""
     overhead_section: Section
     edges: list[int]
     """Block i covers edges[i] to edges[i + 1]."""
     sizes: list[int]
     """Before scaling."""
     scale: float
-    stretched: bool
-    """Media of unknown size were fitted to the usage, so `sizes` may differ next round."""
 
     @property
     def prompt_tokens(self) -> int:
@@ -48,25 +51,41 @@ def lay_out(
     unseen = VENDOR_PROMPT_TOKENS.get(host, (0, 0))[has_tools]
     guess = unseen + overhead + sum(sizes)
     total = usage.input_total if usage else guess
-    surplus, looped, stretched = total - guess, 0, False
+    surplus, looped = total - guess, 0
     if surplus < 0:
         unseen = max(0, unseen + surplus)
     if usage and usage.summed:
         looped = max(0, surplus)
     elif prompt.has_unseen or history_is_unseen:
         unseen += max(0, surplus)
-    elif surplus:
-        stretched = _stretch_media(blocks, sizes, surplus)
-        if not stretched:
-            server_tools = sum(block.form == "builtin" for block in blocks) if has_tools else 0
-            unseen += min(max(0, surplus), server_tools * SERVER_TOOL_PROMPT_TOKENS)
+    elif surplus and not _stretch_media(blocks, sizes, surplus):
+        tools = takewhile(lambda block: block.section == "tools", blocks)
+        unseen += min(max(0, surplus), sum(block.form == "builtin" for block in tools) * SERVER_TOOL_PROMPT_TOKENS)
     visible = overhead + sum(sizes)
     if not visible:
         unseen = total - looped
     scale = (total - looped - unseen) / visible if visible else 0.0
+    edges = _edges(unseen, overhead, sizes, scale)
+    return Layout(total, guess, unseen, overhead, "tools" if has_tools else "system", edges, sizes, scale)
+
+
+def calibrated(layout: Layout, earlier: Layout, runs: Iterable[tuple[int, int, int]], only_appends: bool) -> Layout:
+    """Resent blocks keep their sizes. When a round only appends, the growth in usage measures what it added."""
+    sizes = list(layout.sizes)
+    for old, new, length in runs:
+        sizes[new : new + length] = earlier.sizes[old : old + length]
+    visible, added = layout.prompt_tokens - layout.unseen_lead, sizes[len(earlier.sizes) :]
+    if only_appends and added and earlier.scale and not layout.unseen_lead and not earlier.unseen_lead:
+        factor = (visible / earlier.scale - layout.overhead - sum(earlier.sizes)) / sum(added)
+        if 1 / PLAUSIBLE_FACTOR <= factor <= PLAUSIBLE_FACTOR:
+            sizes[len(earlier.sizes) :] = [max(1, round(size * factor)) for size in added]
+    scale = visible / (layout.overhead + sum(sizes)) if sizes else layout.scale
+    return replace(layout, edges=_edges(layout.unseen_lead, layout.overhead, sizes, scale), sizes=sizes, scale=scale)
+
+
+def _edges(unseen: int, overhead: int, sizes: list[int], scale: float) -> list[int]:
     start = unseen + 0.5
-    edges = [int(start + running * scale) for running in accumulate(sizes, initial=overhead)]
-    return Layout(total, guess, unseen, "tools" if has_tools else "system", edges, sizes, scale, stretched)
+    return [int(start + running * scale) for running in accumulate(sizes, initial=overhead)]
 
 
 def _stretch_media(blocks: list[Block], sizes: list[int], surplus: int) -> bool:

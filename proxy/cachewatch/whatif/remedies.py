@@ -11,10 +11,13 @@ from cachewatch.whatif.replay import Step, replay
 from cachewatch.whatif.shapes import rebuild
 from cachewatch.whatif.transforms import Transform
 
+PAIR = "stable_prefix_and_breakpoints"
+PAIRED = ("stable_prefix", "breakpoints")
+
 REMEDIES: tuple[tuple[str, str, Transform], ...] = (
     ("stable_prefix", "Keep the prefix stable", transforms.stable_prefix),
     ("breakpoints", "Place breakpoints well", transforms.place_breakpoints),
-    ("stable_prefix_and_breakpoints", "Stable prefix and breakpoints together", transforms.stable_with_breakpoints),
+    (PAIR, "Stable prefix and breakpoints together", transforms.stable_with_breakpoints),
     ("longer_lifetime", "Use the longer cache lifetime", transforms.longer_lifetime),
     ("drop_unused_tools", "Drop tools that were never called", transforms.drop_unused_tools),
     ("cap_outputs", "Cap tool outputs at {cap_output_tokens:,} tokens", transforms.cap_outputs),
@@ -110,13 +113,7 @@ def _sum(one: WhatIfReport, other: WhatIfReport) -> WhatIfReport:
     conversations, baseline = one.conversations + other.conversations, round(one.baseline_usd + other.baseline_usd, 8)
     remedies = []
     for name, title in {remedy.name: remedy.title for remedy in one.remedies + other.remedies}.items():
-        sides = [
-            next(
-                ((r.saved_usd, r.peak_tokens) for r in side.remedies if r.name == name),
-                (0.0, side.baseline_peak_tokens),
-            )
-            for side in (one, other)
-        ]
+        sides = [_effect(side, name) for side in (one, other)]
         saved = round(sum(usd for usd, _ in sides), 8)
         monthly = round(saved / conversations * one.runs_per_month, 6)
         remedies.append(Remedy(name, title, round(baseline - saved, 8), saved, monthly, max(peak for _, peak in sides)))
@@ -130,6 +127,15 @@ def _sum(one: WhatIfReport, other: WhatIfReport) -> WhatIfReport:
     )
 
 
+def _effect(report: WhatIfReport, name: str) -> tuple[float, int]:
+    """(saved, peak). Where the pair is not listed, the better of its two remedies stands for it."""
+    effects = {remedy.name: (remedy.saved_usd, remedy.peak_tokens) for remedy in report.remedies}
+    nothing = (0.0, report.baseline_peak_tokens)
+    return effects.get(name) or (max(effects.get(single, nothing) for single in PAIRED) if name == PAIR else nothing)
+
+
 def _ranked(remedies: list[Remedy]) -> tuple[Remedy, ...]:
-    """A single remedy comes before a pair that saves no more."""
-    return tuple(sorted(remedies, key=lambda remedy: (-round(remedy.saved_usd, 4), "_and_" in remedy.name)))
+    """The pair is listed only where it does clearly better than either remedy alone."""
+    alone = max(0.0, *(remedy.saved_usd for remedy in remedies if remedy.name in PAIRED))
+    listed = (remedy for remedy in remedies if remedy.name != PAIR or remedy.saved_usd > 1.05 * alone)
+    return tuple(sorted(listed, key=lambda remedy: -remedy.saved_usd))
