@@ -15,10 +15,15 @@ from cachewatch.audit.record import Audit
 from cachewatch.exchange import Exchange
 from cachewatch.relay.capture import Capture, Loss
 from cachewatch.service import messages
+from cachewatch.service.pages import SharedPages
 
 QUEUE_FULL = Loss("dropped", "the audit queue is full (limits.queue_bytes)")
 ENTRY_OVERHEAD_BYTES = 2048
 """About what an entry's objects take beside its bytes."""
+SHARE_FROM_ENTRIES = 8
+"""Sharing pages costs a copy, which is not worth it while the worker keeps up."""
+SHARE_UP_TO_BYTES = 8 * 2**20
+"""Copying a larger body would stall other streams."""
 
 
 class Entry(NamedTuple):
@@ -26,6 +31,8 @@ class Entry(NamedTuple):
     size: int
     subject: Exchange | asyncio.Event
     """The exchange to audit, without its bodies, or the event that a flush sets."""
+    page_keys: list[int]
+    """Of the chunks that are shared, and so not counted in `size`."""
 
 
 class Backlog:
@@ -35,7 +42,12 @@ class Backlog:
         self._unsent: deque[Entry] = deque()
         self._sent: deque[Entry] = deque()
         self._arrival = asyncio.Event()
-        self.size_bytes = 0
+        self._pages = SharedPages()
+        self._own_bytes = 0
+
+    @property
+    def size_bytes(self) -> int:
+        return self._own_bytes + self._pages.size_bytes
 
     def __len__(self) -> int:
         return len(self._sent) + len(self._unsent)
@@ -52,14 +64,19 @@ class Backlog:
         sizes = sum(map(len, capture.request_chunks)), sum(map(len, capture.response_chunks))
         head = messages.encode(messages.Job(exchange, *sizes))
         size = ENTRY_OVERHEAD_BYTES + len(head) + sum(sizes)
+        request_chunks, page_keys = capture.request_chunks, list[int]()
+        if len(self) >= SHARE_FROM_ENTRIES and sizes[0] <= SHARE_UP_TO_BYTES:
+            page_keys, request_chunks = self._pages.hold(b"".join(request_chunks))
+            size -= sizes[0]
         if self.size_bytes + size > self._limit_bytes:
+            self._pages.release(page_keys)
             return lost(exchange, QUEUE_FULL)
-        self._append(Entry([head, *capture.request_chunks, *capture.response_chunks], size, exchange))
+        self._append(Entry([head, *request_chunks, *capture.response_chunks], size, exchange, page_keys))
         return None
 
     def add_flush(self) -> asyncio.Event:
         flushed = asyncio.Event()
-        self._append(Entry([messages.encode(messages.Flush())], 0, flushed))
+        self._append(Entry([messages.encode(messages.Flush())], 0, flushed, []))
         return flushed
 
     async def next_to_send(self) -> Entry:
@@ -71,7 +88,8 @@ class Backlog:
 
     def pop_oldest(self) -> Entry:
         entry = (self._sent or self._unsent).popleft()
-        self.size_bytes -= entry.size
+        self._own_bytes -= entry.size
+        self._pages.release(entry.page_keys)
         return entry
 
     def rewind(self) -> None:
@@ -81,7 +99,7 @@ class Backlog:
 
     def _append(self, entry: Entry) -> None:
         self._unsent.append(entry)
-        self.size_bytes += entry.size
+        self._own_bytes += entry.size
         self._arrival.set()
 
 
