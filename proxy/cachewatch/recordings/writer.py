@@ -27,8 +27,10 @@ class RecordingWriter:
     def __init__(self, path: Path, limit_bytes: int) -> None:
         self._limit_bytes = limit_bytes
         self._compress = path.suffix.lower() == ".gz"
+        if path.exists() and not path.is_file():
+            raise UserError(f"cannot record to {path}: it is not a regular file")
         try:
-            self._file = open(path, "a+b", opener=lambda name, flags: os.open(name, flags, 0o600))  # noqa: SIM115
+            self._file = open(path, "a+b", 0, opener=lambda name, flags: os.open(name, flags, 0o600))  # noqa: SIM115
         except OSError as error:
             raise UserError(f"cannot record to {path}: {error.strerror}") from None
 
@@ -58,14 +60,24 @@ class RecordingWriter:
         }
         line = b"\n" * self._was_cut() + json.dumps(row).encode() + b"\n"
         # One gzip member per row, so that the file is whole whenever the process stops.
-        self._file.write(gzip.compress(line, compresslevel=1) if self._compress else line)
-        self._file.flush()
+        self._append(gzip.compress(line, compresslevel=1) if self._compress else line)
 
     def close(self) -> None:
         self._file.close()
 
+    def _append(self, data: bytes) -> None:
+        """All or nothing: half a gzip member would hide every row after it."""
+        written = 0
+        try:
+            while written < len(data):
+                written += self._file.write(data[written:])
+        except OSError:
+            if written:
+                self._file.truncate(self._file.tell() - written)
+            raise
+
     def _was_cut(self) -> bool:
-        """A row that a crash or a full disk left unfinished must not swallow the next."""
+        """A row that a crash left unfinished must not swallow the next."""
         if self._compress or not self._file.seek(0, os.SEEK_END):
             return False
         self._file.seek(-1, os.SEEK_END)

@@ -59,6 +59,7 @@ Order = Job | Flush
 Report = Opened | Ready | Audited | Flushed | Problem
 
 HISTORY_PROBLEM = "history_problem"
+RECORDING_PROBLEM = "recording_problem"
 
 _encode = msgspec.msgpack.Encoder().encode
 decode_order = msgspec.msgpack.Decoder(Order).decode

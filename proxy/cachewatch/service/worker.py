@@ -65,8 +65,11 @@ class _Recorder:
             self._writer.write(exchange)
         except OSError as error:
             if not self._failing:
-                self._channel.send(Problem("recording_problem", f"cannot write the recording: {error.strerror}"))
+                problem = f"cannot write the recording, so it lacks some requests: {error.strerror}"
+                self._channel.send(Problem(messages.RECORDING_PROBLEM, problem))
             self._failing = True
+        else:
+            self._failing = False
 
     def close(self) -> None:
         if self._writer:
