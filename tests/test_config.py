@@ -74,3 +74,28 @@ def test_the_example_shows_every_key_and_its_commented_lines_are_valid(load):
         assert name in values
         assert not (isinstance(default, dict) and default) or values[name].keys() == default.keys()
     assert load(re.sub(r"ca_bundle: .*", f"ca_bundle: {EXAMPLE}", uncommented)).models
+
+
+@pytest.mark.parametrize(
+    ("name", "meant"),
+    [("UPSTEAM", "UPSTREAM"), ("LIMITS_BODY_BYTES", "LIMITS__BODY_BYTES"), ("WEBHOOK_URL", "WARNINGS__WEBHOOK_URL")],
+)
+def test_a_misspelt_variable_names_itself(monkeypatch, name, meant):
+    monkeypatch.setenv(f"CACHEWATCH_{name}", "1")
+    with pytest.raises(UserError, match=rf"CACHEWATCH_{name} is not a setting; did you mean CACHEWATCH_{meant}\?"):
+        load_config()
+
+
+def test_variables_that_other_tools_set_are_left_alone(monkeypatch):
+    for name in (
+        "PORT",
+        "PORT_8788_TCP",
+        "SERVICE_HOST",
+        "ADMIN_PORT",
+        "ADMIN_SERVICE_HOST",
+        "VERSION",
+        "URL",
+        "CONFIG",
+    ):
+        monkeypatch.setenv(f"CACHEWATCH_{name}", "1")
+    assert load_config() == Config()

@@ -1,6 +1,7 @@
 """The one validated configuration: flags over CACHEWATCH_* variables over the YAML file."""
 
 import difflib
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
@@ -38,6 +39,7 @@ BUILT_IN_UPSTREAMS = {
     "openrouter": "https://openrouter.ai",
 }
 MAX_FILE_BYTES = 2**20
+PREFIX = "CACHEWATCH_"
 
 
 def split_address(address: str) -> tuple[str, int]:
@@ -177,7 +179,7 @@ class Model(_Group):
 
 class Config(BaseSettings):
     model_config = SettingsConfigDict(
-        env_prefix="CACHEWATCH_", env_nested_delimiter="__", env_ignore_empty=True, extra="forbid", frozen=True
+        env_prefix=PREFIX, env_nested_delimiter="__", env_ignore_empty=True, extra="forbid", frozen=True
     )
 
     listen: Address = "127.0.0.1:8788"
@@ -219,6 +221,7 @@ class Config(BaseSettings):
 
 def load_config(path: Path | None = None, **flags: object) -> Config:
     """Flags that are None were not given."""
+    _refuse_misspelt_variables()
     try:
         environment = EnvSettingsSource(Config)()
     except SettingsError as error:
@@ -233,6 +236,18 @@ def load_config(path: Path | None = None, **flags: object) -> Config:
         raise UserError(
             f"bad configuration (from {f'{path}, ' if path else ''}flags or CACHEWATCH_*):{problems}"
         ) from None
+
+
+def _refuse_misspelt_variables() -> None:
+    """Only near misses: Kubernetes sets CACHEWATCH_PORT and the like for a service of that name."""
+    known = ["CONFIG", *(key.upper().replace(".", "__") for key in _keys(Config))]
+    for variable in filter(lambda name: name.upper().startswith(PREFIX), os.environ):
+        name = variable.upper().removeprefix(PREFIX)
+        if name.partition("__")[0] not in known:
+            # A key may also have lost its group, as in CACHEWATCH_WEBHOOK_URL.
+            grouped = [key for key in known if key.endswith(f"__{name}")]
+            if close := grouped or difflib.get_close_matches(name, known, n=1, cutoff=0.8):
+                raise UserError(f"{variable} is not a setting; did you mean {PREFIX}{close[0]}?")
 
 
 class _UniqueKeyLoader(yaml.SafeLoader):
