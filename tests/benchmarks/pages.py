@@ -27,6 +27,8 @@ TOOLS_PER_REQUEST = 25
 CULPRITS = 15
 LONG_ROUNDS = 2000
 REPEATS = 5
+FIRST_VISIT_S = 1
+"""From the start to the first request: less than it takes to click the link."""
 
 
 def traffic(count):
@@ -69,6 +71,7 @@ async def time_routes(folder):
     Site(Config(data_dir=folder)).attach(app)
     slowest = 0
     async with TestClient(TestServer(app), raise_for_status=True) as client:
+        await asyncio.sleep(FIRST_VISIT_S)
         print(f"{'':50}{'first ms':>10}{'median ms':>11}{'CPU ms':>8}{'KB':>7}")
         for path in paths():
             samples, cpu_start = [], time.process_time()
@@ -77,7 +80,7 @@ async def time_routes(folder):
                 body = await (await client.get(path)).read()
                 samples.append((time.perf_counter() - start) * 1000)
             median, cpu = statistics.median(samples), (time.process_time() - cpu_start) * 1000 / REPEATS
-            slowest = max(slowest, median)
+            slowest = max(slowest, median, samples[0])
             print(f"{path:50}{samples[0]:10.0f}{median:11.0f}{cpu:8.0f}{len(body) / 1000:7.0f}")
     return slowest
 
@@ -89,7 +92,7 @@ def main(audits):
         size = stored(Path(name), traffic(audits)).stat().st_size
         print(f"{audits:,} audits of {TOOLS_PER_REQUEST} tools each, in {size / 1e6:.0f} MB")
         slowest = asyncio.run(time_routes(Path(name)))
-    print(f"slowest median: {slowest:.0f} ms; target: {TARGET_MS} ms")
+    print(f"slowest first or median: {slowest:.0f} ms; target: {TARGET_MS} ms")
     sys.exit(slowest > TARGET_MS)
 
 

@@ -3,6 +3,7 @@ import time
 import pytest
 
 from cachewatch.history.database import FILE_NAME
+from cachewatch.history.reader import _sum_of_past
 from tests.support.audits import MIDNIGHT, audit, loop, miss, stored
 
 
@@ -110,3 +111,16 @@ async def test_a_disabled_or_damaged_history_is_explained(serve, tmp_path):
     for client, words in ((damaged, "is damaged"), (disabled, "history.enabled")):
         assert words in (await get(client, "summary", 503))["message"]
         assert words in await (await client.get("/")).text()
+
+
+async def test_the_root_needs_no_slash_and_an_unknown_route_answers_in_json(serve):
+    client, _ = await serve()
+    assert await get(client, "/api/v1") == await get(client, "/api/v1/")
+    assert "lists them" in (await get(client, "finding/1", status=404))["message"]
+
+
+async def test_the_past_is_summed_before_the_first_page_asks(serve):
+    _sum_of_past.cache_clear()
+    client, _ = await serve([audit(), audit(time=time.time())])
+    await get(client, "summary")
+    assert _sum_of_past.cache_info()[:2] == (1, 1)

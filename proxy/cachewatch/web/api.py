@@ -9,7 +9,7 @@ from msgspec.structs import asdict
 from cachewatch.reports.as_json import audit_fields
 from cachewatch.reports.conversations import describe_conversation
 from cachewatch.web import details
-from cachewatch.web.visit import Visit
+from cachewatch.web.visit import NotFound, Visit
 
 ROOT = "/api/v1/"
 DEFAULT_LIMIT = 50
@@ -30,6 +30,10 @@ def _sliced(visit: Visit, rows: Sequence[Any]) -> dict[str, Any]:
 
 def index(_visit: Visit) -> object:
     return {"routes": list(ROUTES)}
+
+
+def unknown(_visit: Visit) -> object:
+    raise NotFound(f"No such route. {ROOT} lists them.")
 
 
 def status(visit: Visit) -> object:

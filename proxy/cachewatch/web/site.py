@@ -13,7 +13,7 @@ from cachewatch.audit.record import Audit
 from cachewatch.config import Config
 from cachewatch.errors import UserError
 from cachewatch.history.database import HistoryError, history_path
-from cachewatch.history.reader import read_history
+from cachewatch.history.reader import Selection, read_history
 from cachewatch.reports import as_json
 from cachewatch.summary.excerpts import Excerpts
 from cachewatch.text import printable
@@ -60,7 +60,20 @@ class Site:
             app.router.add_get(path, partial(self._handle, view))
         for name in STATIC_TYPES:
             app.router.add_get(f"/static/{name}", partial(self._static, name))
+        app.router.add_get(api.ROOT.rstrip("/"), partial(self._handle, api.index))
+        app.router.add_get(api.ROOT + "{id:.+}", partial(self._handle, api.unknown))
+        app.on_startup.append(self._start)
         app.on_cleanup.append(self._stop)
+
+    async def _start(self, _app: web.Application) -> None:
+        self._thread.submit(self._warm_up)
+
+    def _warm_up(self) -> None:
+        """Does what only the first page would have to. If it fails, that page will say why."""
+        templating.compile_all()
+        if self._config.history.enabled:
+            with read_history(history_path(self._config)) as reader:
+                reader.tally(Selection())
 
     async def _stop(self, _app: web.Application) -> None:
         self._thread.shutdown(wait=False, cancel_futures=True)
@@ -111,7 +124,7 @@ class Site:
 
 
 def _is_api(request: web.Request) -> bool:
-    return request.path.startswith(api.ROOT)
+    return f"{request.path}/".startswith(api.ROOT)
 
 
 def _problem(request: web.Request, status: int, title: str, message: str) -> web.Response:

@@ -46,6 +46,11 @@ def _environment() -> jinja2.Environment:
     return environment
 
 
+def compile_all() -> None:
+    for template in _environment().list_templates():
+        _environment().get_template(template)
+
+
 def render(template: str, **values: object) -> str:
     return _environment().get_template(template).render(values)
 
