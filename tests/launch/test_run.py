@@ -111,5 +111,15 @@ def test_only_the_newest_logs_are_kept(tmp_path):
     old = [tmp_path / "logs" / f"run-20200101T0000{second:02}Z-1.log" for second in range(KEPT_LOGS + 5)]
     for path in (*old, tmp_path / "logs" / "run-mine.log"):
         path.touch()
-    new = new_log_file(Config(data_dir=tmp_path))
-    assert set(new.parent.iterdir()) == {*old[1 - KEPT_LOGS :], new.parent / "run-mine.log"}
+    new = new_log_file(Config(data_dir=tmp_path), pytest.fail)
+    assert set(new.parent.iterdir()) == {*old[1 - KEPT_LOGS :], new.parent / "run-mine.log", new}
+
+
+async def test_a_data_folder_that_cannot_be_used_is_mentioned_and_stops_nothing(start, tmp_path):
+    (tmp_path / "logs").touch()
+    (tmp_path / "history.sqlite3").write_text("not a database" * 100)
+    process = await start(sys.executable, "-c", SENDS_ITS_INPUT)
+    output, errors = await soon(process.communicate(prompt()))
+    assert (process.returncode, output) == (0, b"200\n")
+    assert "cannot write a log" in errors.decode()
+    assert "is damaged" in errors.decode()

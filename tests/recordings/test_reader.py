@@ -1,12 +1,15 @@
 import gzip
 import json
 import lzma
+import os
+import resource
 
 import pytest
 from msgspec.structs import replace
 
 from cachewatch.audit.auditor import Auditor
 from cachewatch.errors import UserError
+from cachewatch.exchange import Exchange
 from cachewatch.recordings.reader import BrokenRow, read
 from cachewatch.recordings.rows import BadRow, parse_time
 from cachewatch.recordings.writer import RecordingWriter
@@ -67,8 +70,7 @@ def test_a_line_past_the_limit_and_a_cut_archive_lose_only_themselves(load):
 
 
 def test_utf_16_and_a_missing_file_name_their_cause(load, tmp_path):
-    with pytest.raises(UserError, match="UTF-16"):
-        load(LINES[0].decode().encode("utf-16"))
+    assert "save the file as UTF-8" in load(LINES[0].decode().encode("utf-16"))[0].problem
     with pytest.raises(UserError, match="No such file"):
         list(read(str(tmp_path / "absent"), LIMIT))
 
@@ -144,3 +146,25 @@ def test_a_recording_reads_back_and_holds_no_token_from_a_body(tmp_path, name):
     ]
     assert list(read(str(tmp_path / name), LIMIT)) == expected
     assert (tmp_path / name).stat().st_mode & 0o077 == 0
+
+
+@pytest.mark.parametrize("name", ["traffic.jsonl", "traffic.jsonl.gz"])
+def test_a_row_that_does_not_fit_on_the_disk_loses_only_itself(tmp_path, name):
+    writer, exchange = RecordingWriter(tmp_path / name, LIMIT), Agent().exchange()
+    writer.write(replace(exchange, seq=0))
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, ((tmp_path / name).stat().st_size + 50_000, limits[1]))
+    try:
+        with pytest.raises(OSError, match="too large"):
+            writer.write(replace(exchange, seq=1, response_body=os.urandom(100_000)))
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    writer.write(replace(exchange, seq=2))
+    writer.close()
+    assert [(type(row), row.seq) for row in read(str(tmp_path / name), LIMIT)] == [(Exchange, 0), (Exchange, 2)]
+
+
+def test_recording_to_a_pipe_is_refused(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    with pytest.raises(UserError, match="not a regular file"):
+        RecordingWriter(tmp_path / "pipe", LIMIT)

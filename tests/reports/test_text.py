@@ -47,6 +47,7 @@ def test_the_report_has_every_part(tmp_path, width):
         assert part in output
     assert "$2.00 a month at 1,000 runs" in output
     assert "…" not in output
+    assert "conversation state largest sections" in output
 
 
 def test_names_stay_text_in_a_terminal_and_in_json(tmp_path):

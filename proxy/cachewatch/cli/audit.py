@@ -5,8 +5,8 @@ from pathlib import Path
 import click
 
 from cachewatch.cli.gate import Gate, gate_options
+from cachewatch.cli.messages import say
 from cachewatch.cli.options import config_option, runs_per_month_option
-from cachewatch.text import printable
 
 
 @click.command()
@@ -46,8 +46,8 @@ def audit(
 
     if gate.is_set and output_format != "text":
         for note in caveats(tally):
-            click.echo(f"cachewatch: {printable(note)}", err=True)
+            say(note)
     if failures := gate.failures(tally):
         for failure in failures:
-            click.echo(f"cachewatch: gate failed: {failure}", err=True)
+            say(f"gate failed: {failure}")
         raise SystemExit(1)

@@ -7,20 +7,20 @@ import click
 from cachewatch.cli.options import config_option
 
 
-@click.command()
+@click.command(short_help="Count the tokens of requests, tool lists or any text.")
 @click.argument("files", metavar="FILE...", nargs=-1, required=True)
 @click.option("--format", "output_format", type=click.Choice(["text", "json"]), default="text", show_default=True)
 @config_option
 def count(files: tuple[str, ...], output_format: str, config_file: Path | None) -> None:
     """Count the tokens of request bodies, tool lists, HTML pages or any text. Use - for standard input."""
-    import msgspec
-    from rich.console import Console
-
     from cachewatch.config import load_config
     from cachewatch.counting.report import count_files, print_counts
+    from cachewatch.reports import as_json
+    from cachewatch.reports.terminal import printing
 
     counts = count_files(files, load_config(config_file).limits.body_bytes)
     if output_format == "json":
-        click.echo(msgspec.json.format(msgspec.json.encode(counts)))
+        click.echo(as_json.encode(counts, indent=2), nl=False)
     else:
-        print_counts(counts, Console())
+        with printing() as console:
+            print_counts(counts, console)

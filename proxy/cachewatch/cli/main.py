@@ -1,4 +1,6 @@
-"""The command group: one line per command, and the one place where a UserError becomes a message."""
+"""The command group: one line per command, and the one place where an error becomes a message."""
+
+import sys
 
 import click
 
@@ -6,11 +8,11 @@ from cachewatch import __version__
 from cachewatch.cli.audit import audit
 from cachewatch.cli.count import count
 from cachewatch.cli.demo import demo, demo_traffic
+from cachewatch.cli.messages import say
 from cachewatch.cli.report import report
 from cachewatch.cli.run import run
 from cachewatch.cli.serve import serve
 from cachewatch.errors import UserError
-from cachewatch.text import printable
 
 
 class _Commands(click.Group):
@@ -18,8 +20,13 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except UserError as error:
-            click.echo("cachewatch: " + "\n".join(map(printable, str(error).split("\n"))), err=True)
-            ctx.exit(2)
+            say(*str(error).split("\n"))
+        except BrokenPipeError:
+            raise  # The reader has seen enough, as `head` does. click leaves quietly.
+        except OSError as error:
+            say(f"cannot go on: {error}")  # Most often a full disk under a redirection.
+            sys.stdout = None  # Or Python would fail again as it exits, on what is still buffered.
+        raise SystemExit(2)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from cachewatch.cli.messages import say
 from cachewatch.cli.options import config_option, data_dir_option, runs_per_month_option
 from cachewatch.text import printable
 
@@ -44,12 +45,8 @@ def report(
     with read_history(path) as reader:
         tally = reader.tally(selection)
         if not path.exists():
-            _hint(f"there is no history at {path} yet; `cachewatch serve` and `cachewatch run` write it")
+            say(f"there is no history at {path} yet; `cachewatch serve` and `cachewatch run` write it")
         elif app is not None and not tally.results:
-            _hint(f"no request of the app {app!r}; the history has: {', '.join(reader.apps(NAMED_APPS)) or 'none'}")
+            say(f"no request of the app {app!r}; the history has: {', '.join(reader.apps(NAMED_APPS)) or 'none'}")
         built = build_report(reader, selection, tally, selection.description, config.what_if)
     print_report(built, output_format)
-
-
-def _hint(message: str) -> None:
-    click.echo(f"cachewatch: {printable(message)}", err=True)

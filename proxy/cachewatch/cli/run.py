@@ -7,8 +7,8 @@ from pathlib import Path
 import click
 
 from cachewatch.cli.gate import Gate, gate_options
+from cachewatch.cli.messages import say
 from cachewatch.cli.options import config_option, data_dir_option, log_format_option, record_option, upstream_option
-from cachewatch.text import printable
 
 ANY_FREE_PORT = "127.0.0.1:0"
 
@@ -36,38 +36,36 @@ def run(
     gate: Gate,
     **flags: object,
 ) -> None:
-    """Run an agent through the proxy, and end with what to fix first."""
-    from rich.console import Console
-
+    """Run an agent through the proxy, then say what to fix first."""
     from cachewatch.config import load_config
     from cachewatch.launch.child import CannotStart
     from cachewatch.launch.clients import plan_launch
     from cachewatch.launch.session import new_log_file, run_session
+    from cachewatch.reports.terminal import printing
     from cachewatch.reports.text import print_brief
     from cachewatch.service.loop import run_loop
 
     config = load_config(config_file, listen=ANY_FREE_PORT, **flags)
     plan = plan_launch(command, os.environ, config)
     for notice in plan.notices:
-        _say(notice)
+        say(notice)
     # Clients drop dot segments from a URL's path.
     label = (app or plan.program).strip(".") or "run"
     try:
-        status, tally = run_loop(run_session(plan, label, log_file or new_log_file(config), _say))
+        status, tally, problems = run_loop(run_session(plan, label, log_file or new_log_file(config, say), say))
     except CannotStart as error:
-        _say(str(error))
+        say(str(error))
         raise SystemExit(error.status) from None
 
     failures = gate.failures(tally)
     # The terminal may have hung up; the exit status still counts. Standard output is the command's alone.
     with suppress(OSError):
-        print_brief(tally, Console(stderr=True))
+        with printing(stderr=True) as console:
+            print_brief(tally, console)
+        for problem in problems:
+            say(problem)
         if not tally.results:
-            _say("no request reached a provider through the proxy; does the command set a base URL of its own?")
+            say("no request reached a provider through the proxy; does the command set a base URL of its own?")
         for failure in failures:
-            _say(f"gate failed: {failure}")
+            say(f"gate failed: {failure}")
     raise SystemExit(status or int(bool(failures)))
-
-
-def _say(message: str) -> None:
-    click.echo(f"cachewatch: {printable(message)}", err=True)

@@ -1,10 +1,8 @@
 """Files side by side, each measured in tool definitions."""
 
 import io
-import sys
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import nullcontext
 from math import ceil
 from statistics import median_low
 
@@ -13,8 +11,9 @@ from rich.console import Console
 from cachewatch.audit.record import Record
 from cachewatch.counting.weights import Item, Weight, weigh_text
 from cachewatch.errors import OverLimit, UserError
+from cachewatch.files import label_of, open_input
 from cachewatch.reports.terminal import heading, line, table
-from cachewatch.text import plural, printable
+from cachewatch.text import plural
 
 TYPICAL_DEFINITION_TOKENS = 200
 MAX_ROWS = 15
@@ -37,15 +36,13 @@ def count_files(paths: Sequence[str], limit_bytes: int) -> Counts:
 
 
 def _weigh_file(path: str, limit_bytes: int) -> Weight:
-    label = "stdin" if path == "-" else printable(path)
+    label = label_of(path)
+    with open_input(path) as file:
+        content = file.read(limit_bytes + 1)
     try:
-        with nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as file:
-            content = file.read(limit_bytes + 1)
         if len(content) > limit_bytes:
             raise OverLimit(f"larger than limits.body_bytes ({limit_bytes:,})")
         return weigh_text(label, io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig").read())
-    except OSError as error:
-        raise UserError(f"cannot read {label}: {error.strerror}") from None
     except UnicodeDecodeError as error:
         raise UserError(f"{label} is not UTF-8 text (at byte {error.start:,}); save it as UTF-8") from None
     except OverLimit as error:

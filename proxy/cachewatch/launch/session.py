@@ -4,8 +4,8 @@ import asyncio
 import os
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import quote
 
 from cachewatch.config import Config
@@ -20,8 +20,14 @@ STRAGGLER_GRACE_S = 5
 """Requests that outlive the command belong to something that it left running; the shell should not wait for them."""
 
 
-async def run_session(plan: Plan, app: str, log_file: Path, say: Callable[[str], None]) -> tuple[int, Tally]:
-    """Returns the command's exit status and the audits of its requests."""
+class Ending(NamedTuple):
+    status: int
+    tally: Tally
+    problems: list[str]
+    """With the history or the recording. They are in the log too, which nobody reads after a run that looked fine."""
+
+
+async def run_session(plan: Plan, app: str, log_file: Path, say: Callable[[str], None]) -> Ending:
     config, tally = plan.config, Tally()
     grace_s = min(config.relay.shutdown_grace_s, STRAGGLER_GRACE_S)
     config = config.model_copy(
@@ -42,13 +48,20 @@ async def run_session(plan: Plan, app: str, log_file: Path, say: Callable[[str],
     except asyncio.CancelledError:
         if status is None:
             raise
-    return status, tally
+    return Ending(status, tally, service.problems)
 
 
-def new_log_file(config: Config) -> Path:
-    """A name in the data folder, where only the newest logs are kept."""
+def new_log_file(config: Config, say: Callable[[str], None]) -> Path:
+    """A file in the data folder, where only the newest logs are kept. A full disk must not keep the command back."""
     folder = history_path(config).parent / "logs"
-    with suppress(OSError):
+    path = folder / f"run-{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{os.getpid()}.log"
+    try:
+        for each in (folder.parent, folder):
+            each.mkdir(mode=0o700, parents=True, exist_ok=True)
         for old in sorted(folder.glob("run-????????T??????Z-*.log"))[: 1 - KEPT_LOGS]:
-            old.unlink()
-    return folder / f"run-{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{os.getpid()}.log"
+            old.unlink(missing_ok=True)
+        path.touch(mode=0o600)
+    except OSError as error:
+        say(f"cannot write a log in {folder}: {error.strerror}; going on without one")
+        return Path(os.devnull)
+    return path

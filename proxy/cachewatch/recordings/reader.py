@@ -5,17 +5,15 @@ import io
 import json
 import lzma
 import re
-import sys
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import chain
 from typing import IO, Any, cast
 
 from cachewatch.apis.jsonish import dig
-from cachewatch.errors import UserError
 from cachewatch.exchange import Exchange
+from cachewatch.files import label_of, open_input
 from cachewatch.recordings import rows
 from cachewatch.recordings.rows import BadRow
 
@@ -43,25 +41,18 @@ def read(
     path: str, limit_bytes: int, on_progress: Callable[[int], None] | None = None
 ) -> Iterator[Exchange | BrokenRow]:
     """`-` is standard input. `on_progress` is told how many bytes of the file have been read."""
-    label = "stdin" if path == "-" else path.encode(errors="backslashreplace").decode()
-    try:
-        with ExitStack() as stack:
-            file = cast(io.BufferedReader, sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb")))
-            seq = 0
-            for line, value in _values(_decompressed(file, label), limit_bytes * BODIES_PER_ROW):
-                for row in _rows(value, label, line, seq):
-                    yield row
-                    seq += 1
-                if on_progress and file.seekable():
-                    on_progress(file.tell())
-    except OSError as error:
-        raise UserError(f"cannot read {label}: {error.strerror}") from None
+    label, seq = label_of(path), 0
+    with open_input(path) as file:
+        for line, value in _values(_decompressed(file), limit_bytes * BODIES_PER_ROW):
+            for row in _rows(value, label, line, seq):
+                yield row
+                seq += 1
+            if on_progress and file.seekable():
+                on_progress(file.tell())
 
 
-def _decompressed(file: io.BufferedReader, label: str) -> IO[bytes]:
+def _decompressed(file: io.BufferedReader) -> IO[bytes]:
     magic = file.peek(6)[:6]
-    if magic.startswith((b"\xff\xfe", b"\xfe\xff")):
-        raise UserError(f"{label} is UTF-16; save it as UTF-8")
     if magic.startswith(b"\x1f\x8b"):
         return cast(IO[bytes], gzip.GzipFile(fileobj=file))
     return lzma.LZMAFile(file) if magic == b"\xfd7zXZ\0" else file

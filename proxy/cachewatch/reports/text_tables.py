@@ -118,8 +118,7 @@ def print_what_if(console: Console, replay: Replay) -> None:
         )
         for it in report.remedies
     ]
-    month = f"a month at {plural(report.runs_per_month, 'run')}"
-    table(console, ("remedy", "effect", "cost", "saved", month, "peak tokens"), rows, names=2)
+    table(console, ("remedy", "effect", "cost", "saved", "a month", "peak tokens"), rows, names=2)
     window = f" The window holds {report.window_tokens:,} tokens." if report.window_tokens else ""
     line(console, f"The input of these rounds cost {dollars(report.billed_usd)}.{window}", "dim")
     if replay.note:

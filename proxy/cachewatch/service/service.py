@@ -52,6 +52,11 @@ class Service:
         """None while the worker loads."""
         return self._supervisor.worker_pid
 
+    @property
+    def problems(self) -> list[str]:
+        """The first problem with the history and the first with the recording."""
+        return list(self._supervisor.problems.values())
+
     async def __aenter__(self) -> Self:
         async with AsyncExitStack() as parts:
             await self._start(parts)

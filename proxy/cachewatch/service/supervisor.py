@@ -13,7 +13,7 @@ from cachewatch.errors import UserError
 from cachewatch.outputs.metrics import Metrics
 from cachewatch.relay.capture import Capture, Loss
 from cachewatch.service.backlog import Backlog, lost
-from cachewatch.service.messages import HISTORY_PROBLEM, Audited, Flushed, Opened, Problem, Ready
+from cachewatch.service.messages import HISTORY_PROBLEM, RECORDING_PROBLEM, Audited, Flushed, Opened, Problem, Ready
 from cachewatch.service.process import WorkerProcess
 
 LOAD_TIMEOUT_S = 120
@@ -34,6 +34,7 @@ class Supervisor:
         self._task: asyncio.Task[None] | None = None
         self._worker: WorkerProcess | None = None
         self._ready = False
+        self.problems: dict[str, str] = {}
         metrics.queue_bytes.set_function(lambda: self._backlog.size_bytes)
 
     @property
@@ -139,13 +140,18 @@ class Supervisor:
 
     def _note(self, news: Opened | Problem) -> None:
         if isinstance(news, Problem):
-            log.error(news.event, problem=news.problem)
-            if news.event == HISTORY_PROBLEM:
-                self._metrics.history_errors.inc()
+            self._report(news.event, news.problem)
         elif not self._opened.done():
             self._opened.set_result(news.error)
         elif news.error:
-            log.error("recording_problem", problem=news.error)
+            self._report(RECORDING_PROBLEM, news.error)
+
+    def _report(self, event: str, problem: str) -> None:
+        log.error(event, problem=problem)
+        if event in (HISTORY_PROBLEM, RECORDING_PROBLEM):
+            self.problems.setdefault(event, problem)
+        if event == HISTORY_PROBLEM:
+            self._metrics.history_errors.inc()
 
     def _give_up(self, entries: int, loss: Loss) -> None:
         for _ in range(entries):
