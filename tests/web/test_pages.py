@@ -1,7 +1,7 @@
 import pytest
 from selectolax.lexbor import LexborHTMLParser
 
-from cachewatch.audit.record import Audit, CacheReport, WindowEvent, WindowReport
+from cachewatch.audit.record import Audit, CacheReport, SectionTokens, WindowEvent, WindowReport
 from cachewatch.web import charts, pages
 from tests.support.audits import MIDNIGHT, audit, compaction, culprit, loop, miss, too_short, unpriced_miss
 
@@ -87,3 +87,12 @@ async def test_every_page_copes_with_what_an_audit_may_lack(serve, sparse):
 )
 def test_the_changed_part_of_an_excerpt(text, other, parts):
     assert charts.changed_part(text, other) == parts
+
+
+async def test_a_request_whose_cache_use_is_unknown_is_not_drawn_as_uncached(serve):
+    silent = audit(
+        id="silent", read=0, cache=CacheReport(verdict="unknown"), sections={"user": SectionTokens(0, 0, 10_000)}
+    )
+    client, _ = await serve([silent])
+    bars = (await page(client, "/")).css(".by-state a rect")
+    assert [bar.attributes["fill"] for bar in bars] == ["url(#fill-unknown)"]

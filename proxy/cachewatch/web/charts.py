@@ -14,6 +14,7 @@ MIN_SLOTS = 10
 """Keeps the bars of a short conversation from filling the chart."""
 MAX_LABELS = 8
 GRID_LINES = 4
+UNKNOWN = "unknown"
 
 Mark = Literal["miss", "room"]
 
@@ -59,7 +60,11 @@ def by_section(audit: Audit) -> list[tuple[str, int]]:
 
 
 def by_state(audit: Audit) -> list[tuple[str, int]]:
-    return [(state, sum(getattr(tokens, state) for tokens in audit.sections.values())) for state in STATES]
+    """A server that says nothing of its cache must not look like one that missed."""
+    states = {state: sum(getattr(tokens, state) for tokens in audit.sections.values()) for state in STATES}
+    if audit.cache and audit.cache.verdict == UNKNOWN and not (states["read"] or states["written"]):
+        return [(UNKNOWN, states["uncached"])]
+    return list(states.items())
 
 
 def mark_of(audit: Audit) -> Mark | None:
@@ -95,7 +100,7 @@ def stacked(audits: Sequence[Audit], by: Literal["section", "state"], height: in
         columns.append(Column(audit.id, round(index * slot, 3), top, laid, mark_of(audit), label, _title(audit)))
     drawn = {span.name for column in columns for span in column.spans}
     grid = [(round(height - height * line / (len(ticks) - 1), 1), tick) for line, tick in enumerate(ticks)]
-    return Chart(columns, slot, height, grid, [name for name in (*SECTIONS, *STATES) if name in drawn])
+    return Chart(columns, slot, height, grid, [name for name in (*SECTIONS, *STATES, UNKNOWN) if name in drawn])
 
 
 def _grid_step(largest: int) -> int:
