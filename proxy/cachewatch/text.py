@@ -17,7 +17,10 @@ def dollars(usd: float | None) -> str:
     if usd is None:
         return "unpriced"
     size = abs(usd)
-    return f"{'-' if usd <= -0.00005 else ''}${size:,.{4 if 0 < size < 0.1 else 2}f}"
+    if size < 0.00005:
+        # Totals are rounded to eight places, so anything smaller is float noise.
+        return "<$0.0001" if usd >= 1e-8 else "$0.00"
+    return f"{'-' if usd < 0 else ''}${size:,.{4 if size < 0.1 else 2}f}"
 
 
 def duration(seconds: float) -> str:

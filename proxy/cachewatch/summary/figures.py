@@ -65,5 +65,5 @@ def times(factor: float | None) -> str:
 
 
 def effect(saved_usd: float) -> str:
-    """Anything that would be shown as $0.0000 is no effect."""
+    """An amount too small to be shown in figures is no effect."""
     return "none" if abs(saved_usd) < 0.00005 else "saves" if saved_usd > 0 else "loses"
