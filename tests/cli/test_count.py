@@ -69,3 +69,10 @@ def test_bad_files_name_their_cause(count, content, cause):
 def test_a_tool_name_stays_text(count):
     output = count(json.dumps([{"name": "[red]\x1b[2J", "parameters": {}}]), options=()).output
     assert "[red]\\x1b[2J" in output
+
+
+@pytest.mark.parametrize(
+    ("text", "warns"), [('[{"name": "a", "parameters": {}},]', True), ('{"a": 1}', False), ("[INFO] started", False)]
+)
+def test_json_with_a_mistake_is_not_taken_for_text_in_silence(text, warns):
+    assert ("not one valid JSON value" in CliRunner().invoke(main, ["count", "-"], input=text).stdout) == warns

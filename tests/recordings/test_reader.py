@@ -54,7 +54,16 @@ def test_files_as_people_save_them_read_the_same(load, content):
 
 
 @pytest.mark.parametrize(
-    "broken", [b'{"url": "cut', b"\xff\xfd", b"7", b'{"url": 1}', b"[" * 5000 + b"x", b'{"url": "u", "status": "ok"}']
+    "broken",
+    [
+        b'{"url": "cut',
+        b"\xff\xfd",
+        b"7",
+        b'{"url": 1}',
+        b"[" * 5000 + b"x",
+        b'{"url": "u", "status": "ok"}',
+        b'{"url": "u", "method": "POST."}',
+    ],
 )
 @pytest.mark.parametrize("at", [0, 2])
 def test_a_broken_line_is_named_and_the_rest_is_read(load, broken, at):

@@ -28,6 +28,10 @@ class Counts(Record, frozen=True):
     """The median of the definitions given, or a typical size."""
     note: str = APPROXIMATION
 
+    def in_definitions(self, tokens: int) -> str:
+        factor = tokens / self.definition_tokens
+        return f"{factor:,.0f}" if factor >= 10 else f"{factor:.1f}"
+
 
 def count_files(paths: Sequence[str], limit_bytes: int) -> Counts:
     weights = tuple(_weigh_file(path, limit_bytes) for path in paths)
@@ -50,17 +54,13 @@ def _weigh_file(path: str, limit_bytes: int) -> Weight:
 
 
 def print_counts(counts: Counts, console: Console) -> None:
-    def in_definitions(tokens: int) -> str:
-        factor = tokens / counts.definition_tokens
-        return f"{factor:,.0f}" if factor >= 10 else f"{factor:.1f}"
-
     rows = []
     for weight in counts.files:
         parts = [Item("html, raw" if weight.kind == "html" else weight.kind, weight.tokens)]
         parts += [] if weight.extracted_tokens is None else [Item("extracted text", weight.extracted_tokens)]
         parts += [Item(f"  {item.name}", item.tokens) for item in weight.sections]
         rows += [
-            (weight.file * (at == 0), item.name, f"{item.tokens:,}", in_definitions(item.tokens))
+            (weight.file * (at == 0), item.name, f"{item.tokens:,}", counts.in_definitions(item.tokens))
             for at, item in enumerate(parts)
         ]
     heading(console, "Files")
@@ -68,26 +68,23 @@ def print_counts(counts: Counts, console: Console) -> None:
     _print_tools(counts, console)
     console.print()
     for weight in counts.files:
-        if weight.kind == "tools":
-            line(
-                console,
-                f"{weight.file}: {plural(len(weight.definitions), 'tool definition')} weigh {weight.tokens:,} tokens.",
-            )
-        elif largest := max(weight.outputs, key=lambda item: item.tokens, default=None):
-            factor = in_definitions(largest.tokens)
-            line(
-                console,
-                f"{weight.file}: the largest output, of {largest.name}, weighs as much as {factor} tool definitions.",
-            )
-        else:
-            noun = "page" if weight.kind == "html" else weight.kind
-            line(
-                console,
-                f"{weight.file}: this {noun} weighs as much as {in_definitions(weight.tokens)} tool definitions.",
-            )
+        line(console, f"{weight.file}: {_sentence(weight, counts)}")
+        if weight.broken_json:
+            line(console, f"{weight.file} is not one valid JSON value, so it was counted as text.", "yellow")
     basis = "the median of those given" if any(weight.definitions for weight in counts.files) else "a typical size"
     line(console, f"One tool definition is taken as {counts.definition_tokens:,} tokens, {basis}.", "dim")
     line(console, counts.note, "dim")
+
+
+def _sentence(weight: Weight, counts: Counts) -> str:
+    if weight.kind == "tools":
+        verb = "weighs" if len(weight.definitions) == 1 else "weigh"
+        return f"{plural(len(weight.definitions), 'tool definition')} {verb} {weight.tokens:,} tokens."
+    if largest := max(weight.outputs, key=lambda item: item.tokens, default=None):
+        subject, tokens = f"the largest output, of {largest.name},", largest.tokens
+    else:
+        subject, tokens = f"this {'page' if weight.kind == 'html' else weight.kind}", weight.tokens
+    return f"{subject} weighs as much as {counts.in_definitions(tokens)} tool definitions."
 
 
 def _print_tools(counts: Counts, console: Console) -> None:

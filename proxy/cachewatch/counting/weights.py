@@ -1,6 +1,7 @@
 """What a request body, a tool list, a web page or any text weighs, in plain tiktoken counts."""
 
 import json
+import re
 from collections import Counter
 from typing import Any, Literal
 from urllib.parse import urlsplit
@@ -21,6 +22,7 @@ from cachewatch.tokens.estimate import estimate, text_counts
 from cachewatch.tokens.families import family_of
 from cachewatch.vocabulary import SECTIONS
 
+_LIKE_JSON = re.compile(r'\s*[{[]\s*["{[]')
 _TOOL_KEYS = frozenset({"description", "parameters", "input_schema", "inputSchema"})
 _SENT_OF_MCP_TOOL = ("name", "description", "inputSchema")
 """A client keeps the rest, such as icons and the output schema, to itself."""
@@ -39,6 +41,8 @@ class Weight(Record, frozen=True):
     sections: tuple[Item, ...] = ()
     definitions: tuple[Item, ...] = ()
     outputs: tuple[Item, ...] = ()
+    broken_json: bool = False
+    """It may be a request or a tool list with a typing mistake."""
 
 
 def weigh_text(file: str, text: str) -> Weight:
@@ -52,7 +56,7 @@ def weigh_text(file: str, text: str) -> Weight:
         return Weight(file, "tools", sum(item.tokens for item in definitions), definitions=definitions)
     if value is None and (is_html(text) or text.lstrip()[:14].lower().startswith(("<!doctype html", "<html"))):
         return Weight(file, "html", count_tokens(text), count_tokens(extract_text(text)))
-    return Weight(file, "text", count_tokens(text))
+    return Weight(file, "text", count_tokens(text), broken_json=value is None and bool(_LIKE_JSON.match(text)))
 
 
 def _request(file: str, body: dict[str, Any]) -> Weight | None:

@@ -32,13 +32,16 @@ def from_row(value: Object, source: str, seq: int) -> Exchange:
         raise BadRow("`url` is missing or not text")
     request_headers, request_body = _message(row, "request")
     response_headers, response_body = _message(row, "response")
+    method = as_text(row.get("method")).strip() or "POST"
+    if not (method.isascii() and method.replace("-", "").isalpha()):
+        raise BadRow(f"`method` is {method!r:.40}, which is not an HTTP method")
     status = _number(row, "status")
     outcome = as_text(row.get("outcome")).lower()
     return Exchange(
         url=credentials.strip_url(row["url"].strip()),
         request_body=request_body,
         response_body=response_body,
-        method=as_text(row.get("method")).strip() or "POST",
+        method=method,
         status=int(status) if status else 200 if response_body else None,
         request_headers=credentials.strip_headers(request_headers.items()),
         response_headers=credentials.strip_headers(response_headers.items()),
