@@ -175,5 +175,5 @@ def test_a_row_that_does_not_fit_on_the_disk_loses_only_itself(tmp_path, name):
 
 def test_recording_to_a_pipe_is_refused(tmp_path):
     os.mkfifo(tmp_path / "pipe")
-    with pytest.raises(UserError, match="not a regular file"):
+    with pytest.raises(UserError, match="is a pipe"):
         RecordingWriter(tmp_path / "pipe", LIMIT)

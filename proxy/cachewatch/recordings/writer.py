@@ -27,12 +27,13 @@ class RecordingWriter:
     def __init__(self, path: Path, limit_bytes: int) -> None:
         self._limit_bytes = limit_bytes
         self._compress = path.suffix.lower() == ".gz"
-        if path.exists() and not path.is_file():
-            raise UserError(f"cannot record to {path}: it is not a regular file")
         try:
             self._file = open(path, "a+b", 0, opener=lambda name, flags: os.open(name, flags, 0o600))  # noqa: SIM115
         except OSError as error:
             raise UserError(f"cannot record to {path}: {error.strerror}") from None
+        if not self._file.seekable():
+            self._file.close()
+            raise UserError(f"cannot record to {path}: it is a pipe or a terminal; name a file")
 
     def write(self, exchange: Exchange) -> None:
         """Only calls to a model are kept: any other route could be a login."""
