@@ -144,3 +144,12 @@ def test_ballast_never_exceeds_the_prompt_and_no_token_is_in_two_kinds(steps, ap
         for use in audit.tools:
             claimed = sum(ballast.tokens for ballast in audit.ballast_by_tool if ballast.tool == use.name)
             assert claimed <= use.definition_tokens + use.result_tokens
+
+
+def test_a_repeated_answer_of_several_equal_blocks_is_all_duplicates_but_one():
+    agent = Agent()
+    for _ in range(40):
+        agent.work(output=RULES, arguments={"job": 1})
+        agent.history.append(agent.history[-1])
+    audit = agent.send()
+    assert tokens(audit) == {"duplicates": pytest.approx(result_tokens(audit) * 79 / 80, rel=0.01)}

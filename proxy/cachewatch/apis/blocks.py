@@ -35,7 +35,8 @@ BLOCK_OVERHEAD_BYTES = 1000
 
 _BILLING_LINE = "x-anthropic-billing-header:"
 _INJECTED = re.compile(
-    r"\s*(?:<[\w-]*(?:reminder|context|instructions|memor|rules|environment|attach|document|file|skill)[\w-]*[\s>]"
+    r"\s*(?:<[\w-]{0,64}(?:reminder|context|instructions|memor|rules|environment|attach|document|file|skill)"
+    r"[\w-]{0,64}[\s>]"
     r"|# \S+\.md instructions|Contents of \S+\.md)",
     re.IGNORECASE,
 )

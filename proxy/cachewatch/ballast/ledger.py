@@ -17,6 +17,13 @@ BYTES_PER_ENTRY = 200
 
 
 @dataclass(slots=True)
+class Answer:
+    """One content that a call returned. All its copies are superseded together."""
+
+    superseded: bool = False
+
+
+@dataclass(slots=True)
 class Entry:
     index: int
     turn: int
@@ -24,7 +31,7 @@ class Entry:
     tool: str = ""
     duplicate_share: float = 0.0
     markup_share: float = 0.0
-    superseded: bool = False
+    answer: Answer | None = None
 
 
 class Ledger:
@@ -38,8 +45,8 @@ class Ledger:
         self.called: set[str] = set()
         self._calls: dict[str, deque[Block]] = {}
         self._answering: Block | None = None
-        self._answers: dict[int, list[Entry]] = {}
-        self._earlier_answer: list[Entry] = []
+        self._answers: dict[int, dict[int, Answer]] = {}
+        self._earlier_answer: dict[int, Answer] = {}
         self._contents: set[int] = set()
         self._lines: set[int] = set()
 
@@ -76,23 +83,20 @@ class Ledger:
         if not same_answer:
             waiting = self._calls.get(block.call_id or block.name)
             self._answering = waiting.popleft() if waiting else None
-            self._earlier_answer = self._answers.pop(self._answering.content, []) if self._answering else []
+            self._earlier_answer = self._answers.pop(self._answering.content, {}) if self._answering else {}
+            for earlier in self._earlier_answer.values():
+                earlier.superseded = True
         entry.tool = self.tool_at[entry.index] = self._answering.name if self._answering else block.name
         if self._answering:
-            answer = self._answers.setdefault(self._answering.content, [])
-            answer.append(entry)
-            for earlier in self._earlier_answer:
-                # One copy is needed. An equal answer is the duplicate; a different one replaces the old.
-                if self.blocks[earlier.index].content == block.content:
-                    earlier.superseded = False
-                    answer.append(earlier)
-                elif not same_answer:
-                    earlier.superseded = True
+            # One copy is needed. An equal answer is the duplicate; a different one replaces the old.
+            answers = self._answers.setdefault(self._answering.content, {})
+            entry.answer = answers.setdefault(block.content, self._earlier_answer.get(block.content) or Answer())
+            entry.answer.superseded = False
 
     def _note_content(self, block: Block, entry: Entry) -> None:
         settings = self._settings
         tokens = text_counts(block).tokens
-        replaces = bool(entry.tool) and any(earlier.superseded for earlier in self._earlier_answer)
+        replaces = entry.answer and self._earlier_answer and block.content not in self._earlier_answer
         if block.media or tokens >= settings.duplicate_min_tokens:
             share = 1.0 if block.content in self._contents else self._repeated_share(block, tokens)
             entry.duplicate_share = 0.0 if replaces else share

@@ -18,7 +18,7 @@ _PAGE_TAG = re.compile(r"</(?:div|span|p|a|li|td|tr|script|style|html|body|h[1-6
 _SOURCE_CODE = re.compile(
     r"^\s*(?:\d+[\t→]\s*)?(?:import|export|def|from|package|#include)\b.*[;:\"'{]\s*$", re.MULTILINE
 )
-_BASE64 = re.compile(rb"b{%d,}(?:\nb{60,})*|(?:b{60,}\n){7,}b*" % BASE64_MIN_CHARS)
+_BASE64 = re.compile(rb"(?<!b)(?:b{%d,}(?:\nb{60,})*|(?:b{60,}+\n){7,}b*)" % BASE64_MIN_CHARS)
 _ALPHABET = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/=_-"
 _SHAPE = bytes(ord("b") if byte in _ALPHABET else byte if byte == 10 else 32 for byte in range(256))
 
