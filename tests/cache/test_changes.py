@@ -314,3 +314,75 @@ def test_tables_with_other_figures_are_other_content():
         agent.history = [Item("user", "\n".join(f"row {row} of the sheet holds {row * sheet}" for row in range(400)))]
         audit = agent.send(read=0)
     assert diagnosis(audit) == "cold"
+
+
+def test_one_fault_in_very_many_blocks_is_one_culprit_and_hides_no_other():
+    agent = Agent(tools=[tool(f"t{n}", 1) for n in range(60)], system=[f"Time: 09:42\n{SYSTEM}"])
+    for _ in range(60):
+        agent.work(output="Done.\n" * 30)
+    agent.send(read=0)
+    agent.tools = [each | {"schema": dict(reversed(each["schema"].items()))} for each in agent.tools]
+    agent.system = [f"Time: 09:43\n{SYSTEM}"]
+    for result in results(agent):
+        result.text = result.text.strip()
+    assert [kind for _, kind in diagnosis(agent.work().send(read=0))] == ["key_order", "timestamp", "whitespace"]
+
+
+def test_a_list_of_ages_in_the_system_prompt():
+    agent = Agent()
+    for now in range(2):
+        agent.system = [SYSTEM + "".join(f"\nNote {n} saved {now + n + 2} minutes ago" for n in range(20))]
+        audit = agent.work().send(read=0)
+    assert diagnosis(audit) == [("system_changed", "counter")]
+
+
+def test_shuffled_sentences_in_a_prompt_of_one_line():
+    lines = SYSTEM.split("\n")
+    agent = Agent(system=[" ".join(lines)]).warmed(0)
+    agent.system = [" ".join(lines[100:] + lines[:100])]
+    assert diagnosis(agent.work().send(read=0)) == [("system_changed", "reordered")]
+
+
+def test_a_change_at_the_very_end_of_the_marked_block():
+    agent = Agent().warmed()
+    agent.history[-1].text += "\n"
+    assert diagnosis(agent.work().send(read="head")) == [("history_changed", "whitespace")]
+
+
+@pytest.mark.parametrize(("marks", "more"), [(("system", "last"), []), (("last",), [("breakpoint_misplaced", None)])])
+def test_a_clock_on_the_last_line_of_one_shots_and_a_marker_that_would_still_miss(marks, more):
+    agent = Agent(marks=marks)
+    for minute in range(2):
+        agent.system, agent.history = [f"{SYSTEM}\nTime: 09:4{minute}"], [Item("user", prose(minute, 2))]
+        audit = agent.send(read=0)
+    assert diagnosis(audit) == [("system_changed", "timestamp"), *more]
+
+
+@every_api
+def test_requests_to_summarise_other_documents_are_no_miss(api):
+    agent = Agent(api)
+    for number in range(2):
+        agent.history = [Item("user", prose(number, 300)), Item("user", "Summarize the text above.")]
+        audit = agent.send(read="head")
+    assert diagnosis(audit) == "hit"
+    assert diagnosis(agent.fork(tools=[], system=[prose("other", 200)]).send(read=0)) == "cold"
+
+
+@pytest.mark.parametrize(("order", "expected"), [((2, 0, 1, 7), "hit"), ((2, 0, 1, 3), "miss")])
+def test_retrieved_documents_are_out_of_order_only_if_they_are_the_same_ones(order, expected):
+    agent = Agent("openai-chat")
+    for numbers in ((0, 1, 2, 3), order):
+        agent.history = [*(Item("user", prose(n, 60)) for n in numbers), Item("user", prose(str(numbers), 1))]
+        audit = agent.send(read="head")
+    assert audit.cache.verdict == expected
+
+
+@pytest.mark.parametrize("headers", [{}, {"x-session-id": "s"}])
+def test_an_edited_last_message_is_no_miss(headers):
+    agent = Agent(headers=headers).warmed()
+    stored = agent.sent
+    agent.history += [Item("assistant", prose("answer", 100)), Item("user", prose("first try", 60))]
+    agent.send()
+    agent.history[-1] = Item("user", prose("second try", 60))
+    audit = agent.send(read=stored)
+    assert (diagnosis(audit), audit.resent_tokens < agent.sent - 500) == ("hit", True)

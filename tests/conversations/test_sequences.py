@@ -21,8 +21,8 @@ def test_runs_and_gaps_rebuild_the_new_sequence(old, new, grows):
 
 
 @settings(derandomize=True, max_examples=500, deadline=None)
-@given(LINES, LINES, st.booleans())
-def test_different_texts_always_have_a_change_inside_the_new_one(old, new, is_result):
-    changes = compare_texts(old, new + "!" * (old == new), is_result).changes
+@given(LINES, LINES, st.sampled_from(["system", "user", "tool_results"]))
+def test_different_texts_always_have_a_change_inside_the_new_one(old, new, section):
+    changes = compare_texts(old, new + "!" * (old == new), section).changes
     assert changes
     assert all(0 <= change.offset <= len(new) + 1 and 1 <= change.line <= new.count("\n") + 1 for change in changes)

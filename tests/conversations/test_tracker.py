@@ -129,3 +129,26 @@ def test_state_stays_in_its_budget_and_forgetting_raises_no_alarm():
     assert 1 < first.auditor.conversations < 50
     audit = first.work().send()
     assert (audit.round, diagnosis(audit), diagnosis(first.work().send())) == (1, "hit", "hit")
+
+
+def test_identical_runs_are_one_conversation_each():
+    first = Agent()
+    runs = [first.fork() for _ in range(3)]
+    for run in runs:
+        run.warmed()
+    assert [[audit.round for audit in run.audits] for run in runs] == [[1, 2, 3, 4]] * 3
+
+
+def test_one_task_put_to_two_models_is_no_model_switch():
+    one = Agent()
+    other = one.fork(model="claude-sonnet-4-6")
+    verdicts = [diagnosis(agent.send(read=0)) for agent in (one, other)]
+    verdicts += [diagnosis(agent.work().send()) for agent in (one, other)]
+    assert verdicts == ["cold", "cold", "hit", "hit"]
+    assert [len(conversations(agent)) for agent in (one, other)] == [1, 1]
+
+
+def test_a_summary_in_the_models_own_voice_is_a_compaction():
+    agent = Agent().warmed(5)
+    agent.history[1:-6] = [Item("assistant", SUMMARY), Item("user", "Go on.")]
+    assert diagnosis(agent.work().send(read="head")) == [("history_changed", "compacted")]

@@ -23,6 +23,10 @@ CHANGES = {
         ("현재 시각: 2026년 11월 3일 9시 42분", "현재 시각: 2026년 11월 3일 9시 43분"),
         ("الوقت ٠٩:٤٢", "الوقت ٠٩:٤٣"),
         ("Kello on klo 9.42", "Kello on klo 9.43"),
+        ("Aika 9.42.17", "Aika 9.42.39"),
+        ("datetime(2026, 11, 3, 9, 42, 17)", "datetime(2026, 11, 3, 9, 42, 39)"),
+        ("ngày 3 tháng 11 năm 2026", "ngày 4 tháng 11 năm 2026"),
+        ("आज 3 नवंबर 2026 मंगलवार है", "आज 4 नवंबर 2026 बुधवार है"),
         ("date=11/3/26", "date=11/4/26"),
         ("as of 03-Nov-2026", "as of 04-Nov-2026"),
         ("It is 9 am", "It is 10 am"),
@@ -45,6 +49,7 @@ CHANGES = {
         ("commit 3fa9c1e", "commit b07d2aa"),
         ("cc_version=2.1.150.a1b; cch=aafa1;", "cc_version=2.1.150.a1b; cch=1a4fd;"),
         ("dir /tmp/tmpx8k2_9qa/work", "dir /tmp/tmp4hd7w1zc/work"),
+        ("run Q7xk2LmP_abcd-Wop", "run Zt4n9RbC_efgh-Kin"),
         ("ref VtGxKzPqRaLmWcYb", "ref HnBdJsQeZuTfXoKi"),
     ],
     "counter": [
@@ -61,9 +66,12 @@ CHANGES = {
         ("On 2026-11-03 the mode is plan", "On 2026-11-03 the mode is build"),
         ("You may answer briefly", "You must answer briefly"),
         ("Recalled: likes 3 kinds of tea", "Recalled: owns 12 sorts of boat"),
+        ("Translate English to French", "Translate French to English"),
         ("Use python3 here", "Use ruby here"),
         ("The id is explained below", "The id is described below"),
     ],
+    "reordered": [("Skills: pdf, sheets, mail", "Skills: mail, pdf, sheets")],
+    "key_order": [('User: {"name": "Ada", "plan": 2}', 'User: {"plan": 2, "name": "Ada"}')],
     "whitespace": [("a  b", "a b")],
 }
 

@@ -13,7 +13,7 @@ from cachewatch.conversations.comparison import Change
 from cachewatch.conversations.round import Round
 from cachewatch.prices.bill import Bill
 from cachewatch.text import duration, printable
-from cachewatch.vocabulary import Cause, Kind, Level
+from cachewatch.vocabulary import ACCIDENTAL_KINDS, Cause, Kind, Level
 
 MAX_CULPRITS = 10
 
@@ -137,17 +137,14 @@ def _expiry(evidence: Evidence) -> Iterator[Suspect]:
 
 
 def _changes(evidence: Evidence) -> Iterator[Suspect]:
-    old = evidence.old
+    old, starts_afresh = evidence.old, evidence.starts_afresh
     for change in evidence.comparison.changes:
         is_billing = change.block is not None and change.block.form == "billing"
         undone = _CAUSE_OF_LEVEL[change.level] in evidence.earlier_causes and change.level != "messages"
         if (evidence.was_read(change.offset) and not undone) or (is_billing and evidence.server.ignores_billing_line):
             continue
-        if (
-            not evidence.continues
-            and not evidence.new.asks_for_summary
-            and change.old_offset >= evidence.reusable - 128
-        ):
+        volatile_head = change.level != "messages" and change.kind in ACCIDENTAL_KINDS
+        if starts_afresh and change.old_offset >= evidence.reusable + (128 if volatile_head else -128):
             continue  # Where two conversations part is no fault.
         # With little behind it, a change matters only if it spoils the entry that ends after it.
         spoils_entry = change.old_offset < old.marked_tokens and not evidence.read_all_stored
@@ -201,6 +198,24 @@ def _breakpoints(evidence: Evidence) -> Iterator[Suspect]:
         last = min(old.breakpoints[-1][0], new.breakpoints[-1][0]) - 1
         detail = f"The last breakpoint leaves {evidence.reusable - marked:,} resent tokens behind it."
         yield Suspect("breakpoint_misplaced", detail, marked, new.path(last), variant="behind")
+    elif evidence.starts_afresh and _parts_before_first_breakpoint(evidence):
+        yield _late_breakpoint(evidence)
+
+
+def _parts_before_first_breakpoint(evidence: Evidence) -> bool:
+    """A fork is exempt: the rounds that it grew from had breakpoints of their own."""
+    new = evidence.new
+    real = (change.index for change in evidence.comparison.changes if change.kind not in ACCIDENTAL_KINDS)
+    parting = min(real, default=len(new.blocks))
+    is_fork = any(block.role == "assistant" for block in new.blocks[:parting])
+    return parting < min(new.breakpoints[0][0], evidence.old.breakpoints[0][0]) and not is_fork
+
+
+def _late_breakpoint(evidence: Evidence) -> Suspect:
+    new = evidence.new
+    detail = "No breakpoint ends the part that the requests share: it comes after content that differs."
+    path = new.path(new.breakpoints[-1][0] - 1)
+    return Suspect("breakpoint_misplaced", detail, evidence.reusable, path, variant="late")
 
 
 def _below_minimum(new: Round, tokens: int) -> Suspect:
@@ -229,13 +244,8 @@ def _unreachable_entry(evidence: Evidence) -> Iterator[Suspect]:
     if new.rules.caching == "implicit":
         return
     entry = max((end for end, _ in old.breakpoints if end <= shared), default=0)
-    if evidence.reusable - old.layout.edges[entry] * bool(entry) >= evidence.material and not evidence.was_read(
-        old.layout.edges[entry]
-    ):
-        detail = "No breakpoint ends the part that the requests share: it comes after content that differs."
-        yield Suspect(
-            "breakpoint_misplaced", detail, evidence.read, new.path(new.breakpoints[-1][0] - 1), variant="late"
-        )
+    if evidence.reusable - old.layout.edges[entry] * bool(entry) >= evidence.material:
+        yield _late_breakpoint(evidence)
         return
     nearest = min((end for end, _ in new.breakpoints if end >= entry), default=entry)
     forms = [block.form for block in new.blocks[entry:nearest]]

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from cachewatch.cache.servers import Server
 from cachewatch.conversations.comparison import Comparison
+from cachewatch.conversations.kinship import summarises
 from cachewatch.conversations.round import Round
 from cachewatch.vocabulary import Cause
 
@@ -28,6 +29,11 @@ class Evidence:
     @property
     def new(self) -> Round:
         return self.comparison.new
+
+    @property
+    def starts_afresh(self) -> bool:
+        """It has only a prefix in common with the earlier request, and no history to keep."""
+        return not self.continues and not summarises(self.comparison)
 
     @property
     def lost(self) -> int:

@@ -8,7 +8,8 @@ from cachewatch.cache import culprits
 from cachewatch.cache.evidence import MATERIAL_TOKENS, Evidence
 from cachewatch.cache.servers import Server
 from cachewatch.conversations.comparison import Comparison
-from cachewatch.conversations.round import Round
+from cachewatch.conversations.kinship import summarises
+from cachewatch.conversations.round import Round, opens_turn
 from cachewatch.prices.bill import Bill
 
 ZERO_READ_TOKENS = 128
@@ -53,13 +54,26 @@ def reusable_tokens(comparison: Comparison, continues: bool) -> int:
     old, new = comparison.old, comparison.new
     if old.prompt.is_warm_up and not (old.reply.usage and (old.reply.usage.cache_write or old.reply.usage.cache_read)):
         return 0
-    tokens = comparison.kept_tokens if continues or new.asks_for_summary else comparison.common_tokens
+    tokens = comparison.kept_tokens if continues or summarises(comparison) else comparison.common_tokens
     if new.prompt.restored and not old.prompt.restored:
         # The signatures are gone for good, so no request could have read the turns that carried them.
         tokens = min([tokens, *(change.old_offset for change in comparison.changes if change.level == "messages")])
+    if comparison.changes and new.breakpoints and not comparison.adds_turn:
+        tokens = _before_branch(comparison, tokens)
     tokens = min(tokens, new.layout.prompt_tokens)
     # Only OpenAI's steps are exact. Elsewhere the step is the slack allowed before a miss is called.
     return tokens - tokens % min(new.rules.step_tokens, 128)
+
+
+def _before_branch(comparison: Comparison, tokens: int) -> int:
+    """Two answers to one model turn share that turn, but no request ended with it, so it was never stored."""
+    old, new = comparison.old, comparison.new
+    blocks, edges = new.blocks, new.layout.edges
+    start = next((at for at in reversed(range(new.head_end, len(blocks))) if opens_turn(blocks, at)), len(blocks))
+    end = next((at for at in range(start, len(blocks)) if blocks[at].role != "assistant"), len(blocks))
+    parts_there = any(change.index >= end for change in comparison.changes) and tokens - edges[end] < MATERIAL_TOKENS
+    stored = any(start < marked <= comparison.shared for marked, _ in old.breakpoints)
+    return min(tokens, edges[start]) if parts_there and not stored else tokens
 
 
 def _is_miss(evidence: Evidence) -> bool:

@@ -1,6 +1,6 @@
 """How a request differs from an earlier one, block by block. Knows nothing of usage or verdicts."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
 
 from cachewatch.apis.blocks import Block
@@ -17,7 +17,7 @@ from cachewatch.tokens.layout import calibrated
 from cachewatch.vocabulary import ACCIDENTAL_KINDS, Kind, Level
 
 MAX_TEXT_DIFFS = 40
-"""Per comparison. Further changed blocks are called edited, which keeps the work linear."""
+"""Per level. Further changed blocks are taken to have changed as the last one did, which bounds the work."""
 SUMMARY_MIN_TOKENS = 40
 """What replaces dropped turns is a summary from this size on; anything shorter is a notice."""
 
@@ -61,8 +61,17 @@ class Comparison:
     @property
     def common_tokens(self) -> int:
         """The prefix that matches, or would but for volatile values and order."""
-        real = (change.old_offset for change in self.changes if change.kind not in ACCIDENTAL_KINDS)
-        return min(self.kept_tokens, min(real, default=self.old.layout.prompt_tokens))
+        total = self.old.layout.prompt_tokens
+        end = min((change.old_offset for change in self.changes if change.kind not in ACCIDENTAL_KINDS), default=total)
+        for change in self.changes:
+            # Another selection of documents has some in common, and no order would make those a prefix.
+            if (change.level, change.kind) == ("messages", "reordered") and total - end > (end - change.old_offset) / 8:
+                end = min(end, change.old_offset)
+        return min(self.kept_tokens, end)
+
+    @property
+    def adds_turn(self) -> bool:
+        return any(block.role == "assistant" for block in self.new.blocks[self.known_end :])
 
     def survives(self, old_index: int) -> bool:
         return old_index < self.shared or old_index in self.akin
@@ -82,7 +91,7 @@ class _Aligner:
     def __init__(self, comparison: Comparison) -> None:
         self.result = comparison
         self.old, self.new = comparison.old, comparison.new
-        self.text_diffs = 0
+        self.text_diffs: dict[Level, list[TextComparison]] = defaultdict(list)
         self.similar_head_tokens = 0.0
 
     def align(self) -> None:
@@ -160,9 +169,8 @@ class _Aligner:
             if index < end and blocks[index].content in places
         ]
         if moves:
-            first_gone, first_come = next(
-                (gone, come) for gone, come in differing if min(moves)[0] in gone or moves[0][1] in come
-            )
+            left, came = min(moves)[0], moves[0][1]
+            first_gone, first_come = next((gone, come) for gone, come in differing if left in gone or came in come)
             self._note(level, "reordered", first_gone.start, first_come.start)
         for old_index, new_index in moves:
             self._keep(level, old_index, new_index, 1.0)
@@ -176,7 +184,9 @@ class _Aligner:
         gone, come = [i for i in gone if i not in pairs], [i for i in come if i not in taken]
         for old_index, new_index in pairs.items():
             self._pair(level, old_index, new_index)
-        turns_left = _has_turn([was[i] for i in gone]) and not _has_turn([now[i] for i in come])
+        # Some agents put their summary in the model's mouth.
+        stands_in = not is_tail and len(gone) > len(come) + 1 and all(now[i].form == "text" for i in come)
+        turns_left = _has_turn([was[i] for i in gone]) and (stands_in or not _has_turn([now[i] for i in come]))
         paired = 0
         while not turns_left and paired < min(len(gone), len(come)):
             one, other = was[gone[paired]], now[come[paired]]
@@ -207,7 +217,7 @@ class _Aligner:
                 return False
             self._keep(level, old_index, new_index, 1.0)
             return True
-        texts = self._texts(was, now)
+        texts = self._texts(level, was, now)
         freed = self.old.layout.tokens(old_index) - self.new.layout.tokens(new_index)
         for number, text in enumerate(texts.changes):
             self._note(level, text.kind, old_index, new_index, freed * (number == 0), text)
@@ -215,21 +225,23 @@ class _Aligner:
         same_call = bool(was.call_id) and was.call_id == now.call_id
         if is_tail and texts.similarity < 0.5 and not shortened:
             parting = next((text for text in texts.changes if text.kind not in ACCIDENTAL_KINDS), texts.changes[0])
-            self.result.kept[old_index] = self._tokens_before(self.old, old_index, parting.offset)
+            parting_tokens = self._tokens_before(self.old, old_index, parting.offset)
+            self.result.kept[old_index] = parting_tokens - self.old.layout.edges[old_index]
             return False
         self._keep(
             level, old_index, new_index, 1.0 if level == "messages" and (shortened or same_call) else texts.similarity
         )
         return True
 
-    def _texts(self, was: Block, now: Block) -> TextComparison:
-        self.text_diffs += 1
-        if self.text_diffs > MAX_TEXT_DIFFS:
-            shrank = was.form == "result" and len(now.text) < len(was.text) / 2
-            return TextComparison([TextChange("cleared" if shrank else "edited", 0, None, None, "", "")], 0.5)
+    def _texts(self, level: Level, was: Block, now: Block) -> TextComparison:
+        done = self.text_diffs[level]
+        if len(done) >= MAX_TEXT_DIFFS:
+            return replace(done[-1], changes=[TextChange(done[-1].changes[0].kind, 0, None, None, "", "")])
         if was.section == "tools":
-            return compare_definitions(was.text, now.text)
-        return compare_texts(was.text, now.text, was.form == "result")
+            done.append(compare_definitions(was.text, now.text))
+        else:
+            done.append(compare_texts(was.text, now.text, was.section))
+        return done[-1]
 
     def _keep(self, level: Level, old_index: int, new_index: int, similarity: float) -> None:
         result, tokens = self.result, self.old.layout.tokens(old_index)
@@ -271,8 +283,9 @@ class _Aligner:
     def _tokens_before(side: Round, index: int, chars: int) -> int:
         if not chars:
             return side.layout.edges[min(index, len(side.blocks))]
+        # A change at the very end of a block is still inside it, and so before a breakpoint on it.
         share = min(1.0, chars / max(1, len(side.blocks[index].text)))
-        return side.layout.edges[index] + int(side.layout.tokens(index) * share)
+        return side.layout.edges[index] + int(max(0, side.layout.tokens(index) - 1) * share)
 
 
 def calibrate(comparison: Comparison) -> Round:

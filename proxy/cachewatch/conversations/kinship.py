@@ -5,6 +5,7 @@ import re
 from cachewatch.apis.blocks import Block
 from cachewatch.conversations.comparison import Comparison
 from cachewatch.conversations.round import Round
+from cachewatch.vocabulary import ACCIDENTAL_KINDS
 
 SAME_AGENT_SIMILARITY = 0.5
 SHARED_HEAD_SHARE = 0.8
@@ -31,6 +32,8 @@ def reads_as_summary_request(blocks: list[Block], head_end: int) -> bool:
 
 def may_be_same(old: Round, new: Round) -> bool:
     """Identity only rules out; content decides."""
+    if old.requested_model != new.requested_model and not old.reply.failed and old.history == new.history:
+        return False  # One question, put to several models.
     sessions = {old.identity.session, new.identity.session} - {""}
     return old.identity.thread == new.identity.thread and len(sessions) <= 1
 
@@ -50,7 +53,7 @@ def continues(comparison: Comparison) -> bool:
     ]
     opening = range(old.head_end, turns[0] if turns else len(old.blocks))
     in_full = all(map(comparison.survives, history))
-    if not any(block.role == "assistant" for block in new.blocks[comparison.known_end :]):
+    if not comparison.adds_turn:
         # No new model turn: a retry, or the next of many one-shot requests.
         if comparison.shared == len(old.blocks):
             return True
@@ -133,10 +136,15 @@ def is_fork(comparison: Comparison) -> bool:
 def summarises(comparison: Comparison) -> bool:
     """A summary request that resends most of a history under a head of its own."""
     old, new = comparison.old, comparison.new
+    if not new.asks_for_summary or old.model != new.model:
+        return False
     history = range(old.head_end, len(old.blocks))
-    quoted = sum(map(comparison.survives, history))
+    quoted = [old.blocks[index] for index in history if comparison.survives(index)]
     is_title = new.blocks and "title" in new.blocks[-1].text[:_SCAN_CHARS].lower() and not new.identity.asks_for_summary
-    return new.asks_for_summary and not is_title and old.model == new.model and quoted * 2 > len(history) > 1
+    own_head = any(change.level != "messages" and change.kind not in ACCIDENTAL_KINDS for change in comparison.changes)
+    # Without a model turn it is a document that is to be summarised, not a conversation.
+    has_turn = any(block.role == "assistant" for block in quoted)
+    return own_head and has_turn and not is_title and len(quoted) * 2 > len(history)
 
 
 def could_share_cache(comparison: Comparison) -> bool:

@@ -12,7 +12,7 @@ from cachewatch.apis.blocks import digest_of
 from cachewatch.apis.jsonish import compact
 from cachewatch.conversations.sequences import common_ends, common_prefix, equal_runs, gaps
 from cachewatch.conversations.volatile import Spot, changed_spots
-from cachewatch.vocabulary import VOLATILE_KINDS, Kind
+from cachewatch.vocabulary import VOLATILE_KINDS, Kind, Section
 
 MAX_CHANGES = 12
 """With more changes than this, a block was rewritten, and listing them helps nobody."""
@@ -21,7 +21,10 @@ MAX_LINES_EXAMINED = 60
 EXCERPT_BEFORE_CHARS, EXCERPT_AFTER_CHARS = 24, 56
 PLACEHOLDER_MAX_CHARS = 300
 SLIDE_OVERLAP_CHARS = 200
+LONG_LINE_CHARS = 1000
+"""A text with such a line is compared sentence by sentence."""
 
+_SENTENCE_END = re.compile(r"\n| (?<=[^\W\d]{2}[.!?] )(?!\d)")
 _FIRST_WORD = re.compile(r"[^\W\d_]+")
 
 
@@ -46,7 +49,7 @@ class TextComparison:
     """The share of the longer text that is the same, volatile values aside."""
 
 
-def compare_texts(old: str, new: str, is_result: bool = False) -> TextComparison:
+def compare_texts(old: str, new: str, section: Section = "tools") -> TextComparison:
     prefix, suffix = common_ends(old, new)
     longer = max(len(old), len(new), 1)
 
@@ -58,7 +61,7 @@ def compare_texts(old: str, new: str, is_result: bool = False) -> TextComparison
     old_json, new_json = _json(old), _json(new)
     if old_json is not None and old_json == new_json:
         return whole("whitespace" if compact(old_json) == compact(new_json) else "key_order")
-    if is_result and len(new) < 0.8 * len(old):
+    if section == "tool_results" and len(new) < 0.8 * len(old):
         if prefix + suffix >= min(len(new) / 2, 40):
             return whole("truncated", (prefix + suffix) / longer)
         if len(new) <= min(PLACEHOLDER_MAX_CHARS, len(old) / 2):
@@ -68,13 +71,12 @@ def compare_texts(old: str, new: str, is_result: bool = False) -> TextComparison
     changes, changed_chars = _line_changes(old, new)
     similarity = max(prefix + suffix, longer - changed_chars) / longer
     if len(changes) > MAX_CHANGES:
-        # Such as a table of other figures: different content, not a volatile value.
-        kinds = {change.kind for change in changes}
-        return (
-            whole("timestamp")
-            if kinds == {"timestamp"}
-            else whole("edited", min(similarity, (prefix + suffix) / longer))
-        )
+        # A table of other figures is different content, unless it is the lesser part of a system prompt.
+        first = {change.kind: change for change in reversed(changes)}
+        mostly_same = section == "system" and (prefix + suffix) * 2 >= longer
+        if first.keys() <= (VOLATILE_KINDS if mostly_same else {"timestamp"}):
+            return TextComparison(sorted(first.values(), key=lambda change: change.offset), 1.0)
+        return whole("edited", min(similarity, (prefix + suffix) / longer))
     if changes[0].kind == "edited" and len(changes) == 1 and prefix + suffix == len(new):
         return whole("removed", similarity)
     return TextComparison(changes, similarity)
@@ -141,6 +143,8 @@ def _json(text: str) -> Any:
 def _line_changes(old: str, new: str) -> tuple[list[TextChange], int]:
     """The changes, and how many characters they touch."""
     old_lines, new_lines = old.split("\n"), new.split("\n")
+    if max(map(len, old_lines + new_lines)) > LONG_LINE_CHARS:
+        old_lines, new_lines = _SENTENCE_END.split(old), _SENTENCE_END.split(new)
     old_starts, new_starts = (
         [*accumulate((len(line) + 1 for line in lines), initial=0)] for lines in (old_lines, new_lines)
     )

@@ -28,6 +28,8 @@ class Conversation(Generic[Notes]):
     notes: Notes
     """What the stages after this one carry from round to round."""
     rounds: int = 0
+    last_seen: int = 0
+    """By the tracker's count of requests, since a recording may have no times."""
     keys: set[int] = field(default_factory=set)
     size_bytes: int = 0
 
@@ -45,6 +47,7 @@ class Placement(Generic[Notes]):
 class Tracker(Generic[Notes]):
     def __init__(self) -> None:
         self.size_bytes = 0
+        self._requests = 0
         self._conversations: OrderedDict[Conversation[Notes], None] = OrderedDict()
         self._index: Index[Conversation[Notes]] = Index()
 
@@ -53,7 +56,7 @@ class Tracker(Generic[Notes]):
 
     def place(self, new: Round) -> Placement[Notes]:
         keys = Keys(new)
-        exact = next((c for c in self._index.find(keys.exact()) if kinship.may_be_same(c.latest, new)), None)
+        exact = self._extended(keys, new)
         compared: dict[Conversation[Notes], Comparison] = {}
         if exact and exact.latest.history:
             compared[exact] = compare(exact.latest, new)
@@ -72,6 +75,16 @@ class Tracker(Generic[Notes]):
                 as_compaction(compared[best])
             return Placement(keys, best, compared[best], continues=True)
         return self._start(keys, new, compared)
+
+    def _extended(self, keys: Keys, new: Round) -> Conversation[Notes] | None:
+        """The conversation that the request only adds to."""
+        found = (c for c in self._index.find(keys.exact()) if kinship.may_be_same(c.latest, new))
+        longest = next(found, None)
+        if longest is None or (longest.latest.model == new.model and len(longest.latest.blocks) < len(new.blocks)):
+            return longest
+        # What looks like a retry or a change of model may be another run of the same task.
+        runs = (longest, *islice(found, MAX_CANDIDATES))
+        return max(runs, key=lambda c: (c.latest.model == new.model, c.last_seen))
 
     def _start(self, keys: Keys, new: Round, compared: dict[Conversation[Notes], Comparison]) -> Placement[Notes]:
         summarised = next((c for c, comparison in compared.items() if kinship.summarises(comparison)), None)
@@ -108,6 +121,7 @@ class Tracker(Generic[Notes]):
         self.size_bytes += size - conversation.size_bytes
         conversation.latest, conversation.notes, conversation.keys, conversation.size_bytes = new, notes, keys, size
         conversation.rounds += 1
+        conversation.last_seen = self._requests = self._requests + 1
         self._conversations[conversation] = None
         self._conversations.move_to_end(conversation)
         return conversation

@@ -35,26 +35,32 @@ _TIMESTAMP = "|".join(
         rf"{_YEAR}[-/.]\s?\d{{1,2}}[-/.]\s?\d{{1,2}}(?:[t_ ](?:{_CLOCK}|\d\d[-.]\d\d(?:[-.]\d\d)?z?))?",
         rf"\d{{1,2}}[-/.]\d{{1,2}}[-/.]{_YEAR}|\d{{1,2}}/\d{{1,2}}/\d\d\b|\d\d\.\d\d\.\d\d\b",
         _CLOCK,
-        r"\d{1,2}\s?h\s?\d\d\b|\d{1,2}(?:\.\d\d)?\s?(?:[ap]m|uhr|o'clock)\b|\b(?:klo?|godz)\.?\s\d{1,2}\.\d\d",
+        rf"{_YEAR}(?:,\s\d{{1,2}}\b){{2,5}}(?:,\s\d{{1,6}}\b)?|\b[012]?\d[-.][0-5]\d[-.][0-5]\d\b",
+        r"\d{1,2}\s?h\s?\d\d\b|\d{1,2}(?:\.\d\d)?\s?(?:[ap]m|uhr|o'clock)\b|\b(?:klo?|godz)\.?\s\d{1,2}(?:\.\d\d){1,2}",
         r"\d{1,4}\s?[年月日时時分秒点點년월일시분초]|(?:星期|周|週)[一二三四五六日天]|[月火水木金土日]曜日?|\w요일",
         r"20\d\d[01]\d[0-3]\d(?:[t_-]?\d{4,6}z?)?\b",
         r"(?:1[5-9]|2[01])\d{8}(?:\d{3}){0,3}(?:\.\d{1,9})?\b",
         # A day, any word and a year is a date in every language that spells its months out.
-        rf"{_DAY}[\s-](?:de\s|of\s)?{_WORD},?[\s-](?:del?\s)?{_YEAR}",
+        rf"{_DAY}[\s-](?:de\s|of\s)?{_WORD},?[\s-](?:del?\s|\d{{1,2}}\snăm\s)?{_YEAR}",
         rf"\b(?:{_MONTHS})\.?\s{{1,2}}(?:{_YEAR}|{_DAY}(?!\d)(?:,?\s{_YEAR})?)|{_DAY}\s(?:de\s|of\s)?(?:{_MONTHS})\b",
         rf"\b(?:{_WEEKDAYS})\b",
     )
 )
+_MARKS = "\u0300-\u036f\u0900-\u0963\u0981-\u0e4e"
+"""Accents, and the scripts from Devanagari to Thai, whose vowel signs do not count as letters."""
 _UUID_OR_HEX = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|(?=[0-9]{0,64}[a-f])[0-9a-f]{12,128}\b"
 _TOKEN = re.compile(
     rf"(?P<id>{_UUID_OR_HEX})|(?P<timestamp>{_TIMESTAMP})"
     r"|(?P<counter>\d+(?:[.,]\d+){0,5}(?:[kmsdh]|ms|min|st|nd|rd|th|[kmg]b)?(?![a-z0-9]))"
-    r"|(?P<code>[a-z0-9]+)|(?P<word>[^\W\d_]+)|\s+|.",
+    rf"|(?P<code>[a-z0-9]+)|(?P<word>(?:[^\W\d_]|[{_MARKS}])+)|\s+|.",
     re.IGNORECASE | re.DOTALL,
 )
 _ID_LABEL = re.compile(
     r"(?:(?:\b|_)(?i:id|uuid|guid|nonce|trace|hash|sha|cch|pid|etag)|[a-z]I[dD])[\"']?\s?[:=#]?\s?[\"']?[\w.-]*$"
 )
+_ITEM = re.compile(r"\w+")
+_ID_CHARS = re.compile(r"[A-Za-z0-9_+/=-]*")
+_KEY = re.compile(r"[\"']\s?:")
 _UNIT = re.compile(r"(?:second|minute|hour|day|week)s?", re.IGNORECASE)
 
 
@@ -85,8 +91,18 @@ def changed_spots(old: str, new: str) -> list[Spot]:
     for spot in _spots(old_tokens, new_tokens, new, prefix):
         first.setdefault(spot.kind, spot)
     if "edited" in first:
+        if kind := _shuffle(old, new, prefix, suffix):
+            return [Spot(kind, prefix, prefix)]
         first.pop("counter", None)  # A rewritten sentence may well hold other numbers.
     return list(first.values()) or [Spot("whitespace", prefix, prefix)]
+
+
+def _shuffle(old: str, new: str, prefix: int, suffix: int) -> Kind | None:
+    """The items of a list or an object in another order. Without commas, word order is meaning."""
+    was, now = old[prefix : len(old) - suffix], new[prefix : len(new) - suffix]
+    if "," not in was or "," not in now or sorted(_ITEM.findall(old)) != sorted(_ITEM.findall(new)):
+        return None
+    return "key_order" if _KEY.search(now) else "reordered"
 
 
 def _are_unrelated(old: str, new: str) -> bool:
@@ -108,8 +124,19 @@ def _spots(old: list[_Token], new: list[_Token], line: str, prefix: int) -> Iter
     for index, ((before, after), kind) in enumerate(zip(pairs, kinds, strict=True)):
         if kind == "edited" and len(lone_words) <= 2 and index in lone_words and _follows_value(index, pairs, kinds):
             continue
-        if kind != "whitespace":
-            yield Spot(kind, before[0].start if before else prefix, after[0].start if after else prefix)
+        start = after[0].start if after else prefix
+        if kind != "whitespace" and not (kind != "id" and _is_inside_id(index, pairs, kinds, line)):
+            yield Spot(kind, before[0].start if before else prefix, start)
+
+
+def _is_inside_id(index: int, pairs: list[tuple[list[_Token], list[_Token]]], kinds: list[Kind], line: str) -> bool:
+    """Some pieces of an id with separators look like a word or a number by chance."""
+    return kinds[index] != "timestamp" and any(
+        kinds[other] == "id"
+        and (both := sorted(token.start for token in pairs[index][1] + pairs[other][1]))
+        and _ID_CHARS.fullmatch(line, both[0], both[-1])
+        for other in range(max(0, index - 3), min(len(pairs), index + 4))
+    )
 
 
 def _follows_value(index: int, pairs: list[tuple[list[_Token], list[_Token]]], kinds: list[Kind]) -> bool:
