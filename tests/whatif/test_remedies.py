@@ -119,3 +119,19 @@ def test_the_pair_of_remedies_never_sums_to_less_than_one_of_them():
     loops = [loop(6, read=0, clock=True, marks=()), loop(6, read=0, clock=True, api="openai-chat")]
     saved = {r.name: r.saved_usd for r in combine(compare(each.audits, WhatIf()) for each in loops).remedies}
     assert saved["stable_prefix_and_breakpoints"] > saved["stable_prefix"] > 0
+
+
+def test_the_replay_keeps_a_read_from_before_a_change_that_was_undone():
+    agent = loop(6)
+    stored = agent.sent
+    for read in (0, stored):
+        agent.tools = agent.tools[::-1]
+        agent.work().send(read=read)
+    assert compare(agent.audits, WhatIf()).baseline_usd == pytest.approx(billed(agent), rel=0.03)
+
+
+def test_well_placed_breakpoints_lose_nothing_before_a_rewrite_of_the_history():
+    agent = loop(6)
+    agent.history[6].text = "[cleared]"
+    agent.work().send(read="head")
+    assert remedies(agent)["breakpoints"].saved_usd >= 0

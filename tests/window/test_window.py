@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.agents import Agent, Item, prose
+from tests.support.agents import Agent, Item, png, prose
 
 
 def test_the_window_fills_turns_yellow_then_red_and_counts_the_rounds_left():
@@ -46,3 +46,11 @@ def test_a_stack_of_documents_in_the_middle():
     position = Agent(history=[*documents, Item("user", "Which one?")]).send().position
     assert len(position.injected) == 1
     assert ["documents in a row" in note for note in position.notes] == [True]
+
+
+def test_evicting_an_image_is_clearing():
+    agent = Agent(history=[Item("user", "Look."), Item("image", "", png(800, 600))]).warmed()
+    agent.history[1] = Item("user", "[image removed]")
+    audit = agent.work().send(read="head")
+    event = audit.window.event
+    assert (event.kind, event.tokens_freed > 300, event.cache_cost_usd) == ("cleared", True, audit.cache.lost_usd)

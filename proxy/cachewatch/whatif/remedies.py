@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from cachewatch.audit.record import Audit, Record
+from cachewatch.audit.record import Audit, Piece, Record, Trace
 from cachewatch.config import WhatIf
 from cachewatch.whatif import transforms
 from cachewatch.whatif.replay import Step, replay
@@ -71,6 +71,7 @@ def compare(audits: Sequence[Audit], settings: WhatIf) -> WhatIfReport | None:
             trace.breakpoints,
             trace.look_back,
             warm_tokens=cache.reusable_tokens - cache.lost_tokens,
+            borrows=cache.reusable_tokens - cache.lost_tokens > _left_behind(trace, pieces) * 1.02,
         )
         for audit, pieces in rebuild(audits)
         if (trace := audit.trace) and trace.rates and (cache := audit.cache) and (audit.usage or cache.predicted)
@@ -99,6 +100,10 @@ def compare(audits: Sequence[Audit], settings: WhatIf) -> WhatIfReport | None:
         tuple(assumption.format_map(values) for assumption in ASSUMPTIONS),
         _ranked(remedies),
     )
+
+
+def _left_behind(trace: Trace, pieces: list[Piece]) -> float:
+    return trace.lead_tokens + sum(piece.tokens for piece in pieces[: trace.shared_pieces]) * trace.scale
 
 
 def combine(reports: Iterable[WhatIfReport | None]) -> WhatIfReport | None:

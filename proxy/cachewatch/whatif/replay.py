@@ -32,6 +32,8 @@ class Step:
     look_back: int | None
     warm_tokens: int
     """Read thanks to other conversations, if this one has nothing stored. Measured on the prompt as it was."""
+    borrows: bool = False
+    """It read more than the round before can have left: from another run, or from before a change that was undone."""
     mended_tokens: int = 0
     """A prefix that counts as unchanged, though it did change."""
     summary: Summary | None = None
@@ -52,6 +54,7 @@ class _Entry(NamedTuple):
 def replay(steps: Iterable[Step]) -> Outcome:
     entries: list[_Entry] = []
     previous: list[int] = []
+    history: list[int] = []
     usd = peak = now = 0.0
     for step in steps:
         now = max(now, step.audit.time or now)
@@ -63,6 +66,9 @@ def replay(steps: Iterable[Step]) -> Outcome:
             peak, previous = max(peak, edges[-1]), previous[: summary.kept_pieces]
         edges, shared = _edges(step, step.sizes), _shared(step, previous, step.sizes)
         read = _read(step, edges, entries, shared)
+        earlier_history, history = history, step.sizes[end_of_head(step.pieces) :]
+        if step.borrows and history[: len(earlier_history)] == earlier_history:
+            read = max(read, _read(step, edges, [], shared))
         stored = _stored(step, edges, now)
         usd += _price(step, edges[-1], read, stored)
         peak = max(peak, edges[-1])
@@ -74,6 +80,10 @@ def replay(steps: Iterable[Step]) -> Outcome:
         ]
         previous = step.sizes
     return Outcome(usd, round(peak))
+
+
+def end_of_head(pieces: list[Piece]) -> int:
+    return next((at for at, piece in enumerate(pieces) if piece.section not in ("tools", "system")), len(pieces))
 
 
 def _edges(step: Step, sizes: list[int]) -> list[float]:

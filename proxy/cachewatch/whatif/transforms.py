@@ -6,7 +6,7 @@ from dataclasses import replace
 from cachewatch.audit.record import Culprit, Piece
 from cachewatch.config import WhatIf
 from cachewatch.vocabulary import WINDOW_KINDS
-from cachewatch.whatif.replay import Step, Summary
+from cachewatch.whatif.replay import Step, Summary, end_of_head
 
 Transform = Callable[[list[Step], WhatIf], list[Step] | None]
 
@@ -38,9 +38,11 @@ def place_breakpoints(steps: list[Step], settings: WhatIf) -> list[Step] | None:
         return None
     placed = []
     for step, following in zip(steps, [*steps[1:], None], strict=True):
-        head_end = _head_end(step.pieces)
+        head_end = end_of_head(step.pieces)
         stays = following.trace.shared_pieces if following and not following.mended_tokens else 0
-        tail = min(stays, len(step.pieces)) if stays > head_end else len(step.pieces)
+        tail = (
+            min(stays, len(step.pieces)) if stays > head_end and stays >= step.trace.shared_pieces else len(step.pieces)
+        )
         lifetime_s = step.breakpoints[-1][1] if step.breakpoints else step.trace.lifetime_s or 0.0
         others = [
             c for c in step.cache.causes if c.cause not in ("no_breakpoint", "breakpoint_misplaced", "below_minimum")
@@ -102,7 +104,7 @@ def rolling_window(steps: list[Step], settings: WhatIf) -> list[Step]:
 def compaction(steps: list[Step], settings: WhatIf) -> list[Step]:
     compacted, cut, summary = [], 0, 0
     for step in steps:
-        head_end, turns = _head_end(step.pieces), _turns(step.pieces)
+        head_end, turns = end_of_head(step.pieces), _turns(step.pieces)
         if _starts_over(step, cut):
             cut = 0
         sizes = _blanked(step.sizes, head_end, cut, summary) if cut > head_end else step.sizes
@@ -146,10 +148,6 @@ def _starts_over(step: Step, cut: int) -> bool:
 
 def _tokens(step: Step, sizes: list[int]) -> float:
     return step.trace.lead_tokens + sum(sizes) * step.trace.scale
-
-
-def _head_end(pieces: list[Piece]) -> int:
-    return next((at for at, piece in enumerate(pieces) if piece.section not in ("tools", "system")), len(pieces))
 
 
 def _turns(pieces: list[Piece]) -> list[int]:

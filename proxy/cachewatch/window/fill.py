@@ -2,7 +2,7 @@
 
 from cachewatch.audit.record import CacheReport, SectionTokens, WindowEvent, WindowReport
 from cachewatch.config import Window
-from cachewatch.conversations.comparison import Comparison
+from cachewatch.conversations.comparison import Change, Comparison
 from cachewatch.conversations.round import Round
 from cachewatch.prices.bill import Bill
 from cachewatch.vocabulary import WINDOW_KINDS, Section, WindowState
@@ -42,12 +42,17 @@ def report_window(
     return WindowReport(used, window, round(100 * fill, 1), free, state, from_cache, ranked, growth, rounds_left, event)
 
 
+def _makes_room(change: Change) -> bool:
+    return change.kind in WINDOW_KINDS or bool(change.kind == "removed" and change.block and change.block.media)
+
+
 def find_event(comparison: Comparison, cache: CacheReport, bill: Bill) -> WindowEvent | None:
     old, new = comparison.old, comparison.new
-    changes = [change for change in comparison.changes if change.kind in WINDOW_KINDS]
-    lost = sum(culprit.lost_usd or 0.0 for culprit in cache.causes if culprit.kind in WINDOW_KINDS)
+    changes = [change for change in comparison.changes if _makes_room(change)]
     freed = sum(change.freed_tokens for change in changes)
     kinds = {change.kind for change in changes}
+    blamed = (c for c in cache.causes if c.cause == "history_changed" and c.kind in WINDOW_KINDS | kinds)
+    lost = sum(culprit.lost_usd or 0.0 for culprit in blamed)
     if "compacted" in kinds:
         # The whole new history is paid for afresh, the summary included.
         rewrite = bill.known(bill.above_read_usd(bill.read_end, max(bill.read_end, new.layout.prompt_tokens)))
