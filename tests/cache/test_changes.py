@@ -386,3 +386,12 @@ def test_an_edited_last_message_is_no_miss(headers):
     agent.history[-1] = Item("user", prose("second try", 60))
     audit = agent.send(read=stored)
     assert (diagnosis(audit), audit.resent_tokens < agent.sent - 500) == ("hit", True)
+
+
+def test_a_late_clock_that_leaves_less_than_the_minimum_before_it():
+    agent = Agent("openai-chat", tools=[], history=[Item("user", prose("task", 15))])
+    for minute in range(2):
+        agent.system = [f"{prose('system', 78)}\nTime: 09:4{minute}"]
+        audit = agent.send(read=0)
+        agent.work()
+    assert diagnosis(audit) == [("system_changed", "timestamp")]

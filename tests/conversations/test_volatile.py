@@ -23,7 +23,8 @@ CHANGES = {
         ("현재 시각: 2026년 11월 3일 9시 42분", "현재 시각: 2026년 11월 3일 9시 43분"),
         ("الوقت ٠٩:٤٢", "الوقت ٠٩:٤٣"),
         ("Kello on klo 9.42", "Kello on klo 9.43"),
-        ("Aika 9.42.17", "Aika 9.42.39"),
+        ("klo 9.42.17", "klo 9.42.39"),
+        ("at 09-42-17", "at 09-42-39"),
         ("datetime(2026, 11, 3, 9, 42, 17)", "datetime(2026, 11, 3, 9, 42, 39)"),
         ("ngày 3 tháng 11 năm 2026", "ngày 4 tháng 11 năm 2026"),
         ("आज 3 नवंबर 2026 मंगलवार है", "आज 4 नवंबर 2026 बुधवार है"),
@@ -54,6 +55,7 @@ CHANGES = {
     ],
     "counter": [
         ("Steps left: 40", "Steps left: 39"),
+        ("Version 1.22.10", "Version 1.22.11"),
         ("Step 9/20", "Step 10/20"),
         ("Note saved 1 minute ago", "Note saved 2 minutes ago"),
         ("Seen 59 minutes ago", "Seen 1 hour ago"),

@@ -147,7 +147,8 @@ def _changes(evidence: Evidence) -> Iterator[Suspect]:
         if starts_afresh and change.old_offset >= evidence.reusable + (128 if volatile_head else -128):
             continue  # Where two conversations part is no fault.
         # With little behind it, a change matters only if it spoils the entry that ends after it.
-        spoils_entry = change.old_offset < old.marked_tokens and not evidence.read_all_stored
+        entry_end = old.rules.min_tokens if old.rules.caching == "implicit" else old.marked_tokens
+        spoils_entry = change.old_offset < entry_end and not evidence.read_all_stored
         if evidence.reusable - change.old_offset >= min(evidence.material, evidence.lost / 4) or spoils_entry:
             detail, variant = describe_change(change, evidence.new)
             yield Suspect(
