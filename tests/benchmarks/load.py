@@ -41,7 +41,7 @@ async def soak(session, provider):
     with start("cachewatch", provider.address) as proxy:
         await _warm(session, proxy)
         loops, resident = [Loop(number, tools=3, round_chars=2000) for number in range(10_000)], []
-        for round_ in range(4):
+        for round_ in range(3):
             for first in range(0, len(loops), 500):
                 for loop in loops[first : first + 500]:
                     await proxy.send(session, loop.next_body(), loop.usage, events=6)

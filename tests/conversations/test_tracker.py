@@ -152,3 +152,26 @@ def test_a_summary_in_the_models_own_voice_is_a_compaction():
     agent = Agent().warmed(5)
     agent.history[1:-6] = [Item("assistant", SUMMARY), Item("user", "Go on.")]
     assert diagnosis(agent.work().send(read="head")) == [("history_changed", "compacted")]
+
+
+def test_an_unknown_run_that_took_the_same_steps_on_another_task_is_its_own_conversation():
+    def run(task):
+        agent = first.fork(history=[Item("user", f"Close ticket {task}, please.")])
+        for step in range(3):
+            agent.work(seed=step + 1)
+            agent.history[-1].id = agent.history[-2].id = f"call_{task}_{step}"
+        return agent
+
+    first = Agent()
+    run(17).send(read=0)
+    audit = run(18).work().send(read="head")
+    assert (audit.round, diagnosis(audit)) == (1, "hit")
+
+
+def test_agents_that_take_turns_on_one_history_hit_once_each_has_its_own_prefix():
+    agent, stored = Agent(), [0, 0]
+    for turn in range(6):
+        agent.system = [prose(f"role {turn % 2}", 250)]
+        agent.work().send(read=stored[turn % 2])
+        stored[turn % 2] = agent.sent
+    assert [diagnosis(audit) for audit in agent.audits[2:]] == ["hit"] * 4

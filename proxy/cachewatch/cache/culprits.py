@@ -174,7 +174,7 @@ def _server_edits(evidence: Evidence) -> Iterator[Suspect]:
 
 def _parameters(evidence: Evidence, documented: bool = True) -> Iterator[Suspect]:
     old, new = evidence.old, evidence.new
-    if evidence.was_read(new.layout.edges[new.head_end]) and "parameter_changed" not in evidence.earlier_causes:
+    if evidence.was_read(new.head_tokens) and "parameter_changed" not in evidence.earlier_causes:
         return
     was, now = old.prompt.parameters, new.prompt.parameters
     for name, parameter in (was | now).items():
@@ -261,7 +261,7 @@ def _unreachable_entry(evidence: Evidence) -> Iterator[Suspect]:
 def _first_image(evidence: Evidence) -> Iterator[Suspect]:
     old, new = evidence.old, evidence.new
     has_image = [any(block.media and block.media.kind == "image" for block in side.blocks) for side in (old, new)]
-    if new.rules.look_back and has_image[0] != has_image[1] and not evidence.was_read(new.layout.edges[new.head_end]):
+    if new.rules.look_back and has_image[0] != has_image[1] and not evidence.was_read(new.head_tokens):
         detail = "The prompt's first image invalidates all cached messages."
         yield Suspect("parameter_changed", detail, evidence.read, "images", variant="images")
 

@@ -8,7 +8,7 @@ from cachewatch.cache import culprits
 from cachewatch.cache.evidence import MATERIAL_TOKENS, Evidence
 from cachewatch.cache.servers import Server
 from cachewatch.conversations.comparison import Comparison
-from cachewatch.conversations.kinship import summarises
+from cachewatch.conversations.kinship import SAME_AGENT_SIMILARITY, summarises
 from cachewatch.conversations.round import Round, opens_turn
 from cachewatch.prices.bill import Bill
 
@@ -84,6 +84,8 @@ def _is_miss(evidence: Evidence) -> bool:
         return False
     if evidence.read < ZERO_READ_TOKENS:
         return evidence.lost >= max(evidence.material, ZERO_READ_TOKENS)
+    if evidence.comparison.head_similarity < SAME_AGENT_SIMILARITY and evidence.read >= 0.9 * new.head_tokens:
+        return False  # Agents that take turns on one history each read their own prefix, and never the other's.
     exact = old.reply.usage is not None and not old.reply.usage.summed
     estimated = min(evidence.reusable, old.layout.prompt_tokens - evidence.reusable) if exact else evidence.reusable
     if new.reply.usage and new.reply.usage.summed:

@@ -36,6 +36,12 @@ class Change:
     block: Block | None = None
     freed_tokens: int = 0
 
+    @property
+    def is_accident(self) -> bool:
+        """Between two conversations. What a model or a tool produced differs by right, if only in an id."""
+        produced = self.block is not None and (self.block.role == "assistant" or self.block.form == "result")
+        return self.kind in ACCIDENTAL_KINDS and not produced
+
 
 @dataclass(slots=True)
 class Comparison:
@@ -62,7 +68,7 @@ class Comparison:
     def common_tokens(self) -> int:
         """The prefix that matches, or would but for volatile values and order."""
         total = self.old.layout.prompt_tokens
-        end = min((change.old_offset for change in self.changes if change.kind not in ACCIDENTAL_KINDS), default=total)
+        end = min((change.old_offset for change in self.changes if not change.is_accident), default=total)
         for change in self.changes:
             # Another selection of documents has some in common, and no order would make those a prefix.
             if (change.level, change.kind) == ("messages", "reordered") and total - end > (end - change.old_offset) / 8:
@@ -98,7 +104,7 @@ class _Aligner:
         old, new, result = self.old, self.new, self.result
         self._tools()
         self._sequence("system", range(old.tools_end, old.head_end), range(new.tools_end, new.head_end))
-        heads = [side.layout.edges[side.head_end] - side.layout.edges[0] for side in (old, new)]
+        heads = [side.head_tokens - side.layout.edges[0] for side in (old, new)]
         result.head_similarity = self.similar_head_tokens / max(heads) if max(heads) else 1.0
         self._sequence("messages", range(old.head_end, len(old.blocks)), range(new.head_end, len(new.blocks)))
         result.changes.sort(key=lambda change: change.offset)

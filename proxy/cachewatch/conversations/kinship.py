@@ -68,9 +68,20 @@ def continues(comparison: Comparison) -> bool:
     if not turns:
         asked = [index for index in opening if old.blocks[index].section == "user"] or opening
         return bool(asked) and any(map(comparison.survives, asked[-2:]))
+    if _has_another_task(comparison, opening) and old.blocks[turns[-1]] not in new.blocks:
+        return False  # Runs of one agent look alike. Only the very same turn, call id and all, ties two together.
     recognised = sum(map(comparison.survives, history))
     follows_last_turn = comparison.survives(turns[-1]) and recognised * 2 >= comparison.known_end - new.head_end
     return follows_last_turn or _rewinds(comparison, opening, turns)
+
+
+def _has_another_task(comparison: Comparison, opening: range) -> bool:
+    return any(
+        change.level == "messages"
+        and change.kind in ("counter", "id", "edited")
+        and change.index - comparison.new.head_end < len(opening)
+        for change in comparison.changes
+    )
 
 
 def _transcript_grew(comparison: Comparison) -> bool:
@@ -99,7 +110,7 @@ def _system_survives(comparison: Comparison) -> bool:
     old = comparison.old
     system = range(old.tools_end, old.head_end)
     kept = sum(old.layout.tokens(index) for index in system if comparison.survives(index))
-    return kept * 2 >= old.layout.edges[old.head_end] - old.layout.edges[old.tools_end] and (
+    return kept * 2 >= old.head_tokens - old.layout.edges[old.tools_end] and (
         bool(system) or comparison.new.head_end == 0
     )
 
@@ -162,5 +173,5 @@ def could_share_cache(comparison: Comparison) -> bool:
         return False
     if any(change.level == "tools" and change.kind in ("added", "removed") for change in comparison.changes):
         return False
-    heads = (side.layout.edges[side.head_end] for side in (old, new))
+    heads = (side.head_tokens for side in (old, new))
     return comparison.common_tokens >= SHARED_HEAD_SHARE * max(heads)

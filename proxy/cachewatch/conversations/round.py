@@ -47,6 +47,10 @@ class Round:
         return self.blocks[self.head_end :]
 
     @property
+    def head_tokens(self) -> int:
+        return self.layout.edges[self.head_end]
+
+    @property
     def marked_tokens(self) -> int:
         return self.layout.edges[self.breakpoints[-1][0]] if self.breakpoints else 0
 
