@@ -59,6 +59,6 @@ async def conversation_count(session, provider):
         for loop in loops:
             _audit_ms(auditor, loop)
         followed = median(_audit_ms(auditor, loop) for _ in range(10) for loop in loops[:: count // 10])
-        kept = auditor.conversations
+        assert auditor.conversations == count
         started = median(_audit_ms(auditor, Loop(f"new {n}", tools=3, round_chars=1000)) for n in range(10))
-        print(f"{kept:,} conversations in memory: {followed:.2f} ms for a next round, {started:.2f} ms for a new one")
+        print(f"{count:,} conversations in memory: {followed:.2f} ms for a next round, {started:.2f} ms for a new one")

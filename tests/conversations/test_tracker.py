@@ -154,7 +154,8 @@ def test_a_summary_in_the_models_own_voice_is_a_compaction():
     assert diagnosis(agent.work().send(read="head")) == [("history_changed", "compacted")]
 
 
-def test_an_unknown_run_that_took_the_same_steps_on_another_task_is_its_own_conversation():
+@pytest.mark.parametrize("one_more_step", [False, True])
+def test_an_unknown_run_that_took_the_same_steps_on_another_task_is_its_own_conversation(one_more_step):
     def run(task):
         agent = first.fork(history=[Item("user", f"Close ticket {task}, please.")])
         for step in range(3):
@@ -164,7 +165,7 @@ def test_an_unknown_run_that_took_the_same_steps_on_another_task_is_its_own_conv
 
     first = Agent()
     run(17).send(read=0)
-    audit = run(18).work().send(read="head")
+    audit = (run(18).work() if one_more_step else run(18)).send(read="head")
     assert (audit.round, diagnosis(audit)) == (1, "hit")
 
 

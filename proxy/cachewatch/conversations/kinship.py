@@ -52,6 +52,8 @@ def continues(comparison: Comparison) -> bool:
         index for index in history if old.blocks[index].role == "assistant" and old.blocks[index].form != "thinking"
     ]
     opening = range(old.head_end, turns[0] if turns else len(old.blocks))
+    if turns and _has_another_task(comparison, opening) and old.blocks[turns[-1]] not in new.blocks:
+        return False  # Runs of one agent look alike. Only the very same turn, call id and all, ties two together.
     in_full = all(map(comparison.survives, history))
     if not comparison.adds_turn:
         # No new model turn: a retry, or the next of many one-shot requests.
@@ -68,8 +70,6 @@ def continues(comparison: Comparison) -> bool:
     if not turns:
         asked = [index for index in opening if old.blocks[index].section == "user"] or opening
         return bool(asked) and any(map(comparison.survives, asked[-2:]))
-    if _has_another_task(comparison, opening) and old.blocks[turns[-1]] not in new.blocks:
-        return False  # Runs of one agent look alike. Only the very same turn, call id and all, ties two together.
     recognised = sum(map(comparison.survives, history))
     follows_last_turn = comparison.survives(turns[-1]) and recognised * 2 >= comparison.known_end - new.head_end
     return follows_last_turn or _rewinds(comparison, opening, turns)
