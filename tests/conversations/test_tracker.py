@@ -176,3 +176,11 @@ def test_agents_that_take_turns_on_one_history_hit_once_each_has_its_own_prefix(
         agent.work().send(read=stored[turn % 2])
         stored[turn % 2] = agent.sent
     assert [diagnosis(audit) for audit in agent.audits[2:]] == ["hit"] * 4
+
+
+def test_a_marker_held_back_for_a_summary_request_is_part_of_the_compaction():
+    agent = Agent().warmed()
+    agent.marks = ("system",)
+    agent.history.append(Item("user", "Summarize the work so far."))
+    [culprit] = agent.send(read="head").cache.causes
+    assert (culprit.cause, culprit.deliberate, culprit.lost_usd > 0) == ("breakpoint_misplaced", True, True)

@@ -37,11 +37,10 @@ def read_prompt(request: Request) -> Prompt:
         model=name(get("model")),
         parameters=parameters(
             documented={
-                "parallel_tool_calls": unless_default(get("parallel_tool_calls"), True),
+                **common.shared_parameters(request),
                 "response_format": unless_default(get("response_format"), {"type": "text"}),
                 "reasoning_effort": get("reasoning_effort"),
                 "verbosity": unless_default(get("verbosity"), "medium"),
-                "service_tier": unless_default(get("service_tier"), "auto", "default"),
             },
             suspected={
                 "tool_choice": common.tool_choice(request),

@@ -6,6 +6,7 @@ from cachewatch.apis import parts
 from cachewatch.apis.blocks import Role, text_part
 from cachewatch.apis.jsonish import Object, as_list, as_object, as_text, dig
 from cachewatch.apis.parts import Parts
+from cachewatch.apis.prompt import unless_default
 from cachewatch.apis.request import Request
 
 _IN_MEMORY_LIFETIME_S = 300.0
@@ -77,6 +78,13 @@ def lifetime_s(request: Request) -> float | None:
     if request.get("prompt_cache_retention") in ("in_memory", "in-memory"):
         return _IN_MEMORY_LIFETIME_S
     return parts.lifetime(dig(request.get("prompt_cache_options"), "ttl")) or None
+
+
+def shared_parameters(request: Request) -> Object:
+    return {
+        "parallel_tool_calls": unless_default(request.get("parallel_tool_calls"), True),
+        "service_tier": unless_default(request.get("service_tier"), "auto", "default"),
+    }
 
 
 def tool_choice(request: Request) -> Any:

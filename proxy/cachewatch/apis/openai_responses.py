@@ -34,11 +34,10 @@ def read_prompt(request: Request) -> Prompt:
         model=name(get("model")),
         parameters=parameters(
             documented={
-                "parallel_tool_calls": unless_default(get("parallel_tool_calls"), True),
+                **common.shared_parameters(request),
                 "text.format": unless_default(dig(text, "format"), {"type": "text"}),
                 "text.verbosity": unless_default(dig(text, "verbosity"), "medium"),
                 "reasoning.effort": dig(reasoning, "effort"),
-                "service_tier": unless_default(get("service_tier"), "auto", "default"),
                 "image.context_compression": dig(get("image"), "context_compression"),
             },
             suspected={"tool_choice": common.tool_choice(request), "prompt": get("prompt")},

@@ -198,7 +198,10 @@ def _breakpoints(evidence: Evidence) -> Iterator[Suspect]:
     elif evidence.reusable - marked >= evidence.material + marked * 0.02 or evidence.read_all_stored:
         last = min(old.breakpoints[-1][0], new.breakpoints[-1][0]) - 1
         detail = f"The last breakpoint leaves {evidence.reusable - marked:,} resent tokens behind it."
-        yield Suspect("breakpoint_misplaced", detail, marked, new.path(last), variant="behind")
+        if new.asks_for_summary and new.breakpoints[-1][0] < old.breakpoints[-1][0]:
+            yield Suspect("breakpoint_misplaced", detail, marked, new.path(last), "compacted")
+        else:
+            yield Suspect("breakpoint_misplaced", detail, marked, new.path(last), variant="behind")
     elif evidence.starts_afresh and _parts_before_first_breakpoint(evidence):
         yield _late_breakpoint(evidence)
 

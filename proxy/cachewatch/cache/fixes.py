@@ -122,6 +122,7 @@ _FIXES: dict[tuple[Cause, str], str] = {
     ("expired", "downgraded"): "The longer lifetime was asked for but not granted. Check that no gateway drops `ttl`.",
     ("no_breakpoint", ""): "{mark} If your code does, an SDK or gateway is dropping the marker.",
     ("no_breakpoint", "off"): "Remove `cacheControl` from the request.",
+    ("breakpoint_misplaced", "compacted"): "Nothing to fix: the client holds its marker back to ask for a summary.",
     ("breakpoint_misplaced", "behind"): "Move a breakpoint along with the history. {mark}",
     ("breakpoint_misplaced", "late"): "End a block where the shared content ends, and put {marker} on that block.",
     ("breakpoint_misplaced", "look_back"): "Also keep {marker} on the block that ended the previous request.",
