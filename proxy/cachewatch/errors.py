@@ -1,4 +1,7 @@
-"""Errors that a user can act on."""
+"""Errors that a user can act on, and how to speak of any other without quoting it."""
+
+import traceback
+from pathlib import PurePath
 
 
 class UserError(Exception):
@@ -15,3 +18,11 @@ class Unparsed(NotAuditable):
 
 class OverLimit(NotAuditable):
     """The input is past a stated limit of size or nesting."""
+
+
+def locate(error: BaseException) -> str:
+    """An exception's type and where it was raised. Its text may quote a prompt."""
+    places = [
+        f" at {PurePath(frame.filename).name}:{frame.lineno}" for frame in traceback.extract_tb(error.__traceback__)
+    ]
+    return type(error).__name__ + (places[-1] if places else "")

@@ -23,6 +23,7 @@ def read_prompt(request: Request) -> Prompt:
     request.add_history("messages", _message)
     slots, get = request.slots, request.get
     output, thinking, automatic = get("output_config"), as_object(get("thinking")), get("cache_control")
+    choice, schema = get("tool_choice"), dig(output, "format") or get("output_format")
     edits = as_list(dig(get("context_management"), "edits"))
     betas = sorted({beta.strip() for beta in request.headers.get("anthropic-beta", "").split(",")} - {""})
     return Prompt(
@@ -30,19 +31,19 @@ def read_prompt(request: Request) -> Prompt:
         model=name(get("model")),
         parameters=parameters(
             documented={
-                "tool_choice": unless_default(get("tool_choice"), {"type": "auto"}),
+                "tool_choice": unless_default(choice, {"type": "auto"}),
                 "thinking": unless_default(
                     [thinking.get("type"), thinking.get("budget_tokens")], [None, None], ["disabled", None]
                 ),
                 "output_config.effort": unless_default(dig(output, "effort"), "high"),
-                "output_config.format": dig(output, "format") or get("output_format"),
+                "output_config.format": schema,
                 "speed": unless_default(get("speed"), "standard"),
             },
             suspected={"anthropic-beta": betas or None, "context_management": edits or None},
         ),
         automatic_breakpoint_s=parts.lifetime(dig(automatic, "ttl")) if automatic else None,
-        forces_tool=dig(get("tool_choice"), "type") in ("any", "tool"),
-        schema=request.schema(dig(output, "format") or get("output_format")),
+        forces_tool=dig(choice, "type") in ("any", "tool"),
+        schema=request.schema(schema),
         continues=as_text(dig(get("thread"), "previous_message_id")),
         has_unseen=bool(get("mcp_servers")),
         keeps_thinking=True if any(dig(edit, "keep") == "all" for edit in edits) else None,

@@ -1,9 +1,7 @@
 """Runs the stages in order, and is the one place where a failed audit is contained."""
 
 import secrets
-import traceback
 from dataclasses import dataclass
-from pathlib import PurePath
 
 from msgspec.structs import replace
 from xxhash import xxh3_64_hexdigest
@@ -26,7 +24,7 @@ from cachewatch.config import Config
 from cachewatch.conversations.comparison import Comparison, calibrate
 from cachewatch.conversations.round import Round
 from cachewatch.conversations.tracker import Tracker
-from cachewatch.errors import OverLimit, Unparsed
+from cachewatch.errors import OverLimit, Unparsed, locate
 from cachewatch.exchange import Exchange
 from cachewatch.prices.pricer import Pricer, settings_for
 from cachewatch.tokens.encoder import encoding
@@ -72,17 +70,7 @@ class Auditor:
     def audit(self, exchange: Exchange) -> Audit:
         """Never raises: `result` and `reason` say what kept an exchange from being audited."""
         self._count += 1
-        audit = Audit(
-            source=exchange.source,
-            seq=exchange.seq,
-            id=xxh3_64_hexdigest(f"{self._run}{self._count}".encode()),
-            time=exchange.time,
-            app=exchange.app,
-            status=exchange.status,
-            outcome=exchange.outcome,
-            first_byte_s=exchange.first_byte_s,
-            duration_s=exchange.duration_s,
-        )
+        audit = replace(Audit.about(exchange), id=xxh3_64_hexdigest(f"{self._run}{self._count}".encode()))
         result: Result
         try:
             audit = self._audit(read_exchange(exchange, self._memory, self._config.limits.body_bytes), audit)
@@ -94,9 +82,8 @@ class Auditor:
             result, reason = "unparsed", str(error)
         except (KeyboardInterrupt, SystemExit):
             raise
-        except BaseException as error:  # A tokenizer panic is no Exception. The message could quote the prompt.
-            frame = traceback.extract_tb(error.__traceback__)[-1]
-            result, reason = "failed", f"{type(error).__name__} at {PurePath(frame.filename).name}:{frame.lineno}"
+        except BaseException as error:  # A tokenizer panic is no Exception.
+            result, reason = "failed", locate(error)
         else:
             self._tracker.evict_while(lambda: self.memory_bytes > self._config.limits.memory_bytes)
             return audit

@@ -3,7 +3,7 @@
 import msgspec
 from msgspec.structs import replace
 
-from cachewatch.exchange import DEFAULT_APP
+from cachewatch.exchange import DEFAULT_APP, Exchange
 from cachewatch.vocabulary import BallastKind, Cause, Kind, Result, Section, Verdict, WindowState
 
 
@@ -237,6 +237,20 @@ class Audit(Record, frozen=True, kw_only=True):
     cost_usd: float | None = None
     warning: ZeroReadWarning | None = None
     trace: Trace | None = None
+
+    @classmethod
+    def about(cls, exchange: Exchange) -> "Audit":
+        """What is known of an exchange before its bodies are read."""
+        return cls(
+            source=exchange.source,
+            seq=exchange.seq,
+            time=exchange.time,
+            app=exchange.app,
+            status=exchange.status,
+            outcome=exchange.outcome,
+            first_byte_s=exchange.first_byte_s,
+            duration_s=exchange.duration_s,
+        )
 
     @property
     def input_tokens(self) -> int:

@@ -65,7 +65,7 @@ def build_round(reading: Reading, rules: Rules, held: list[Slot]) -> Round:
         tools_end=next((at for at, block in enumerate(blocks) if block.section != "tools"), len(blocks)),
         head_end=head_end,
         held=held_at,
-        breakpoints=_breakpoints(slots, prompt, rules),
+        breakpoints=_breakpoints(slots, head_end, prompt, rules),
         layout=lay_out(
             prompt, blocks, family_of(reading.model), reply.usage, host, bool(prompt.continues) and not held
         ),
@@ -107,7 +107,7 @@ def _without(slots: list[Slot], dropped: set[int]) -> list[Slot]:
     return [slot for at, slot in enumerate(slots) if at not in dropped] if dropped else slots
 
 
-def _breakpoints(slots: list[Slot], prompt: Prompt, rules: Rules) -> list[tuple[int, float]]:
+def _breakpoints(slots: list[Slot], head_end: int, prompt: Prompt, rules: Rules) -> list[tuple[int, float]]:
     if rules.caching not in ("explicit", "boundary") or not slots:
         return []
     marked = {end: slot.breakpoint_s for end, slot in enumerate(slots, 1) if slot.breakpoint_s is not None}
@@ -115,7 +115,7 @@ def _breakpoints(slots: list[Slot], prompt: Prompt, rules: Rules) -> list[tuple[
         marked.setdefault(len(slots), prompt.automatic_breakpoint_s)
     if rules.caching == "boundary" and not prompt.only_marked:
         marked.setdefault(len(slots), 0.0)
-        if 0 < (head_end := _head_end(slots)) < len(slots):
+        if 0 < head_end < len(slots):
             marked.setdefault(head_end, 0.0)
     default_s = prompt.lifetime_s or rules.lifetime_s or 0.0
     return sorted((end, lifetime_s or default_s) for end, lifetime_s in marked.items())

@@ -42,9 +42,9 @@ def trace_of(
         tuple(new.breakpoints),
         rules.caching,
         rules.min_tokens,
-        min(rules.step_tokens, 128),
+        rules.exact_step_tokens,
         rules.look_back,
-        new.prompt.lifetime_s or rules.lifetime_s,
+        new.default_lifetime_s,
         rules.long_lifetime_s,
         rates,
     )

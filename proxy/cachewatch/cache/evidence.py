@@ -54,7 +54,7 @@ class Evidence:
         """Of the longest prefix that the earlier request stored."""
         old, usage = self.old, self.old.reply.usage
         if not old.breakpoints:
-            return old.prompt.lifetime_s or old.rules.lifetime_s
+            return old.default_lifetime_s
         if usage and usage.cache_write and usage.cache_write_long == 0:
             return old.rules.lifetime_s  # Whatever was asked for, the short one was granted.
         return old.breakpoints[-1][1] or None

@@ -35,6 +35,11 @@ class Rules:
     routes_by_key: bool = False
     """Without a cache key, requests may land on machines that do not hold the prefix."""
 
+    @property
+    def exact_step_tokens(self) -> int:
+        """Only OpenAI's steps of 128 are exact. A larger step is just the slack allowed before a miss is called."""
+        return min(self.step_tokens, 128)
+
 
 _CLAUDE = Rules(
     "explicit",

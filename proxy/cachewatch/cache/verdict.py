@@ -61,8 +61,7 @@ def reusable_tokens(comparison: Comparison, continues: bool) -> int:
     if comparison.changes and new.breakpoints and not comparison.adds_turn:
         tokens = _before_branch(comparison, tokens)
     tokens = min(tokens, new.layout.prompt_tokens)
-    # Only OpenAI's steps are exact. Elsewhere the step is the slack allowed before a miss is called.
-    return tokens - tokens % min(new.rules.step_tokens, 128)
+    return tokens - tokens % new.rules.exact_step_tokens
 
 
 def _before_branch(comparison: Comparison, tokens: int) -> int:
@@ -90,7 +89,7 @@ def _is_miss(evidence: Evidence) -> bool:
     estimated = min(evidence.reusable, old.layout.prompt_tokens - evidence.reusable) if exact else evidence.reusable
     if new.reply.usage and new.reply.usage.summed:
         estimated = evidence.reusable
-    slack = ESTIMATE_ERROR * estimated + rules.step_tokens * (rules.step_tokens > 128)
+    slack = ESTIMATE_ERROR * estimated + rules.step_tokens * (rules.step_tokens > rules.exact_step_tokens)
     # All that was stored came back, so the only question is whether more should have been marked.
     needed = 2 * MATERIAL_TOKENS if evidence.read_all_stored else MATERIAL_TOKENS
     return evidence.lost >= needed + slack
@@ -104,7 +103,7 @@ def predicted_usage(new: Round, comparison: Comparison | None) -> Usage:
         old = comparison.old
         if rules.caching == "implicit":
             read = min((change.offset for change in comparison.changes), default=new.layout.edges[comparison.shared])
-            read -= read % min(rules.step_tokens, 128)
+            read -= read % rules.exact_step_tokens
         elif new.breakpoints:
             reach = min(comparison.shared, new.breakpoints[-1][0])
             read = max((new.layout.edges[end] for end, _ in old.breakpoints if end <= reach), default=0)

@@ -47,6 +47,10 @@ class Round:
         return self.blocks[self.head_end :]
 
     @property
+    def default_lifetime_s(self) -> float | None:
+        return self.prompt.lifetime_s or self.rules.lifetime_s
+
+    @property
     def head_tokens(self) -> int:
         return self.layout.edges[self.head_end]
 

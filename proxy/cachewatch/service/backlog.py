@@ -104,15 +104,5 @@ class Backlog:
 
 
 def lost(exchange: Exchange, loss: Loss) -> Audit:
-    return Audit(
-        seq=exchange.seq,
-        result=loss.result,
-        reason=loss.reason,
-        time=exchange.time,
-        app=exchange.app,
-        upstream=urlsplit(exchange.url).hostname or "",
-        status=exchange.status,
-        outcome=exchange.outcome,
-        first_byte_s=exchange.first_byte_s,
-        duration_s=exchange.duration_s,
-    )
+    upstream = urlsplit(exchange.url).hostname or ""
+    return replace(Audit.about(exchange), result=loss.result, reason=loss.reason, upstream=upstream)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import structlog
 
 from cachewatch.audit.record import Audit
-from cachewatch.service.messages import locate
+from cachewatch.errors import locate
 
 log = structlog.get_logger()
 

@@ -1,8 +1,6 @@
 """What the service and its worker say to each other: a length, a msgpack message, then any bodies as they are."""
 
 import struct
-import traceback
-from pathlib import Path
 
 import msgspec
 
@@ -72,9 +70,3 @@ def framed(payload: bytes) -> bytes:
 
 def encode(message: Order | Report) -> bytes:
     return framed(_encode(message))
-
-
-def locate(error: BaseException) -> str:
-    """An exception's type and where it was raised. Its text may quote a prompt."""
-    places = [f" at {Path(frame.filename).name}:{frame.lineno}" for frame in traceback.extract_tb(error.__traceback__)]
-    return type(error).__name__ + (places[-1] if places else "")

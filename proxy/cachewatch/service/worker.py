@@ -11,7 +11,7 @@ from contextlib import ExitStack, closing, suppress
 from msgspec.structs import replace
 
 from cachewatch.config import Config
-from cachewatch.errors import UserError
+from cachewatch.errors import UserError, locate
 from cachewatch.exchange import Exchange
 from cachewatch.recordings.writer import RecordingWriter
 from cachewatch.service import messages
@@ -126,7 +126,7 @@ def main() -> None:
         except (EOFError, ConnectionError):
             pass
         except BaseException as error:
-            channel.send(Problem("worker_crashed", messages.locate(error)))
+            channel.send(Problem("worker_crashed", locate(error)))
 
 
 if __name__ == "__main__":
