@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from cachewatch.audit.record import Audit, CacheReport, Culprit
 from cachewatch.config import load_config
+from cachewatch.records import Audit, CacheReport, Culprit
 from cachewatch.vocabulary import BALLAST_KINDS, CAUSES, KINDS, SECTIONS, VERDICTS
 from cachewatch.whatif.remedies import REMEDIES
 from tests.support.requirements import CHECKOUT

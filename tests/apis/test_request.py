@@ -7,12 +7,12 @@ import pytest
 
 from cachewatch.apis import request as request_module
 from cachewatch.apis.registry import find_api
-from cachewatch.apis.request import ParseMemory, Request
+from cachewatch.apis.request import ParseMemory, RequestBody
 from tests.support.agents import APIS, Agent, Item, prose
 
 
 def slots(exchange, body, memory):
-    prompt = find_api(exchange.url).read_prompt(Request(body, {}, "", memory))
+    prompt = find_api(exchange.url).read_prompt(RequestBody(body, {}, "", memory))
     return [(slot.block.digest, slot.path, slot.breakpoint_s) for slot in prompt.slots]
 
 

@@ -2,8 +2,8 @@ import click
 import pytest
 from click.testing import CliRunner
 
-from cachewatch.audit.record import Audit, CacheReport
 from cachewatch.cli.gate import Gate, gate_options
+from cachewatch.records import Audit, CacheReport
 from tests.support.audits import audit, compaction, culprit, miss, tally_of, too_short, unpriced_miss
 
 EACH_THRESHOLD = [Gate(min_cache_share=0), Gate(max_lost_usd=0), Gate(fail_on=("any",))]

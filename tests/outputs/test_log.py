@@ -7,11 +7,11 @@ import pytest
 import yaml
 from msgspec.structs import replace
 
-from cachewatch.audit.record import Audit, CacheReport, Culprit, SectionTokens, TokenUsage, ZeroReadWarning
 from cachewatch.config import Config
 from cachewatch.outputs.log import AuditLog
 from cachewatch.outputs.log_setup import logging_to
 from cachewatch.outputs.log_writer import MAX_WAITING_LINES, LogWriter
+from cachewatch.records import Audit, CacheReport, Culprit, SectionTokens, TokenUsage, ZeroReadWarning
 
 CLOCK = Culprit("system_changed", "timestamp", "system[0].text", 12, 7, fix="Move it.", before="CANARY", after="CANARY")
 ORDER = Culprit("tools_changed", "reordered", "tools", fix="Sort them.")

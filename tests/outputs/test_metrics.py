@@ -6,7 +6,9 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
-from cachewatch.audit.record import (
+from cachewatch.config import Config
+from cachewatch.outputs.metrics import Metrics
+from cachewatch.records import (
     Amount,
     Audit,
     CacheReport,
@@ -19,8 +21,6 @@ from cachewatch.audit.record import (
     WindowReport,
     ZeroReadWarning,
 )
-from cachewatch.config import Config
-from cachewatch.outputs.metrics import Metrics
 from tests.support.requirements import require_program
 from tests.support.scrape import Scrape
 

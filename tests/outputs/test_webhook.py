@@ -4,10 +4,10 @@ import pytest
 from msgspec.structs import replace
 from structlog.testing import capture_logs
 
-from cachewatch.audit.record import Audit, CacheReport, Culprit, ZeroReadWarning
 from cachewatch.config import Config
 from cachewatch.outputs import webhook
 from cachewatch.outputs.webhook import Webhook
+from cachewatch.records import Audit, CacheReport, Culprit, ZeroReadWarning
 from tests.support.receiver import webhook_receiver
 
 CLOCK = Culprit("system_changed", "timestamp", "system[0].text", 3, fix="Move it.", before="canary", after="canary")

@@ -3,9 +3,9 @@ import io
 import pytest
 from rich.console import Console
 
-from cachewatch.audit.record import Audit
 from cachewatch.config import WhatIf
 from cachewatch.history.reader import Selection, read_history
+from cachewatch.records import Audit
 from cachewatch.reports import as_json, report, text
 from cachewatch.text import printable
 from tests.support.audits import HOSTILE, audit, compaction, culprit, loop, miss, stored, tally_of, unpriced_miss

@@ -1,6 +1,6 @@
 import pytest
 
-from cachewatch.audit.record import CacheReport, ProviderDiagnosis
+from cachewatch.records import CacheReport, ProviderDiagnosis
 from cachewatch.summary.findings import title_of
 from cachewatch.vocabulary import CAUSES, KINDS
 from tests.support.audits import MIDNIGHT, audit, compaction, culprit, miss, summary_of, too_short

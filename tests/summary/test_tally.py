@@ -4,7 +4,7 @@ import msgspec
 import pytest
 from pytest import approx
 
-from cachewatch.audit.record import Audit, CacheReport, ToolUse, WindowEvent, WindowReport
+from cachewatch.records import Audit, CacheReport, ToolUse, WindowEvent, WindowReport
 from cachewatch.summary import ledger
 from cachewatch.summary.tally import Tally
 from cachewatch.summary.totals import summarise

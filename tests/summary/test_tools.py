@@ -1,4 +1,4 @@
-from cachewatch.audit.record import ToolUse
+from cachewatch.records import ToolUse
 from tests.support.audits import audit, summary_of
 
 

@@ -3,7 +3,8 @@
 import itertools
 from contextlib import closing
 
-from cachewatch.audit.record import (
+from cachewatch.history import database, store
+from cachewatch.records import (
     Amount,
     Audit,
     CacheReport,
@@ -19,7 +20,6 @@ from cachewatch.audit.record import (
     Trace,
     WindowReport,
 )
-from cachewatch.history import database, store
 from cachewatch.summary.tally import Tally
 from cachewatch.summary.totals import summarise
 

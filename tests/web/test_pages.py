@@ -1,7 +1,7 @@
 import pytest
 from selectolax.lexbor import LexborHTMLParser
 
-from cachewatch.audit.record import Audit, CacheReport, SectionTokens, WindowEvent, WindowReport
+from cachewatch.records import Audit, CacheReport, SectionTokens, WindowEvent, WindowReport
 from cachewatch.web import charts, pages
 from tests.support.audits import MIDNIGHT, audit, compaction, culprit, loop, miss, too_short, unpriced_miss
 

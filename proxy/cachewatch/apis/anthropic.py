@@ -9,15 +9,15 @@ from cachewatch.apis.jsonish import Object, as_list, as_object, as_text, compact
 from cachewatch.apis.parts import Parts
 from cachewatch.apis.prompt import Prompt, parameters, unless_default
 from cachewatch.apis.reply import Events, Reply, Usage
-from cachewatch.apis.request import Request
-from cachewatch.audit.record import ProviderDiagnosis
+from cachewatch.apis.request import RequestBody
+from cachewatch.records import ProviderDiagnosis
 from cachewatch.text import name
 
 _UNLISTED_PASSES = ("compaction", "advisor_message")
 _PROBE_MAX_CHARS = 16
 
 
-def read_prompt(request: Request) -> Prompt:
+def read_prompt(request: RequestBody) -> Prompt:
     request.add("tools", tools)
     request.add("system", _system)
     request.add_history("messages", _message)

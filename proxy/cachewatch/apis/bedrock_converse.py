@@ -8,14 +8,14 @@ from cachewatch.apis.jsonish import Object, as_list, as_object, as_text, count, 
 from cachewatch.apis.parts import Parts
 from cachewatch.apis.prompt import Prompt, parameters, unless_default
 from cachewatch.apis.reply import Events, Reply, Usage
-from cachewatch.apis.request import Request
+from cachewatch.apis.request import RequestBody
 from cachewatch.text import name
 
 _READ_FIELDS = ("cacheReadInputTokens", "cacheReadInputTokenCount")
 _WRITE_FIELDS = ("cacheWriteInputTokens", "cacheWriteInputTokenCount")
 
 
-def read_prompt(request: Request) -> Prompt:
+def read_prompt(request: RequestBody) -> Prompt:
     request.add("toolConfig", tools)
     request.add("system", _system)
     request.add_history("messages", _message)

@@ -8,12 +8,12 @@ from cachewatch.apis.jsonish import as_list, as_object, as_text, count
 from cachewatch.apis.parts import Parts
 from cachewatch.apis.prompt import Prompt
 from cachewatch.apis.reply import Events, Reply, Usage
-from cachewatch.apis.request import Request
+from cachewatch.apis.request import RequestBody
 
 _METRICS = "amazon-bedrock-invocationMetrics"
 
 
-def read_prompt(request: Request) -> Prompt:
+def read_prompt(request: RequestBody) -> Prompt:
     members = request.members
     if "messages" not in members:
         request.add("prompt", _plain)

@@ -9,7 +9,7 @@ from cachewatch.apis.jsonish import Object, as_list, as_object, as_text, count, 
 from cachewatch.apis.parts import Parts
 from cachewatch.apis.prompt import Prompt, parameters
 from cachewatch.apis.reply import Events, Reply, Usage
-from cachewatch.apis.request import Request
+from cachewatch.apis.request import RequestBody
 from cachewatch.text import name
 
 _NO_SIGNATURE = b'"skip_thought_signature_validator"'
@@ -24,7 +24,7 @@ def _get(value: Any, camel: str) -> Any:
     return as_object(value).get(_key(as_object(value), camel))
 
 
-def read_prompt(request: Request) -> Prompt:
+def read_prompt(request: RequestBody) -> Prompt:
     def get(camel: str) -> Any:
         return request.get(_key(request.members, camel))
 

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from cachewatch.apis.jsonish import as_object, as_text, dig
-from cachewatch.apis.request import Request
+from cachewatch.apis.request import RequestBody
 
 _SESSION = (
     "x-claude-code-session-id",
@@ -41,7 +41,7 @@ class Identity:
     """Changes at each compaction."""
 
 
-def read_identity(request: Request) -> Identity:
+def read_identity(request: RequestBody) -> Identity:
     # On a WebSocket the headers are those of the first request, so the body has the last word.
     fields = request.headers | {key: as_text(value) for key, value in as_object(request.get("client_metadata")).items()}
 

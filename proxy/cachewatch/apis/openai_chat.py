@@ -8,7 +8,7 @@ from cachewatch.apis.jsonish import Object, as_list, as_object, as_text, compact
 from cachewatch.apis.parts import Parts
 from cachewatch.apis.prompt import Prompt, parameters, unless_default
 from cachewatch.apis.reply import Events, Reply, Usage
-from cachewatch.apis.request import Request
+from cachewatch.apis.request import RequestBody
 from cachewatch.text import name
 
 _DETAILS = "prompt_tokens_details"
@@ -26,7 +26,7 @@ _WRITE_FIELDS = (
 )
 
 
-def read_prompt(request: Request) -> Prompt:
+def read_prompt(request: RequestBody) -> Prompt:
     request.add("tools", common.tools)
     request.add("functions", common.tools)
     request.add_history("messages", _message)

@@ -7,7 +7,7 @@ from cachewatch.apis.blocks import Role, text_part
 from cachewatch.apis.jsonish import Object, as_list, as_object, as_text, dig
 from cachewatch.apis.parts import Parts
 from cachewatch.apis.prompt import unless_default
-from cachewatch.apis.request import Request
+from cachewatch.apis.request import RequestBody
 
 _IN_MEMORY_LIFETIME_S = 300.0
 _MEDIA_HINTS = ("image", "audio", "video", "file", "document", "screenshot")
@@ -70,24 +70,24 @@ def _part(role: Role, value: Any, path: str) -> Parts:
         yield parts.unknown(role, value, path)
 
 
-def only_marked(request: Request) -> bool:
+def only_marked(request: RequestBody) -> bool:
     return bool(dig(request.get("prompt_cache_options"), "mode") == "explicit")
 
 
-def lifetime_s(request: Request) -> float | None:
+def lifetime_s(request: RequestBody) -> float | None:
     if request.get("prompt_cache_retention") in ("in_memory", "in-memory"):
         return _IN_MEMORY_LIFETIME_S
     return parts.lifetime(dig(request.get("prompt_cache_options"), "ttl")) or None
 
 
-def shared_parameters(request: Request) -> Object:
+def shared_parameters(request: RequestBody) -> Object:
     return {
         "parallel_tool_calls": unless_default(request.get("parallel_tool_calls"), True),
         "service_tier": unless_default(request.get("service_tier"), "auto", "default"),
     }
 
 
-def tool_choice(request: Request) -> Any:
+def tool_choice(request: RequestBody) -> Any:
     """`allowed_tools` exists to narrow the tools without touching the cache."""
     choice = request.get("tool_choice")
     return None if choice == "auto" or dig(choice, "type") == "allowed_tools" else choice

@@ -10,8 +10,8 @@ from cachewatch.apis.jsonish import Object, as_list, as_object, as_text, count, 
 from cachewatch.apis.parts import Parts
 from cachewatch.apis.prompt import Prompt, parameters, unless_default
 from cachewatch.apis.reply import Events, Reply, Usage
-from cachewatch.apis.request import Request
-from cachewatch.audit.record import ProviderDiagnosis
+from cachewatch.apis.request import RequestBody
+from cachewatch.records import ProviderDiagnosis
 from cachewatch.text import name
 
 _BOOKKEEPING = ("id", "status", "internal_chat_message_metadata_passthrough")
@@ -22,7 +22,7 @@ _SERVER_CALLS = tuple(
 _KEEPS_THINKING = {"all_turns": True, "current_turn": False}
 
 
-def read_prompt(request: Request) -> Prompt:
+def read_prompt(request: RequestBody) -> Prompt:
     request.add("tools", common.tools)
     request.add("instructions", _instructions)
     request.add_history("input", _item)

@@ -9,7 +9,7 @@ from cachewatch.apis import anthropic, bedrock_converse, bedrock_invoke, gemini,
 from cachewatch.apis.items import Parse
 from cachewatch.apis.prompt import Prompt
 from cachewatch.apis.reply import Events, Reply
-from cachewatch.apis.request import Request
+from cachewatch.apis.request import RequestBody
 from cachewatch.text import name
 
 
@@ -17,7 +17,7 @@ from cachewatch.text import name
 class Api:
     name: str
     path_ending: str
-    read_prompt: Callable[[Request], Prompt]
+    read_prompt: Callable[[RequestBody], Prompt]
     read_reply: Callable[[Events], Reply]
     read_output: Parse | None = None
 

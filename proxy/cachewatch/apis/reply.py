@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from cachewatch.apis.jsonish import Object, as_text
-from cachewatch.audit.record import ProviderDiagnosis
+from cachewatch.records import ProviderDiagnosis
 from cachewatch.wire.eventstream import EventStreamParser
 from cachewatch.wire.sse import SseParser
 

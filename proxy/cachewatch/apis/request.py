@@ -24,7 +24,7 @@ class ParseMemory:
         self.bookmarks = Bookmarks(limit_bytes // 2)
 
 
-class Request:
+class RequestBody:
     def __init__(self, body: bytes, headers: dict[str, str], path: str, memory: ParseMemory) -> None:
         self.body = body
         self.headers = headers

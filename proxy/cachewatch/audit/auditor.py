@@ -9,26 +9,26 @@ from xxhash import xxh3_64_hexdigest
 from cachewatch.apis.reply import Usage
 from cachewatch.apis.request import ParseMemory
 from cachewatch.audit.reading import NotARound, Reading, read_exchange
-from cachewatch.audit.record import Audit, TokenUsage
 from cachewatch.audit.rounds import build_round, held_history
+from cachewatch.audit.sections import split_sections
 from cachewatch.audit.trace import trace_of
-from cachewatch.ballast.ledger import Ledger
+from cachewatch.ballast.inventory import Inventory
 from cachewatch.ballast.polling import Polling
 from cachewatch.ballast.weigh import weigh
-from cachewatch.cache import verdict
-from cachewatch.cache.evidence import Evidence
 from cachewatch.cache.rules import overridden
 from cachewatch.cache.servers import Server, Servers
-from cachewatch.cache.zero_reads import Streak, ZeroReadWatch
 from cachewatch.config import Config
 from cachewatch.conversations.comparison import Comparison, calibrate
 from cachewatch.conversations.round import Round
 from cachewatch.conversations.tracker import Tracker
+from cachewatch.diagnosis import verdict
+from cachewatch.diagnosis.evidence import Evidence
+from cachewatch.diagnosis.zero_reads import Streak, ZeroReadWatch
 from cachewatch.errors import OverLimit, Unparsed, locate
 from cachewatch.exchange import Exchange
 from cachewatch.prices.pricer import Pricer, settings_for
+from cachewatch.records import Audit, TokenUsage
 from cachewatch.tokens.encoder import encoding
-from cachewatch.tokens.sections import split_sections
 from cachewatch.vocabulary import Cause, Result, Section
 from cachewatch.window import fill
 from cachewatch.window.position import report_position
@@ -38,7 +38,7 @@ from cachewatch.window.position import report_position
 class _Notes:
     """What a conversation carries from one round to the next."""
 
-    ledger: Ledger
+    inventory: Inventory
     called: set[str]
     causes: frozenset[Cause]
     streak: Streak
@@ -131,16 +131,16 @@ class Auditor:
         block_sections = [block.section for block in new.blocks]
         sections = split_sections(_as_sent(block_sections, new.held), new.layout, bill)
         fresh_from = previous.known_end if previous else _first_unseen(new, placement.comparison)
-        ledger = self._ledger(new, notes)
-        called = (notes.called if notes else set()) | ledger.called | set(reading.reply.called)
-        weights = weigh(new, bill, ledger, called, number, fresh_from, config.ballast)
+        inventory = self._inventory(new, notes)
+        called = (notes.called if notes else set()) | inventory.called | set(reading.reply.called)
+        weights = weigh(new, bill, inventory, called, number, fresh_from, config.ballast)
         polling = notes.polling.after(new, fresh_from, config.ballast) if notes else Polling()
         event = fill.find_event(previous, cache, bill) if previous else None
         sizes = fill.recent_sizes(notes.sizes if notes else (), fill.used_tokens(new), event)
         window = pricer.context_window(exchange.request_headers.get("anthropic-beta", ""))
 
-        notes = _Notes(ledger, called, frozenset(culprit.cause for culprit in cache.causes), streak, polling, sizes)
-        conversation = self._tracker.record(new, placement, audit.id[:12], notes, ledger.size_bytes)
+        notes = _Notes(inventory, called, frozenset(culprit.cause for culprit in cache.causes), streak, polling, sizes)
+        conversation = self._tracker.record(new, placement, audit.id[:12], notes, inventory.size_bytes)
         audit = replace(
             audit,
             api=new.api,
@@ -165,16 +165,18 @@ class Auditor:
             input_usd=bill.known(bill.usd(0, bill.total)),
             cost_usd=cost_usd,
             warning=warning,
-            trace=trace_of(new, previous, number, ledger.tool_at, cache, bill.rates),
+            trace=trace_of(new, previous, number, inventory.tool_at, cache, bill.rates),
         )
         return audit if config.excerpts else audit.without_text()
 
-    def _ledger(self, new: Round, notes: _Notes | None) -> Ledger:
-        ledger = (
-            notes.ledger if notes and notes.ledger.adopt(new.blocks, new.head_end) else Ledger(self._config.ballast)
+    def _inventory(self, new: Round, notes: _Notes | None) -> Inventory:
+        inventory = (
+            notes.inventory
+            if notes and notes.inventory.adopt(new.blocks, new.head_end)
+            else Inventory(self._config.ballast)
         )
-        ledger.extend(new.blocks[len(ledger.blocks) :])
-        return ledger
+        inventory.extend(new.blocks[len(inventory.blocks) :])
+        return inventory
 
 
 def _as_sent(sections: list[Section], held: range) -> list[Section]:

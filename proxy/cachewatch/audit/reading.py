@@ -7,7 +7,7 @@ from cachewatch.apis.identity import Identity, read_identity
 from cachewatch.apis.prompt import Prompt
 from cachewatch.apis.registry import Api, find_api, model_in
 from cachewatch.apis.reply import Events, Reply
-from cachewatch.apis.request import ParseMemory, Request
+from cachewatch.apis.request import ParseMemory, RequestBody
 from cachewatch.errors import OverLimit, Unparsed
 from cachewatch.exchange import Exchange
 from cachewatch.text import name
@@ -49,7 +49,7 @@ def read_exchange(exchange: Exchange, memory: ParseMemory, limit_bytes: int) -> 
     if exchange.status is not None and not 200 <= exchange.status < 300:
         raise NotARound(f"the upstream answered {exchange.status}")
     body = _decoded(exchange.request_body, exchange.request_headers, limit_bytes)
-    request = Request(body, exchange.request_headers, url.path, memory)
+    request = RequestBody(body, exchange.request_headers, url.path, memory)
     prompt = api.read_prompt(request)
     events = Events(_decoded(exchange.response_body, exchange.response_headers, limit_bytes))
     reply = api.read_reply(events)

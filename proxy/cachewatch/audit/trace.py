@@ -1,9 +1,9 @@
 """A round's shape without its text, written as edits of the round before so that a long loop stays small."""
 
-from cachewatch.audit.record import CacheReport, Edit, Piece, Rates, Trace
 from cachewatch.conversations.comparison import Comparison
 from cachewatch.conversations.round import Round, opens_turn
 from cachewatch.conversations.sequences import Run
+from cachewatch.records import CacheReport, Edit, Piece, Rates, Trace
 
 WHOLE_EVERY_ROUNDS = 100
 """So that a conversation stays readable after retention has removed its start."""

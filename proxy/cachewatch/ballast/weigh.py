@@ -3,11 +3,11 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
-from cachewatch.audit.record import Amount, ToolBallast, ToolUse
-from cachewatch.ballast.ledger import Ledger
+from cachewatch.ballast.inventory import Inventory
+from cachewatch.cache.bill import Bill
 from cachewatch.config import Ballast
 from cachewatch.conversations.round import Round
-from cachewatch.prices.bill import Bill
+from cachewatch.records import Amount, ToolBallast, ToolUse
 from cachewatch.vocabulary import BallastKind
 
 
@@ -32,7 +32,7 @@ def server_of(tool: str) -> str | None:
 
 
 def weigh(
-    new: Round, bill: Bill, ledger: Ledger, called: set[str], number: int, fresh_from: int, settings: Ballast
+    new: Round, bill: Bill, inventory: Inventory, called: set[str], number: int, fresh_from: int, settings: Ballast
 ) -> Weights:
     """`number` is the round's; blocks from `fresh_from` on are sent for the first time."""
     blocks, edges = new.blocks, new.layout.edges
@@ -52,14 +52,14 @@ def weigh(
         if block.form == "definition" and block.name not in called:
             add(ballast["unused_tools", block.name], tokens, usd, number)
 
-    for entry in ledger.entries:
+    for entry in inventory.entries:
         index = entry.index
         tokens, usd = edges[index + 1] - edges[index], spent[index + 1] - spent[index]
         if entry.tool:
             total = results[entry.tool]
             total.tokens += tokens
             total.usd += usd
-        age, block = ledger.turns - entry.turn, blocks[index]
+        age, block = inventory.turns - entry.turn, blocks[index]
         stale: BallastKind | None = None
         if block.media:
             stale = "stale_media" if age >= settings.stale_media_after_rounds else None
@@ -84,7 +84,7 @@ def weigh(
     for (kind, _), total in ballast.items():
         add(by_kind[kind], total.tokens, total.usd)
     calls = Counter(block.name for block in blocks[fresh_from:] if block.form == "call")
-    outputs = _new_outputs(new, ledger, fresh_from)
+    outputs = _new_outputs(new, inventory, fresh_from)
     return Weights(
         {kind: Amount(total.tokens, bill.known(total.usd)) for kind, total in by_kind.items()},
         tuple(
@@ -106,10 +106,10 @@ def weigh(
     )
 
 
-def _new_outputs(new: Round, ledger: Ledger, fresh_from: int) -> dict[str, tuple[int, ...]]:
+def _new_outputs(new: Round, inventory: Inventory, fresh_from: int) -> dict[str, tuple[int, ...]]:
     answers: Counter[tuple[str, object]] = Counter()
     for index in range(fresh_from, len(new.blocks)):
-        if tool := ledger.tool_at.get(index):
+        if tool := inventory.tool_at.get(index):
             answers[tool, new.blocks[index].call_id or index] += new.layout.tokens(index)
     sizes: dict[str, list[int]] = defaultdict(list)
     for (tool, _), tokens in answers.items():

@@ -15,8 +15,8 @@ def count(files: tuple[str, ...], output_format: str, config_file: Path | None) 
     """Count the tokens of request bodies, tool lists, HTML pages or any text. Use - for standard input."""
     from cachewatch.config import load_config
     from cachewatch.counting.report import count_files, print_counts
-    from cachewatch.reports import as_json
     from cachewatch.reports.terminal import printing
+    from cachewatch.summary import as_json
 
     counts = count_files(files, load_config(config_file).limits.body_bytes)
     if output_format == "json":

@@ -21,7 +21,7 @@ BYTES_PER_BLOCK = 450
 
 
 @dataclass(eq=False, slots=True)
-class Conversation(Generic[Notes]):
+class Tracked(Generic[Notes]):
     id: str
     parent: str | None
     latest: Round
@@ -37,7 +37,7 @@ class Conversation(Generic[Notes]):
 @dataclass(frozen=True, slots=True)
 class Placement(Generic[Notes]):
     keys: Keys
-    relative: Conversation[Notes] | None = None
+    relative: Tracked[Notes] | None = None
     comparison: Comparison | None = None
     """With the latest round of `relative`: the request whose cache this one could have read."""
     continues: bool = False
@@ -48,8 +48,8 @@ class Tracker(Generic[Notes]):
     def __init__(self) -> None:
         self.size_bytes = 0
         self._requests = 0
-        self._conversations: OrderedDict[Conversation[Notes], None] = OrderedDict()
-        self._index: Index[Conversation[Notes]] = Index()
+        self._conversations: OrderedDict[Tracked[Notes], None] = OrderedDict()
+        self._index: Index[Tracked[Notes]] = Index()
 
     def __len__(self) -> int:
         return len(self._conversations)
@@ -57,7 +57,7 @@ class Tracker(Generic[Notes]):
     def place(self, new: Round) -> Placement[Notes]:
         keys = Keys(new)
         exact = self._extended(keys, new)
-        compared: dict[Conversation[Notes], Comparison] = {}
+        compared: dict[Tracked[Notes], Comparison] = {}
         if exact and exact.latest.history:
             compared[exact] = compare(exact.latest, new)
             if _is_next_round(compared[exact]):
@@ -76,7 +76,7 @@ class Tracker(Generic[Notes]):
             return Placement(keys, best, compared[best], continues=True)
         return self._start(keys, new, compared)
 
-    def _extended(self, keys: Keys, new: Round) -> Conversation[Notes] | None:
+    def _extended(self, keys: Keys, new: Round) -> Tracked[Notes] | None:
         """The conversation that the request only adds to."""
         found = (c for c in self._index.find(keys.exact()) if kinship.may_be_same(c.latest, new))
         longest = next(found, None)
@@ -86,7 +86,7 @@ class Tracker(Generic[Notes]):
         runs = (longest, *islice(found, MAX_CANDIDATES))
         return max(runs, key=lambda c: (c.latest.model == new.model, c.last_seen))
 
-    def _start(self, keys: Keys, new: Round, compared: dict[Conversation[Notes], Comparison]) -> Placement[Notes]:
+    def _start(self, keys: Keys, new: Round, compared: dict[Tracked[Notes], Comparison]) -> Placement[Notes]:
         summarised = next((c for c, comparison in compared.items() if kinship.summarises(comparison)), None)
         donors = [c for c, comparison in compared.items() if kinship.could_share_cache(comparison)]
         donor = max(donors, key=lambda c: _usefulness(compared[c]), default=None) or summarised
@@ -94,18 +94,18 @@ class Tracker(Generic[Notes]):
         parent = self._named_parent(new) or summarised or forked
         return Placement(keys, donor, compared[donor] if donor else None, parent=parent.id if parent else None)
 
-    def _named_parent(self, new: Round) -> Conversation[Notes] | None:
+    def _named_parent(self, new: Round) -> Tracked[Notes] | None:
         names = (name for name in (new.identity.parent, new.identity.session) if name)
         return next(self._index.find(hash((new.namespace, "root", name)) for name in names), None)
 
-    def by_reply(self, namespace: tuple[str, str], reply_id: str) -> Conversation[Notes] | None:
+    def by_reply(self, namespace: tuple[str, str], reply_id: str) -> Tracked[Notes] | None:
         return next(self._index.find([hash((namespace, "reply", reply_id))]), None)
 
     def record(
         self, new: Round, placement: Placement[Notes], new_id: str, notes: Notes, notes_bytes: int
-    ) -> Conversation[Notes]:
+    ) -> Tracked[Notes]:
         conversation = placement.relative if placement.continues else None
-        conversation = conversation or Conversation(new_id, placement.parent, new, notes)
+        conversation = conversation or Tracked(new_id, placement.parent, new, notes)
         keys = placement.keys.filed()
         if new.prompt.server_keeps_reply:
             keys.update(

@@ -8,10 +8,10 @@ from statistics import median_low
 
 from rich.console import Console
 
-from cachewatch.audit.record import Record
-from cachewatch.counting.weights import Item, Weight, weigh_text
+from cachewatch.counting.weights import Counted, Weight, weigh_text
 from cachewatch.errors import OverLimit, UserError
 from cachewatch.files import label_of, open_input
+from cachewatch.records import Record
 from cachewatch.reports.terminal import heading, line, table
 from cachewatch.text import plural
 
@@ -56,9 +56,9 @@ def _weigh_file(path: str, limit_bytes: int) -> Weight:
 def print_counts(counts: Counts, console: Console) -> None:
     rows = []
     for weight in counts.files:
-        parts = [Item("html, raw" if weight.kind == "html" else weight.kind, weight.tokens)]
-        parts += [] if weight.extracted_tokens is None else [Item("extracted text", weight.extracted_tokens)]
-        parts += [Item(f"  {item.name}", item.tokens) for item in weight.sections]
+        parts = [Counted("html, raw" if weight.kind == "html" else weight.kind, weight.tokens)]
+        parts += [] if weight.extracted_tokens is None else [Counted("extracted text", weight.extracted_tokens)]
+        parts += [Counted(f"  {item.name}", item.tokens) for item in weight.sections]
         rows += [
             (weight.file * (at == 0), item.name, f"{item.tokens:,}", counts.in_definitions(item.tokens))
             for at, item in enumerate(parts)

@@ -9,13 +9,13 @@ from urllib.parse import urlsplit
 from cachewatch.apis.blocks import Block
 from cachewatch.apis.jsonish import as_list, as_object, compact, dig, load
 from cachewatch.apis.registry import find_api
-from cachewatch.apis.request import ParseMemory, Request
-from cachewatch.audit.record import Record
-from cachewatch.ballast.ledger import Ledger
+from cachewatch.apis.request import ParseMemory, RequestBody
+from cachewatch.ballast.inventory import Inventory
 from cachewatch.ballast.markup import extract_text, is_html
 from cachewatch.config import Ballast
 from cachewatch.errors import Unparsed
 from cachewatch.recordings.rows import is_bare_body, url_for
+from cachewatch.records import Record
 from cachewatch.text import name
 from cachewatch.tokens.encoder import count_tokens
 from cachewatch.tokens.estimate import estimate, text_counts
@@ -28,7 +28,7 @@ _SENT_OF_MCP_TOOL = ("name", "description", "inputSchema")
 """A client keeps the rest, such as icons and the output schema, to itself."""
 
 
-class Item(Record, frozen=True):
+class Counted(Record, frozen=True):
     name: str
     tokens: int
 
@@ -38,9 +38,9 @@ class Weight(Record, frozen=True):
     kind: Literal["request", "tools", "html", "text"]
     tokens: int
     extracted_tokens: int | None = None
-    sections: tuple[Item, ...] = ()
-    definitions: tuple[Item, ...] = ()
-    outputs: tuple[Item, ...] = ()
+    sections: tuple[Counted, ...] = ()
+    definitions: tuple[Counted, ...] = ()
+    outputs: tuple[Counted, ...] = ()
     broken_json: bool = False
     """It may be a request or a tool list with a typing mistake."""
 
@@ -62,7 +62,7 @@ def weigh_text(file: str, text: str) -> Weight:
 def _request(file: str, body: dict[str, Any]) -> Weight | None:
     path = urlsplit(url_for(body)).path
     api = find_api(path)
-    request = Request(json.dumps(body).encode(), {}, path, ParseMemory())
+    request = RequestBody(json.dumps(body).encode(), {}, path, ParseMemory())
     blocks = [slot.block for slot in api.read_prompt(request).slots] if api else []
     if all(block.form == "other" for block in blocks):
         return None  # Data that merely has a member called `messages`.
@@ -71,8 +71,8 @@ def _request(file: str, body: dict[str, Any]) -> Weight | None:
     def tokens(block: Block) -> int:
         return estimate(block, family) if block.media else text_counts(block).tokens
 
-    ledger = Ledger(Ballast())
-    ledger.extend(blocks)
+    inventory = Inventory(Ballast())
+    inventory.extend(blocks)
     sections: Counter[str] = Counter()
     for block in blocks:
         sections[block.section] += tokens(block)
@@ -80,13 +80,13 @@ def _request(file: str, body: dict[str, Any]) -> Weight | None:
         file,
         "request",
         sections.total(),
-        sections=tuple(Item(section, sections[section]) for section in SECTIONS if section in sections),
-        definitions=tuple(Item(block.name, tokens(block)) for block in blocks if block.form == "definition"),
-        outputs=tuple(Item(tool, tokens(blocks[index])) for index, tool in ledger.tool_at.items()),
+        sections=tuple(Counted(section, sections[section]) for section in SECTIONS if section in sections),
+        definitions=tuple(Counted(block.name, tokens(block)) for block in blocks if block.form == "definition"),
+        outputs=tuple(Counted(tool, tokens(blocks[index])) for index, tool in inventory.tool_at.items()),
     )
 
 
-def _definitions(value: Any) -> tuple[Item, ...]:
+def _definitions(value: Any) -> tuple[Counted, ...]:
     listed = dig(value, "result", "tools") or dig(value, "tools") or value
     entries = listed if isinstance(listed, list) else [listed]
     tools = [
@@ -102,4 +102,4 @@ def _definitions(value: Any) -> tuple[Item, ...]:
         {key: tool[key] for key in _SENT_OF_MCP_TOOL if key in tool} if "inputSchema" in tool else tool
         for tool in named
     ]
-    return tuple(Item(name(tool["name"]), count_tokens(compact(tool))) for tool in sent)
+    return tuple(Counted(name(tool["name"]), count_tokens(compact(tool))) for tool in sent)

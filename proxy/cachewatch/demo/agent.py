@@ -19,7 +19,7 @@ LOG_LINES = 800
 
 
 @dataclass(frozen=True)
-class Request:
+class ScriptedRequest:
     headers: dict[str, str]
     body: Json
 
@@ -36,14 +36,14 @@ class Thread:
     session: str = field(default_factory=lambda: uuid.uuid4().hex)
     messages: list[Json] = field(default_factory=list)
 
-    def ask(self, text: str) -> Request:
+    def ask(self, text: str) -> ScriptedRequest:
         self._append("user", {"type": "text", "text": text})
         return self._request()
 
     def say(self, text: str) -> None:
         self._append("assistant", {"type": "text", "text": text})
 
-    def call(self, tool: str, result: str, **arguments: str) -> Request:
+    def call(self, tool: str, result: str, **arguments: str) -> ScriptedRequest:
         call_id = f"toolu_{uuid.uuid4().hex[:24]}"
         self._append("assistant", {"type": "tool_use", "id": call_id, "name": tool, "input": arguments})
         self._append("user", {"type": "tool_result", "tool_use_id": call_id, "content": result})
@@ -53,7 +53,7 @@ class Thread:
         earlier = self.messages.pop()["content"] if self.messages and self.messages[-1]["role"] == role else []
         self.messages.append({"role": role, "content": [*earlier, block]})
 
-    def _request(self) -> Request:
+    def _request(self) -> ScriptedRequest:
         # The one difference between the broken agent and the fixed one.
         clock = f"Current time: {datetime.now(UTC).isoformat(timespec='microseconds')}\n" if self.has_clock else ""
         *history, last = self.messages
@@ -69,18 +69,18 @@ class Thread:
         headers = {"x-cachewatch-app": self.app, "x-session-id": self.session, "anthropic-version": "2023-06-01"}
         if self.parent:
             headers["x-parent-session-id"] = self.parent.session
-        return Request(headers, body)
+        return ScriptedRequest(headers, body)
 
 
-def broken_run(ticket: int = 1) -> Iterator[Request]:
+def broken_run(ticket: int = 1) -> Iterator[ScriptedRequest]:
     return _fix_a_ticket(Thread(BROKEN_APP, prompts.ROLE, prompts.TICKET_TOOLS, has_clock=True), ticket)
 
 
-def fixed_run(ticket: int = 1) -> Iterator[Request]:
+def fixed_run(ticket: int = 1) -> Iterator[ScriptedRequest]:
     return _fix_a_ticket(Thread(FIXED_APP, prompts.ROLE, prompts.TICKET_TOOLS), ticket)
 
 
-def _fix_a_ticket(agent: Thread, ticket: int) -> Iterator[Request]:
+def _fix_a_ticket(agent: Thread, ticket: int) -> Iterator[ScriptedRequest]:
     """Carries an MCP server that it never calls, reads one file twice and takes a page as raw HTML."""
     source = "checkout/pricing/totals.py"
     yield agent.ask(f"Ticket {ticket}: a customer's card was charged two cents more than the invoice shows.")
@@ -106,7 +106,7 @@ def _fix_a_ticket(agent: Thread, ticket: int) -> Iterator[Request]:
     yield agent.ask("Thanks. Write two sentences that support can send to the customer.")
 
 
-def long_run(ticket: int = 1) -> Iterator[Request]:
+def long_run(ticket: int = 1) -> Iterator[ScriptedRequest]:
     """Keeps whole logs until the window is nearly full, polls while it carries them, and then compacts."""
     agent = Thread(LONG_APP, prompts.ROLE, prompts.INCIDENT_TOOLS)
     yield agent.ask(f"Incident {ticket}: about one payment in twelve has timed out since this morning. Find out why.")

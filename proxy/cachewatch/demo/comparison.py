@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from rich.console import Console
 
-from cachewatch.audit.record import Audit
 from cachewatch.demo.agent import BROKEN_APP, FIXED_APP, LONG_APP
 from cachewatch.errors import UserError
+from cachewatch.records import Audit
 from cachewatch.reports.terminal import heading, line, table
 from cachewatch.reports.text import print_brief
 from cachewatch.summary.figures import Figure

@@ -36,7 +36,7 @@ class Prefix:
 
 
 @dataclass(frozen=True)
-class Bill:
+class Charge:
     read: int
     written_5m: int
     written_1h: int
@@ -99,7 +99,7 @@ class PromptCache:
         self._entries: dict[bytes, tuple[float, int]] = {}
         """Expiry and lifetime by digest."""
 
-    def bill(self, prefixes: list[Prefix], now: float) -> Bill:
+    def bill(self, prefixes: list[Prefix], now: float) -> Charge:
         self._entries = {digest: entry for digest, entry in self._entries.items() if entry[0] > now}
         read, entries = 0, []
         written_to = dict.fromkeys(LIFETIMES_S, 0)
@@ -115,9 +115,9 @@ class PromptCache:
                 written_to[prefix.breakpoint_ttl] = prefix.tokens
         long_end = max(read, written_to["1h"])
         cached_end = max(long_end, written_to["5m"])
-        return Bill(read, cached_end - long_end, long_end - read, prefixes[-1].tokens - cached_end, tuple(entries))
+        return Charge(read, cached_end - long_end, long_end - read, prefixes[-1].tokens - cached_end, tuple(entries))
 
-    def store(self, bill: Bill, started: float) -> None:
+    def store(self, bill: Charge, started: float) -> None:
         """Call when the reply begins. Lifetimes count from the start of the request."""
         for digest, lifetime_s in bill.entries:
             self._entries[digest] = (started + lifetime_s, lifetime_s)

@@ -9,7 +9,7 @@ from typing import Self
 
 from aiohttp import web
 
-from cachewatch.demo.prompt_cache import Bill, Json, PromptCache, count_tokens, prefixes_of
+from cachewatch.demo.prompt_cache import Charge, Json, PromptCache, count_tokens, prefixes_of
 from cachewatch.errors import UserError
 from cachewatch.relay.listener import listen
 
@@ -71,7 +71,7 @@ class SimulatedProvider:
         return response
 
 
-def _message(model: str, bill: Bill) -> Json:
+def _message(model: str, bill: Charge) -> Json:
     return {
         "id": f"msg_simulated_{uuid.uuid4().hex}",
         "type": "message",

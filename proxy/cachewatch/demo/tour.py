@@ -8,13 +8,13 @@ from tempfile import TemporaryDirectory
 
 from rich.console import Console
 
-from cachewatch.audit.record import Audit
 from cachewatch.config import Config
 from cachewatch.demo.agent import broken_run, fixed_run, long_run
 from cachewatch.demo.comparison import print_results
 from cachewatch.demo.provider import SimulatedProvider
 from cachewatch.demo.traffic import send
 from cachewatch.errors import UserError
+from cachewatch.records import Audit
 from cachewatch.service.service import Service
 
 FREE_PORT = "127.0.0.1:0"

@@ -6,7 +6,7 @@ from itertools import count
 
 import aiohttp
 
-from cachewatch.demo.agent import Request, broken_run, fixed_run, long_run
+from cachewatch.demo.agent import ScriptedRequest, broken_run, fixed_run, long_run
 from cachewatch.demo.provider import SimulatedProvider
 from cachewatch.errors import UserError
 
@@ -15,7 +15,7 @@ LONG_RUN_EVERY = 4
 """The long run is thirty times the size of the others, and would drown them in a chart if it came as often."""
 
 
-async def send(base_url: str, requests: Iterable[Request], pause_s: float = 0) -> None:
+async def send(base_url: str, requests: Iterable[ScriptedRequest], pause_s: float = 0) -> None:
     """Each request waits for the whole of the reply before it, as an agent does."""
     async with aiohttp.ClientSession() as session:
         for request in requests:

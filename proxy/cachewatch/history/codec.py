@@ -5,7 +5,7 @@ from typing import TypeVar
 
 import msgspec
 
-from cachewatch.audit.record import Audit
+from cachewatch.records import Audit
 from cachewatch.summary.tally import Tally
 
 if sys.version_info >= (3, 14):

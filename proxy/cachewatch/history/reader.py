@@ -7,10 +7,10 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from cachewatch.audit.record import Audit
 from cachewatch.history import database
 from cachewatch.history.codec import unpack
 from cachewatch.history.store import ALL_APPS, DAY, HOUR, floor, merged
+from cachewatch.records import Audit
 from cachewatch.summary.figures import moment, when
 from cachewatch.summary.tally import Tally
 

@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from cachewatch.audit.record import Audit
 from cachewatch.history import database
 from cachewatch.history.codec import pack, unpack
+from cachewatch.records import Audit
 from cachewatch.summary.tally import Tally
 
 HOUR = 3600

@@ -9,9 +9,9 @@ from itertools import islice
 
 from msgspec.structs import replace
 
-from cachewatch.audit.record import Audit
 from cachewatch.config import Config
 from cachewatch.history import database, retention, store
+from cachewatch.records import Audit
 from cachewatch.text import plural
 
 BATCH_INTERVAL_S = 0.5

@@ -20,14 +20,14 @@ STRAGGLER_GRACE_S = 5
 """Requests that outlive the command belong to something that it left running; the shell should not wait for them."""
 
 
-class Ending(NamedTuple):
+class SessionEnd(NamedTuple):
     status: int
     tally: Tally
     problems: list[str]
     """With the history or the recording. They are in the log too, which nobody reads after a run that looked fine."""
 
 
-async def run_session(plan: Plan, app: str, log_file: Path, say: Callable[[str], None]) -> Ending:
+async def run_session(plan: Plan, app: str, log_file: Path, say: Callable[[str], None]) -> SessionEnd:
     config, tally = plan.config, Tally()
     grace_s = min(config.relay.shutdown_grace_s, STRAGGLER_GRACE_S)
     config = config.model_copy(
@@ -48,7 +48,7 @@ async def run_session(plan: Plan, app: str, log_file: Path, say: Callable[[str],
     except asyncio.CancelledError:
         if status is None:
             raise
-    return Ending(status, tally, service.problems)
+    return SessionEnd(status, tally, service.problems)
 
 
 def new_log_file(config: Config, say: Callable[[str], None]) -> Path:

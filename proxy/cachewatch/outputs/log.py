@@ -4,7 +4,7 @@ import json
 
 import structlog
 
-from cachewatch.audit.record import Audit, CacheReport, Culprit, ZeroReadWarning
+from cachewatch.records import Audit, CacheReport, Culprit, ZeroReadWarning
 
 MAX_UNPRICED_NOTICES = 100
 """Clients choose model names, so the set of those already mentioned needs an end."""

@@ -5,9 +5,9 @@ from typing import TypeVar
 from prometheus_client import CollectorRegistry, Counter, Gauge, disable_created_metrics, generate_latest
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 
-from cachewatch.audit.record import Audit, CacheReport, WindowReport
 from cachewatch.config import Config
-from cachewatch.outputs.series import NONE, BoundedNames, Distribution, LabelBudget, Labels, Totals
+from cachewatch.outputs.series import NONE, BoundedNames, Distribution, LabelBudget, Labels, Counters
+from cachewatch.records import Audit, CacheReport, WindowReport
 from cachewatch.vocabulary import RESULTS
 
 SCOPE = ("app", "model")
@@ -16,7 +16,7 @@ DURATION_BOUNDS_S = (0.25, 1, 2.5, 5, 10, 30, 60, 180, 600)
 OUTPUT_BOUNDS_TOKENS = (50, 200, 1000, 2000, 5000, 10_000, 25_000, 50_000, 200_000)
 FILL_BOUNDS = (0.05, 0.1, 0.25, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 1)
 
-Table = TypeVar("Table", Totals, Distribution)
+Table = TypeVar("Table", Counters, Distribution)
 
 
 class Metrics:
@@ -61,8 +61,8 @@ class Metrics:
         self.labels_by_metric[table.name] = table.labels
         return table
 
-    def _totals(self, name: str, meaning: str, *labels: str) -> Totals:
-        return self._register(Totals(f"cachewatch_{name}_total", meaning, (*SCOPE, *labels)))
+    def _totals(self, name: str, meaning: str, *labels: str) -> Counters:
+        return self._register(Counters(f"cachewatch_{name}_total", meaning, (*SCOPE, *labels)))
 
     def _distribution(self, name: str, meaning: str, bounds: tuple[float, ...], *labels: str) -> Distribution:
         return self._register(Distribution(f"cachewatch_{name}", meaning, (*SCOPE, *labels), bounds))
@@ -194,9 +194,9 @@ class Metrics:
     def _declare_health(self) -> None:
         registry = self.registry
         self._requests = self._register(
-            Totals("cachewatch_requests_total", "Relayed requests.", ("upstream", "outcome"))
+            Counters("cachewatch_requests_total", "Relayed requests.", ("upstream", "outcome"))
         )
-        self._audits = self._register(Totals("cachewatch_audits_total", "Audits, finished or not.", ("result",)))
+        self._audits = self._register(Counters("cachewatch_audits_total", "Audits, finished or not.", ("result",)))
         for result in RESULTS:
             self._audits.add((result,), 0)
         self.in_flight = self._gauge("requests_in_flight", "Requests being relayed.")

@@ -24,7 +24,7 @@ TOOL_ROWS_PER_LABEL_VALUE = 10
 Labels = tuple[str, ...]
 
 
-class Totals(Collector):
+class Counters(Collector):
     """A counter for each combination of labels."""
 
     def __init__(self, name: str, meaning: str, labels: Labels) -> None:

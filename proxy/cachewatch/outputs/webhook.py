@@ -10,8 +10,8 @@ import aiohttp
 import structlog
 
 from cachewatch import text
-from cachewatch.audit.record import Audit, ZeroReadWarning
 from cachewatch.config import Config
+from cachewatch.records import Audit, ZeroReadWarning
 
 HOUR_S = 3600
 POST_TIMEOUT_S = 5

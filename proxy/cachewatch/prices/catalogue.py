@@ -8,8 +8,8 @@ from functools import lru_cache
 from genai_prices.data import providers
 from genai_prices.types import ModelInfo, ModelPrice, Provider, TieredPrices
 
-from cachewatch.audit.record import Rates
 from cachewatch.config import Price, TokenPrices
+from cachewatch.records import Rates
 
 MILLION = 1_000_000
 UNDATED = datetime(2026, 12, 25, 12, tzinfo=UTC)

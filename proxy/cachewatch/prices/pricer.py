@@ -6,12 +6,12 @@ from fnmatch import fnmatchcase
 from msgspec.structs import astuple
 
 from cachewatch.apis.reply import Usage
-from cachewatch.audit.record import Rates
+from cachewatch.cache.bill import Bill
 from cachewatch.config import Model
 from cachewatch.conversations.round import Round
 from cachewatch.prices import catalogue
-from cachewatch.prices.bill import Bill, cost_usd
 from cachewatch.prices.catalogue import Tariff
+from cachewatch.records import Rates
 
 _NO_SETTINGS = Model()
 
@@ -52,12 +52,12 @@ class Pricer:
             return bill, None
         if usage.charged_usd and not settings_for(self.models, *own).price:
             return _scaled(bill, tariff.rates, usage.charged_prompt_usd), usage.charged_usd
-        total = cost_usd(usage, written_long, tariff)
+        total = _cost_usd(usage, written_long, tariff)
         for model, extra in usage.unlisted:
             extra_tariff = self._tariff((model,) if model else own, extra.input_total)
             if extra_tariff is None:
                 return bill, None
-            total += cost_usd(extra, extra.cache_write_long or 0, extra_tariff)
+            total += _cost_usd(extra, extra.cache_write_long or 0, extra_tariff)
         return bill, round(total, 10)
 
     def _tariff(self, names: tuple[str, ...], prompt_tokens: int) -> Tariff | None:
@@ -88,3 +88,10 @@ def _scaled(bill: Bill, rates: Rates, charged_usd: float | None) -> Bill:
     listed_usd = bill.usd(0, bill.total)
     factor = charged_usd / listed_usd if charged_usd and listed_usd else 1.0
     return replace(bill, rates=Rates(*(rate * factor for rate in astuple(rates))))
+
+
+def _cost_usd(usage: Usage, written_long: int, tariff: Tariff) -> float:
+    """One model's passes, output and per-use fees included."""
+    prompt = Bill.of(usage, written_long, tariff.rates).usd(0, usage.input_total)
+    fees = sum(count * tariff.per_unit.get(unit, 0.0) for unit, count in usage.units.items())
+    return prompt + usage.output * tariff.rates.output + fees + tariff.per_request

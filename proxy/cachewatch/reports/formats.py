@@ -3,9 +3,10 @@
 import click
 from msgspec.structs import asdict
 
-from cachewatch.reports import as_html, as_json, text
+from cachewatch.reports import as_html, text
 from cachewatch.reports.report import Report
 from cachewatch.reports.terminal import printing
+from cachewatch.summary import as_json
 
 
 def print_report(report: Report, output_format: str) -> None:

@@ -14,15 +14,15 @@ from rich.markup import escape
 from rich.progress import Progress
 
 from cachewatch.audit.auditor import Auditor
-from cachewatch.audit.record import Audit
 from cachewatch.config import Config
 from cachewatch.errors import UserError
 from cachewatch.history import database, store
 from cachewatch.history.reader import Reader, Selection
 from cachewatch.recordings.reader import BrokenRow, read
-from cachewatch.reports import as_json
+from cachewatch.records import Audit
 from cachewatch.reports.formats import print_report
 from cachewatch.reports.report import build_report
+from cachewatch.summary import as_json
 from cachewatch.summary.excerpts import Excerpts
 from cachewatch.summary.tally import Tally
 from cachewatch.text import printable

@@ -1,9 +1,9 @@
 """The Report: what `audit` and `report` print, whatever the format."""
 
-from cachewatch.audit.record import Record
 from cachewatch.config import WhatIf
+from cachewatch.history.conversations import Budget, Conversation, Replay, describe_conversation, replay_latest
 from cachewatch.history.reader import Reader, Selection, StoredConversation
-from cachewatch.reports.conversations import Budget, Conversation, Replay, describe_conversation, replay_latest
+from cachewatch.records import Record
 from cachewatch.summary.excerpts import Excerpts
 from cachewatch.summary.tally import Tally
 from cachewatch.summary.totals import Summary, summarise

@@ -5,7 +5,7 @@ from typing import get_args
 
 from rich.console import Console
 
-from cachewatch.reports.conversations import Conversation, Replay
+from cachewatch.history.conversations import Conversation, Replay
 from cachewatch.reports.terminal import heading, line, table
 from cachewatch.summary.figures import effect, number, percent, times
 from cachewatch.summary.tools import Tools

@@ -11,8 +11,8 @@ from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 
-from cachewatch.audit.record import Audit
 from cachewatch.exchange import Exchange
+from cachewatch.records import Audit
 from cachewatch.relay.capture import Capture, Loss
 from cachewatch.service import messages
 from cachewatch.service.pages import SharedPages
@@ -26,7 +26,7 @@ SHARE_UP_TO_BYTES = 8 * 2**20
 """Copying a larger body would stall other streams."""
 
 
-class Entry(NamedTuple):
+class Waiting(NamedTuple):
     chunks: list[bytes]
     size: int
     subject: Exchange | asyncio.Event
@@ -39,8 +39,8 @@ class Backlog:
     def __init__(self, limit_bytes: int) -> None:
         self._limit_bytes = limit_bytes
         self._seq = count()
-        self._unsent: deque[Entry] = deque()
-        self._sent: deque[Entry] = deque()
+        self._unsent: deque[Waiting] = deque()
+        self._sent: deque[Waiting] = deque()
         self._arrival = asyncio.Event()
         self._pages = SharedPages()
         self._own_bytes = 0
@@ -71,22 +71,22 @@ class Backlog:
         if self.size_bytes + size > self._limit_bytes:
             self._pages.release(page_keys)
             return lost(exchange, QUEUE_FULL)
-        self._append(Entry([head, *request_chunks, *capture.response_chunks], size, exchange, page_keys))
+        self._append(Waiting([head, *request_chunks, *capture.response_chunks], size, exchange, page_keys))
         return None
 
     def add_flush(self) -> asyncio.Event:
         flushed = asyncio.Event()
-        self._append(Entry([messages.encode(messages.Flush())], 0, flushed, []))
+        self._append(Waiting([messages.encode(messages.Flush())], 0, flushed, []))
         return flushed
 
-    async def next_to_send(self) -> Entry:
+    async def next_to_send(self) -> Waiting:
         while not self._unsent:
             self._arrival.clear()
             await self._arrival.wait()
         self._sent.append(self._unsent.popleft())
         return self._sent[-1]
 
-    def pop_oldest(self) -> Entry:
+    def pop_oldest(self) -> Waiting:
         entry = (self._sent or self._unsent).popleft()
         self._own_bytes -= entry.size
         self._pages.release(entry.page_keys)
@@ -97,7 +97,7 @@ class Backlog:
         self._unsent.extendleft(reversed(self._sent))
         self._sent.clear()
 
-    def _append(self, entry: Entry) -> None:
+    def _append(self, entry: Waiting) -> None:
         self._unsent.append(entry)
         self._own_bytes += entry.size
         self._arrival.set()

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import structlog
 
-from cachewatch.audit.record import Audit
 from cachewatch.errors import locate
+from cachewatch.records import Audit
 
 log = structlog.get_logger()
 

@@ -4,8 +4,8 @@ import struct
 
 import msgspec
 
-from cachewatch.audit.record import Audit
 from cachewatch.exchange import Exchange
+from cachewatch.records import Audit
 
 LENGTH = struct.Struct(">I")
 
@@ -54,19 +54,19 @@ class Problem(_Message, frozen=True):
 
 
 Order = Job | Flush
-Report = Opened | Ready | Audited | Flushed | Problem
+WorkerMessage = Opened | Ready | Audited | Flushed | Problem
 
 HISTORY_PROBLEM = "history_problem"
 RECORDING_PROBLEM = "recording_problem"
 
 _encode = msgspec.msgpack.Encoder().encode
 decode_order = msgspec.msgpack.Decoder(Order).decode
-decode_report = msgspec.msgpack.Decoder(Report).decode
+decode_report = msgspec.msgpack.Decoder(WorkerMessage).decode
 
 
 def framed(payload: bytes) -> bytes:
     return LENGTH.pack(len(payload)) + payload
 
 
-def encode(message: Order | Report) -> bytes:
+def encode(message: Order | WorkerMessage) -> bytes:
     return framed(_encode(message))

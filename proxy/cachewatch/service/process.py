@@ -70,7 +70,7 @@ class WorkerProcess:
         self._writer.writelines(batch)
         await self._writer.drain()
 
-    async def receive(self) -> messages.Report:
+    async def receive(self) -> messages.WorkerMessage:
         """Raises EOFError or ConnectionError once the worker is gone."""
         (length,) = messages.LENGTH.unpack(await self._reader.readexactly(messages.LENGTH.size))
         return messages.decode_report(await self._reader.readexactly(length))

@@ -9,12 +9,12 @@ from typing import Self
 import structlog
 from aiohttp import web
 
-from cachewatch.audit.record import Audit
 from cachewatch.config import Config
 from cachewatch.outputs.log import AuditLog
 from cachewatch.outputs.log_setup import FLUSH_TIMEOUT_S, logging_to
 from cachewatch.outputs.metrics import Metrics
 from cachewatch.outputs.webhook import Webhook
+from cachewatch.records import Audit
 from cachewatch.relay.call import Observer
 from cachewatch.relay.listener import listen
 from cachewatch.relay.routes import Route

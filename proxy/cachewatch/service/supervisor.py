@@ -7,10 +7,10 @@ from contextlib import suppress
 import msgspec
 import structlog
 
-from cachewatch.audit.record import Audit
 from cachewatch.config import Config
 from cachewatch.errors import UserError
 from cachewatch.outputs.metrics import Metrics
+from cachewatch.records import Audit
 from cachewatch.relay.capture import Capture, Loss
 from cachewatch.service.backlog import Backlog, lost
 from cachewatch.service.messages import HISTORY_PROBLEM, RECORDING_PROBLEM, Audited, Flushed, Opened, Problem, Ready

@@ -15,7 +15,7 @@ from cachewatch.errors import UserError, locate
 from cachewatch.exchange import Exchange
 from cachewatch.recordings.writer import RecordingWriter
 from cachewatch.service import messages
-from cachewatch.service.messages import Audited, Flush, Flushed, Opened, Problem, Ready, Report
+from cachewatch.service.messages import Audited, Flush, Flushed, Opened, Problem, Ready, WorkerMessage
 from cachewatch.text import printable
 
 NICENESS = 5
@@ -37,7 +37,7 @@ class _Channel:
     def read_frame(self) -> bytes:
         return self.read(*messages.LENGTH.unpack(self.read(messages.LENGTH.size)))
 
-    def send(self, report: Report) -> None:
+    def send(self, report: WorkerMessage) -> None:
         """Safe from any thread. If the service is gone, the next read says so."""
         with self._sending, suppress(ConnectionError):
             self._connection.sendall(messages.encode(report))

@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from cachewatch.audit.record import Record
+from cachewatch.records import Record
 from cachewatch.summary.counters import Cost
 from cachewatch.summary.figures import Figure
 from cachewatch.summary.ledger import OTHER, Ledger

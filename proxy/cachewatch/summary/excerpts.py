@@ -3,7 +3,7 @@
 from collections import OrderedDict
 from typing import Generic, TypeVar
 
-from cachewatch.audit.record import Audit, Culprit
+from cachewatch.records import Audit, Culprit
 from cachewatch.summary.ledger import finding_key
 
 MAX_CHARS = 2 * 2**20

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
-from cachewatch.audit.record import Record
+from cachewatch.records import Record
 from cachewatch.summary.counters import Cost
 from cachewatch.text import dollars
 

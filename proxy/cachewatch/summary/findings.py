@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import get_args
 
-from cachewatch.audit.record import Audit, Culprit, Record
+from cachewatch.records import Audit, Culprit, Record
 from cachewatch.summary.excerpts import Excerpts
 from cachewatch.summary.figures import Figure, moment
 from cachewatch.summary.ledger import OTHER, Basis, Ledger

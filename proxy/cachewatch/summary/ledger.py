@@ -5,7 +5,7 @@ from typing import Literal
 import msgspec
 from msgspec import field
 
-from cachewatch.audit.record import Audit, CacheReport, Culprit
+from cachewatch.records import Audit, CacheReport, Culprit
 from cachewatch.summary.counters import Cost, add_counts, merge_rows, row, trim
 from cachewatch.summary.rows import BallastRow, FindingRow, Nature, ToolRow
 from cachewatch.vocabulary import BallastKind, Cause, Kind, Section, State, Verdict, WindowState

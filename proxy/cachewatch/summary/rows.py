@@ -6,7 +6,7 @@ import msgspec
 from msgspec import field
 from msgspec.structs import replace
 
-from cachewatch.audit.record import Audit, Culprit, Record, ToolBallast, ToolUse
+from cachewatch.records import Audit, Culprit, Record, ToolBallast, ToolUse
 from cachewatch.summary.counters import Cost, Distinct, Sizes
 
 Nature = Literal["loss", "deliberate", "note"]

@@ -3,7 +3,7 @@
 import msgspec
 from msgspec import field
 
-from cachewatch.audit.record import Audit
+from cachewatch.records import Audit
 from cachewatch.summary.counters import Distinct, add_counts
 from cachewatch.summary.ledger import Basis, Ledger, basis_of
 from cachewatch.summary.rows import earliest, latest

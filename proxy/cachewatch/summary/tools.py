@@ -2,7 +2,7 @@
 
 from statistics import median
 
-from cachewatch.audit.record import Record
+from cachewatch.records import Record
 from cachewatch.summary.counters import Sizes
 from cachewatch.summary.figures import Figure, times
 from cachewatch.summary.ledger import OTHER, Ledger
@@ -25,7 +25,7 @@ class ToolFigures(Record, frozen=True):
     cost: Figure
 
 
-class Comparison(Record, frozen=True):
+class SizeComparison(Record, frozen=True):
     """The median definition beside all outputs."""
 
     definition_tokens: int
@@ -46,7 +46,7 @@ class Comparison(Record, frozen=True):
 
 
 class Tools(Record, frozen=True):
-    comparison: Comparison | None
+    comparison: SizeComparison | None
     by_tool: list[ToolFigures]
     by_server: list[ToolFigures]
 
@@ -93,13 +93,13 @@ def _figures(name: str, server: str | None, rows: list[ToolRow]) -> ToolFigures:
     )
 
 
-def _compare(tools: list[ToolFigures], outputs: Sizes) -> Comparison | None:
+def _compare(tools: list[ToolFigures], outputs: Sizes) -> SizeComparison | None:
     definitions = [tool.definition_tokens for tool in tools if tool.definition_tokens]
     middle, high = outputs.percentile(50), outputs.percentile(95)
     if not definitions or middle is None or high is None:
         return None
     definition = round(median(definitions))
-    return Comparison(
+    return SizeComparison(
         definition_tokens=definition,
         output_median=middle,
         output_p95=high,

@@ -4,7 +4,7 @@ from datetime import datetime
 
 from msgspec.structs import asdict
 
-from cachewatch.audit.record import Record
+from cachewatch.records import Record
 from cachewatch.summary.candidates import Candidate, Carrier, carriers_by_server, carriers_by_tool, rank_candidates
 from cachewatch.summary.counters import Cost
 from cachewatch.summary.excerpts import Excerpts

@@ -6,8 +6,8 @@ from typing import Any
 
 from msgspec.structs import asdict
 
-from cachewatch.reports.as_json import audit_fields
-from cachewatch.reports.conversations import describe_conversation
+from cachewatch.history.conversations import describe_conversation
+from cachewatch.summary.as_json import audit_fields
 from cachewatch.web import details
 from cachewatch.web.visit import NotFound, Visit
 

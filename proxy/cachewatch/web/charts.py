@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
-from cachewatch.audit.record import Audit
+from cachewatch.records import Audit
 from cachewatch.summary.figures import Figure
 from cachewatch.summary.ledger import Ledger
 from cachewatch.text import dollars

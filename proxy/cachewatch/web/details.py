@@ -2,9 +2,9 @@
 
 from msgspec.structs import replace
 
-from cachewatch.audit.record import Audit, Record
+from cachewatch.history.conversations import MAX_ROUNDS_FROM_WHOLE, Budget, Replay, replay_latest
 from cachewatch.history.reader import StoredConversation
-from cachewatch.reports.conversations import MAX_ROUNDS_FROM_WHOLE, Budget, Replay, replay_latest
+from cachewatch.records import Audit, Record
 from cachewatch.summary.totals import Summary, summarise
 from cachewatch.web.strip import Strip, lay_out
 from cachewatch.web.visit import NotFound, Visit
@@ -12,7 +12,7 @@ from cachewatch.web.visit import NotFound, Visit
 REPLAY_BUDGET = Budget(rounds=120, blocks=25_000)
 
 
-class Request(Record, frozen=True):
+class RequestDetails(Record, frozen=True):
     audit: Audit
     strip: Strip | None
     previous: str | None
@@ -41,14 +41,14 @@ def replay_conversation(visit: Visit, stored: StoredConversation) -> Replay:
     return replay_latest(visit.reader, stored, REPLAY_BUDGET, visit.config.what_if)
 
 
-def find_request(visit: Visit) -> Request:
+def find_request(visit: Visit) -> RequestDetails:
     rounds = visit.reader.rounds_up_to(visit.id, MAX_ROUNDS_FROM_WHOLE)
     if not rounds:
         raise NotFound(f"No request {visit.id!r:.80} is stored. It may be older than the history keeps.")
     audit = rounds[-1]
     if audit.cache and (causes := visit.excerpts.of_request(audit.id)):
         audit = replace(audit, cache=replace(audit.cache, causes=causes))
-    return Request(
+    return RequestDetails(
         audit=audit,
         strip=lay_out(rounds),
         previous=rounds[-2].id if len(rounds) > 1 else None,

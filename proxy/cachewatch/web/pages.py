@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+from cachewatch.history.conversations import Conversation, describe_conversation
 from cachewatch.history.reader import Reader, StoredConversation
-from cachewatch.reports.conversations import Conversation, describe_conversation
 from cachewatch.web import details, templating
 from cachewatch.web.visit import Visit
 

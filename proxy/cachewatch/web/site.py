@@ -9,12 +9,12 @@ from typing import Any
 
 from aiohttp import web
 
-from cachewatch.audit.record import Audit
 from cachewatch.config import Config
 from cachewatch.errors import UserError
 from cachewatch.history.database import HistoryError, history_path
 from cachewatch.history.reader import Selection, read_history
-from cachewatch.reports import as_json
+from cachewatch.records import Audit
+from cachewatch.summary import as_json
 from cachewatch.summary.excerpts import Excerpts
 from cachewatch.text import printable
 from cachewatch.web import api, pages, templating

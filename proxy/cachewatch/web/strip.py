@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Sequence
 from itertools import accumulate
 
-from cachewatch.audit.record import Audit, Record
+from cachewatch.records import Audit, Record
 from cachewatch.vocabulary import Section
 from cachewatch.whatif.shapes import rebuild
 
@@ -20,7 +20,7 @@ class Segment(Record, frozen=True):
     blocks: int
 
 
-class Breakpoint(Record, frozen=True):
+class Pin(Record, frozen=True):
     offset_tokens: int
     lifetime_s: float
 
@@ -28,7 +28,7 @@ class Breakpoint(Record, frozen=True):
 class Strip(Record, frozen=True):
     tokens: int
     segments: list[Segment]
-    breakpoints: list[Breakpoint]
+    breakpoints: list[Pin]
 
 
 def lay_out(rounds: Sequence[Audit]) -> Strip | None:
@@ -49,7 +49,7 @@ def lay_out(rounds: Sequence[Audit]) -> Strip | None:
         *(Segment(edges[n], edges[n + 1] - edges[n], it.section, it.tool, 1) for n, it in enumerate(pieces)),
         Segment(edges[-1], tokens - edges[-1], "unseen", "", 1),
     ]
-    breakpoints = [Breakpoint(edges[min(covered, len(pieces))], lifetime) for covered, lifetime in trace.breakpoints]
+    breakpoints = [Pin(edges[min(covered, len(pieces))], lifetime) for covered, lifetime in trace.breakpoints]
     return Strip(tokens, _coarsened([block for block in blocks if block.tokens], tokens), breakpoints)
 
 

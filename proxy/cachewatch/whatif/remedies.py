@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from cachewatch.audit.record import Audit, Piece, Record, Trace
 from cachewatch.config import WhatIf
+from cachewatch.records import Audit, Piece, Record, Trace
 from cachewatch.whatif import transforms
 from cachewatch.whatif.replay import Step, replay
 from cachewatch.whatif.shapes import rebuild

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from itertools import accumulate, groupby
 from typing import NamedTuple
 
-from cachewatch.audit.record import Audit, CacheReport, Piece, Rates, Trace
 from cachewatch.conversations.sequences import common_prefix
+from cachewatch.records import Audit, CacheReport, Piece, Rates, Trace
 
 
 class Summary(NamedTuple):

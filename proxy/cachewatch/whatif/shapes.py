@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from cachewatch.audit.record import Audit, Piece
+from cachewatch.records import Audit, Piece
 
 
 def rebuild(audits: Iterable[Audit]) -> Iterator[tuple[Audit, list[Piece]]]:

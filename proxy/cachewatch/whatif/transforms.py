@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from cachewatch.audit.record import Culprit, Piece
 from cachewatch.config import WhatIf
+from cachewatch.records import Culprit, Piece
 from cachewatch.vocabulary import WINDOW_KINDS
 from cachewatch.whatif.replay import Step, Summary, end_of_head
 

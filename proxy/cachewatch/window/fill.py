@@ -1,10 +1,10 @@
 """How full the context window is, how fast it fills, and what the agent did to make room."""
 
-from cachewatch.audit.record import CacheReport, SectionTokens, WindowEvent, WindowReport
+from cachewatch.cache.bill import Bill
 from cachewatch.config import Window
 from cachewatch.conversations.comparison import Change, Comparison
 from cachewatch.conversations.round import Round
-from cachewatch.prices.bill import Bill
+from cachewatch.records import CacheReport, SectionTokens, WindowEvent, WindowReport
 from cachewatch.vocabulary import WINDOW_KINDS, Section, WindowState
 
 GROWTH_ROUNDS = 5

@@ -1,7 +1,7 @@
 """Where the instruction and the injected context sit. The notes are heuristics, never alerts."""
 
-from cachewatch.audit.record import PositionReport
 from cachewatch.conversations.round import Round
+from cachewatch.records import PositionReport
 from cachewatch.vocabulary import Section
 
 EDGE_TOKENS = 4000

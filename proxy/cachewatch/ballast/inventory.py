@@ -24,7 +24,7 @@ class Answer:
 
 
 @dataclass(slots=True)
-class Entry:
+class Stock:
     index: int
     turn: int
     """Model turns before the block."""
@@ -34,12 +34,12 @@ class Entry:
     answer: Answer | None = None
 
 
-class Ledger:
+class Inventory:
     def __init__(self, settings: Ballast) -> None:
         self._settings = settings
         self.blocks: list[Block] = []
         self.turns = 0
-        self.entries: list[Entry] = []
+        self.entries: list[Stock] = []
         """Of results, media and repeated text: whatever is or may become ballast."""
         self.tool_at: dict[int, str] = {}
         self.called: set[str] = set()
@@ -68,7 +68,7 @@ class Ledger:
         for block in blocks:
             previous = self.blocks[-1] if self.blocks else None
             self.turns += block.role == "assistant" and (previous is None or previous.role != "assistant")
-            entry = Entry(len(self.blocks), self.turns)
+            entry = Stock(len(self.blocks), self.turns)
             self.blocks.append(block)
             if block.form == "call":
                 self.called.add(block.name)
@@ -78,7 +78,7 @@ class Ledger:
             if block.form in ("result", "text", "document", "media") and block.role != "assistant":
                 self._note_content(block, entry)
 
-    def _note_answer(self, block: Block, entry: Entry, previous: Block | None) -> None:
+    def _note_answer(self, block: Block, entry: Stock, previous: Block | None) -> None:
         same_answer = previous and previous.form != "call" and block.call_id and previous.call_id == block.call_id
         if not same_answer:
             waiting = self._calls.get(block.call_id or block.name)
@@ -93,7 +93,7 @@ class Ledger:
             entry.answer = answers.setdefault(block.content, self._earlier_answer.get(block.content) or Answer())
             entry.answer.superseded = False
 
-    def _note_content(self, block: Block, entry: Entry) -> None:
+    def _note_content(self, block: Block, entry: Stock) -> None:
         settings = self._settings
         tokens = text_counts(block).tokens
         replaces = entry.answer and self._earlier_answer and block.content not in self._earlier_answer

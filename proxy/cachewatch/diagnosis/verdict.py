@@ -3,14 +3,14 @@
 from msgspec.structs import replace
 
 from cachewatch.apis.reply import Usage
-from cachewatch.audit.record import CacheReport
-from cachewatch.cache import culprits
-from cachewatch.cache.evidence import MATERIAL_TOKENS, Evidence
+from cachewatch.cache.bill import Bill
 from cachewatch.cache.servers import Server
 from cachewatch.conversations.comparison import Comparison
 from cachewatch.conversations.kinship import SAME_AGENT_SIMILARITY, summarises
 from cachewatch.conversations.round import Round, opens_turn
-from cachewatch.prices.bill import Bill
+from cachewatch.diagnosis import culprits
+from cachewatch.diagnosis.evidence import MATERIAL_TOKENS, Evidence
+from cachewatch.records import CacheReport
 
 ZERO_READ_TOKENS = 128
 """Servers that match token by token read a chat template's opening even when all else is lost."""

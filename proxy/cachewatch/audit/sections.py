@@ -3,8 +3,8 @@
 from bisect import bisect_right
 from collections import defaultdict
 
-from cachewatch.audit.record import SectionTokens
-from cachewatch.prices.bill import Bill
+from cachewatch.cache.bill import Bill
+from cachewatch.records import SectionTokens
 from cachewatch.tokens.layout import Layout
 from cachewatch.vocabulary import SECTIONS, Section
 

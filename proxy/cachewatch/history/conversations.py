@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import asdict, replace
 
-from cachewatch.audit.record import Audit, Edit, Piece, PositionReport, Record, WindowReport
 from cachewatch.config import WhatIf
 from cachewatch.history.reader import Reader, StoredConversation
+from cachewatch.records import Audit, Edit, Piece, PositionReport, Record, WindowReport
 from cachewatch.summary.figures import moment
 from cachewatch.summary.totals import Headline, headline
 from cachewatch.whatif.remedies import WhatIfReport, compare

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from cachewatch.audit.record import CacheReport, ZeroReadWarning
 from cachewatch.lru import Lru
+from cachewatch.records import CacheReport, ZeroReadWarning
 
 MAX_REMEMBERED = 1000
 

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import asdict
 
-from cachewatch.audit.record import Audit
+from cachewatch.records import Audit
 from cachewatch.summary.figures import moment
 
 # JSON lets DEL, the C1 controls and the Unicode line breaks through, but terminals and line readers act on them.

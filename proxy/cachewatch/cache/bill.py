@@ -4,8 +4,7 @@ from bisect import bisect_right
 from dataclasses import dataclass
 
 from cachewatch.apis.reply import Usage
-from cachewatch.audit.record import Rates
-from cachewatch.prices.catalogue import Tariff
+from cachewatch.records import Rates
 
 _FREE = Rates(0.0, 0.0, 0.0, 0.0, 0.0)
 
@@ -58,10 +57,3 @@ class Bill:
             running += [base + edge * rate for edge in edges[len(running) : bisect_right(edges, high)]]
             spent += (high - low) * rate
         return running
-
-
-def cost_usd(usage: Usage, written_long: int, tariff: Tariff) -> float:
-    """One model's passes, output and per-use fees included."""
-    prompt = Bill.of(usage, written_long, tariff.rates).usd(0, usage.input_total)
-    fees = sum(count * tariff.per_unit.get(unit, 0.0) for unit, count in usage.units.items())
-    return prompt + usage.output * tariff.rates.output + fees + tariff.per_request

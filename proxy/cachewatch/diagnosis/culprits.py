@@ -6,12 +6,12 @@ from itertools import groupby
 
 from xxhash import xxh3_64_hexdigest
 
-from cachewatch.audit.record import Culprit
-from cachewatch.cache.evidence import Evidence
-from cachewatch.cache.fixes import describe_change, fix_for
+from cachewatch.cache.bill import Bill
 from cachewatch.conversations.comparison import Change
 from cachewatch.conversations.round import Round
-from cachewatch.prices.bill import Bill
+from cachewatch.diagnosis.evidence import Evidence
+from cachewatch.diagnosis.fixes import describe_change, fix_for
+from cachewatch.records import Culprit
 from cachewatch.text import duration, printable
 from cachewatch.vocabulary import ACCIDENTAL_KINDS, Cause, Kind, Level
 

@@ -1,0 +1,263 @@
+"""The Audit: the one frozen record that outputs see. Its field names are the public JSON format."""
+
+import msgspec
+from msgspec.structs import replace
+
+from cachewatch.exchange import DEFAULT_APP, Exchange
+from cachewatch.vocabulary import BallastKind, Cause, Kind, Result, Section, Verdict, WindowState
+
+
+class Record(msgspec.Struct, frozen=True, gc=False):
+    """Records never form cycles, so the garbage collector need not visit them."""
+
+
+class TokenUsage(Record, frozen=True):
+    input_total: int
+    cache_read: int = 0
+    cache_write: int = 0
+    output: int = 0
+
+
+class SectionTokens(Record, frozen=True):
+    read: int = 0
+    written: int = 0
+    uncached: int = 0
+    usd: float | None = None
+
+    @property
+    def total(self) -> int:
+        return self.read + self.written + self.uncached
+
+
+class Culprit(Record, frozen=True):
+    """One reason for a miss, with its share of the loss. The shares of a request add up to its loss."""
+
+    cause: Cause
+    kind: Kind | None = None
+    path: str | None = None
+    line: int | None = None
+    column: int | None = None
+    offset_tokens: int = 0
+    """Where in the prompt the prefix breaks."""
+    lost_tokens: int = 0
+    lost_usd: float | None = None
+    detail: str = ""
+    fix: str = ""
+    deliberate: bool = False
+    """A compaction: shown with its cost, never warned about."""
+    finding: str = ""
+    """Equal for the same culprit in any request or conversation."""
+    missing_tokens: int | None = None
+    gap_s: float | None = None
+    before: str | None = None
+    after: str | None = None
+    """`before` and `after` are the only prompt text in an Audit."""
+
+    @property
+    def label(self) -> str:
+        return f"{self.cause} ({self.kind})" if self.kind else self.cause
+
+    @property
+    def place(self) -> str:
+        return (self.path or "") + (f" line {self.line}" if self.line else "")
+
+
+class ProviderDiagnosis(Record, frozen=True):
+    reason: str
+    missed_tokens: int | None = None
+
+
+class CacheReport(Record, frozen=True):
+    verdict: Verdict
+    lost_tokens: int = 0
+    lost_usd: float | None = None
+    causes: tuple[Culprit, ...] = ()
+    reusable_tokens: int = 0
+    """What a healthy cache would have read."""
+    zero_read: bool = False
+    """A miss that read next to nothing, and not by design."""
+    predicted: bool = False
+    """There was no reply: the verdict follows from the rules, and nothing was billed."""
+    provider_diagnosis: ProviderDiagnosis | None = None
+    longer_lifetime_usd: float | None = None
+    """What the provider's longer lifetime would have saved on this request; negative if it would have cost more."""
+
+
+class Amount(Record, frozen=True):
+    tokens: int = 0
+    usd: float | None = None
+
+
+class ToolBallast(Record, frozen=True):
+    kind: BallastKind
+    tool: str
+    """Empty for ballast outside tool definitions and results."""
+    server: str | None
+    tokens: int
+    usd: float | None
+    rounds_carried: int
+
+
+class ToolUse(Record, frozen=True):
+    """One tool's part of one prompt."""
+
+    name: str
+    server: str | None = None
+    definition_tokens: int = 0
+    result_tokens: int = 0
+    usd: float | None = None
+    new_calls: int = 0
+    new_outputs: tuple[int, ...] = ()
+    """Sizes of the results that this round sends for the first time."""
+
+
+class WindowEvent(Record, frozen=True):
+    kind: Kind
+    tokens_freed: int
+    cache_cost_usd: float | None
+    trigger: str | None = None
+    """`auto` or `manual`, where the client or the provider says."""
+
+
+class WindowReport(Record, frozen=True):
+    used_tokens: int
+    size_tokens: int | None = None
+    percent: float | None = None
+    free_tokens: int | None = None
+    state: WindowState | None = None
+    from_cache: float = 0.0
+    sections: tuple[tuple[Section, int], ...] = ()
+    """Largest first."""
+    growth_tokens: int = 0
+    rounds_left: int | None = None
+    event: WindowEvent | None = None
+
+
+class PositionReport(Record, frozen=True):
+    """Spans are (start, end) in tokens from the start of the prompt."""
+
+    instruction: tuple[int, int] | None = None
+    injected: tuple[tuple[int, int], ...] = ()
+    middle: tuple[int, int] | None = None
+    middle_share: float = 0.0
+    notes: tuple[str, ...] = ()
+
+
+class ZeroReadWarning(Record, frozen=True):
+    """Set on the one request that completes a run of zero reads."""
+
+    requests: int
+    lost_tokens: int
+    lost_usd: float | None
+
+
+class Rates(Record, frozen=True):
+    """USD per token, for one request's tier and time."""
+
+    input: float
+    output: float
+    read: float
+    write: float
+    write_long: float
+
+
+class Piece(Record, frozen=True, array_like=True):
+    """A block without its text. `tokens` is the estimate; the trace's scale turns it into billed tokens."""
+
+    section: Section
+    tokens: int
+    tool: str = ""
+    opens_turn: bool = False
+
+
+class Edit(Record, frozen=True, array_like=True):
+    """Copy `length` pieces from `start` in the round before, then append `pieces`."""
+
+    start: int
+    length: int
+    pieces: tuple[Piece, ...] = ()
+
+
+class Trace(Record, frozen=True):
+    """A prompt's shape as edits of the round before, and the rules that applied. Enough to draw and replay it."""
+
+    edits: tuple[Edit, ...]
+    whole: bool
+    """The edits copy nothing, so a reader can start here."""
+    scale: float
+    lead_tokens: int
+    """Billed tokens ahead of the first piece."""
+    shared_pieces: int
+    """How many leading pieces the cache could match with the round before, given model, scope and parameters."""
+    breakpoints: tuple[tuple[int, float], ...]
+    """(pieces covered, lifetime in seconds)"""
+    caching: str
+    min_tokens: int
+    step_tokens: int
+    look_back: int | None
+    lifetime_s: float | None
+    long_lifetime_s: float | None
+    rates: Rates | None
+
+
+class Audit(Record, frozen=True, kw_only=True):
+    source: str = "live"
+    seq: int = 0
+    result: Result = "ok"
+    reason: str | None = None
+    """Why the result is not `ok`."""
+    id: str = ""
+    time: float | None = None
+    app: str = DEFAULT_APP
+    api: str | None = None
+    model: str | None = None
+    upstream: str = ""
+    status: int | None = None
+    outcome: str = "complete"
+    """`complete`, `stream_error`, `client_abort` or `upstream_abort`."""
+    first_byte_s: float | None = None
+    duration_s: float | None = None
+    conversation: str | None = None
+    parent: str | None = None
+    round: int | None = None
+    estimated_input_tokens: int | None = None
+    usage: TokenUsage | None = None
+    estimated: bool = False
+    """There was no usage, so sections and dollars rest on the estimate."""
+    sections: dict[Section, SectionTokens] = {}
+    cache: CacheReport | None = None
+    resent_tokens: int = 0
+    ballast: dict[BallastKind, Amount] = {}
+    ballast_by_tool: tuple[ToolBallast, ...] = ()
+    polling: bool = False
+    tools: tuple[ToolUse, ...] = ()
+    window: WindowReport | None = None
+    position: PositionReport | None = None
+    input_usd: float | None = None
+    cost_usd: float | None = None
+    warning: ZeroReadWarning | None = None
+    trace: Trace | None = None
+
+    @classmethod
+    def about(cls, exchange: Exchange) -> "Audit":
+        """What is known of an exchange before its bodies are read."""
+        return cls(
+            source=exchange.source,
+            seq=exchange.seq,
+            time=exchange.time,
+            app=exchange.app,
+            status=exchange.status,
+            outcome=exchange.outcome,
+            first_byte_s=exchange.first_byte_s,
+            duration_s=exchange.duration_s,
+        )
+
+    @property
+    def input_tokens(self) -> int:
+        return sum(section.total for section in self.sections.values())
+
+    def without_text(self) -> "Audit":
+        if self.cache is None or not self.cache.causes:
+            return self
+        causes = tuple(replace(culprit, before=None, after=None) for culprit in self.cache.causes)
+        return replace(self, cache=replace(self.cache, causes=causes))
