@@ -2,7 +2,9 @@
 
 import difflib
 import os
+import re
 from collections.abc import Mapping
+from datetime import date
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 from urllib.parse import urlsplit
@@ -31,6 +33,7 @@ from pydantic_settings import (
 )
 
 from cachewatch.errors import UserError
+from cachewatch.vocabulary import Caching, DropsThinking, Level
 
 BUILT_IN_UPSTREAMS = {
     "anthropic": "https://api.anthropic.com",
@@ -69,6 +72,16 @@ def _check_route(name: str) -> str:
     return name
 
 
+def _check_pattern(pattern: str) -> str:
+    try:
+        re.compile(pattern)
+    except re.error as error:
+        raise ValueError(f"expected a regular expression: {error}") from None
+    return pattern
+
+
+Pattern = Annotated[str, AfterValidator(_check_pattern)]
+HeaderName = Annotated[str, AfterValidator(str.lower)]
 Address = Annotated[str, AfterValidator(_check_address)]
 BaseUrl = Annotated[str, AfterValidator(_check_base_url)]
 Route = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]*$"), AfterValidator(_check_route)]
@@ -146,6 +159,7 @@ class WhatIf(_Group):
     summary_tokens: PositiveInt = 2000
     clear_at_tokens: PositiveInt = 50_000
     clear_keep_results: NonNegativeInt = 3
+    ping_for_s: Positive = 3600
 
 
 class History(_Group):
@@ -172,9 +186,62 @@ class Price(TokenPrices):
 class Model(_Group):
     price: Price | None = None
     context_window: PositiveInt | None = None
-    caching: Literal["explicit", "boundary", "implicit", "none"] | None = None
+    caching: Caching | None = None
     cache_min_tokens: NonNegativeInt | None = None
     cache_lifetime_s: Positive | None = None
+
+
+class CacheRule(_Group):
+    """An entry of cache/rules.yaml or of `cache_rules`. Only the fields that it states apply; the defaults never do."""
+
+    model: Pattern | None = None
+    host: Pattern | None = None
+    path: Pattern | None = None
+    api: Pattern | None = None
+    provider: Pattern | None = None
+    marked: bool | None = None
+    """The conditions end here. An entry applies where all that it states hold."""
+    source: str = ""
+    checked: date | None = None
+
+    caching: Caching = "implicit"
+    min_tokens: NonNegativeInt = 0
+    block_tokens: PositiveInt = 1
+    """Reads come in whole blocks of this size."""
+    margin_tokens: NonNegativeInt = 0
+    """How far beyond one block a healthy read may fall short."""
+    look_back: PositiveInt | None = None
+    """How many positions before a breakpoint are searched for an entry."""
+    joins_tool_runs: bool = False
+    """A run of calls, or of results, is one position."""
+    lifetime_s: Positive | None = None
+    long_lifetime_s: Positive | None = None
+    long_write_factor: Positive = 1
+    """Times the input price, where the price data has no figure."""
+    ignores_markers: bool = False
+    """The endpoint takes markers, and caches nothing."""
+    strips_billing_line: bool = False
+    drops_thinking: DropsThinking = "never"
+    keeps_thinking_if: dict[str, Any] = {}
+    """Members of the request, by their dotted path, with the value that makes the provider keep thinking."""
+    parameters: dict[str, Level] = {}
+    """Settings that are part of the prefix, with the first level that a change loses."""
+    defaults: dict[str, Any] = {}
+    """Values of those settings that are the same as leaving them out."""
+    routing_headers: list[HeaderName] = []
+    """Request headers that choose the cache, as a cache key does."""
+    scope_headers: list[HeaderName] = []
+    """Reply headers that say which cache served."""
+    account_headers: list[HeaderName] = []
+    """The same for the account. Where a reply has one, a change of credential does not matter."""
+    model_headers: list[HeaderName] = []
+    """Reply headers that name the model behind an alias."""
+    assumed: bool = True
+    """The minimum is a guess."""
+    learns: bool = True
+    """The server's replies may overrule the listed scheme, minimum and block size."""
+    advice: dict[str, str] = {}
+    """The provider's own terms for the fixes."""
 
 
 class Config(BaseSettings):
@@ -201,6 +268,7 @@ class Config(BaseSettings):
     history: History = History()
     models: dict[str, Model] = {}
     """By model name or glob pattern."""
+    cache_rules: list[CacheRule] = []
 
     @classmethod
     def settings_customise_sources(

@@ -12,6 +12,11 @@ class Lru(Generic[K, V]):
         self._capacity = capacity
         self._entries: OrderedDict[K, V] = OrderedDict()
 
+    def get(self, key: K) -> V | None:
+        if key in self._entries:
+            self._entries.move_to_end(key)
+        return self._entries.get(key)
+
     def setdefault(self, key: K, default: V) -> V:
         value = self._entries.setdefault(key, default)
         self._entries.move_to_end(key)

@@ -1,10 +1,15 @@
 """The Audit: the one frozen record that outputs see. Its field names are the public JSON format."""
 
+from bisect import bisect_right
+
 import msgspec
 from msgspec.structs import replace
 
 from cachewatch.exchange import DEFAULT_APP, Exchange
 from cachewatch.vocabulary import BallastKind, Cause, Kind, Result, Section, Verdict, WindowState
+
+WHOLE_EVERY_ROUNDS = 100
+"""A trace is whole at least this often, so that a conversation stays readable after retention has removed its start."""
 
 
 class Record(msgspec.Struct, frozen=True, gc=False):
@@ -52,6 +57,8 @@ class Culprit(Record, frozen=True):
     before: str | None = None
     after: str | None = None
     """`before` and `after` are the only prompt text in an Audit."""
+    remedy: str | None = None
+    """The what-if remedy that prices the fix. None where there is nothing to fix, or nothing known to help."""
 
     @property
     def label(self) -> str:
@@ -81,6 +88,10 @@ class CacheReport(Record, frozen=True):
     provider_diagnosis: ProviderDiagnosis | None = None
     longer_lifetime_usd: float | None = None
     """What the provider's longer lifetime would have saved on this request; negative if it would have cost more."""
+    ideal_tokens: int | None = None
+    """What it could have read, had the text that recurs been sent first, unchanged and well marked."""
+    expected_tokens: int | None = None
+    """What the model of the cache held for the request as it was sent."""
 
 
 class Amount(Record, frozen=True):
@@ -168,6 +179,8 @@ class Piece(Record, frozen=True, array_like=True):
     tokens: int
     tool: str = ""
     opens_turn: bool = False
+    digest: int = 0
+    """Keyed, and equal for equal blocks. It is 0 in a history of schema 1."""
 
 
 class Edit(Record, frozen=True, array_like=True):
@@ -176,6 +189,40 @@ class Edit(Record, frozen=True, array_like=True):
     start: int
     length: int
     pieces: tuple[Piece, ...] = ()
+
+
+class Loan(Record, frozen=True, array_like=True):
+    """A prefix that other conversations had put into the cache. It lets a conversation be replayed alone."""
+
+    pieces: int
+    inner_tokens: int = 0
+    """What it holds of the piece after those."""
+    used_at: float | None = None
+    readable_at: float | None = None
+    lifetime_s: float | None = None
+    writer: str = ""
+    """The conversation that wrote it, if this request could read it."""
+
+    @classmethod
+    def of_read(cls, edges: list[int], read_tokens: int, in_whole_pieces: bool) -> "Loan":
+        """What a billed read shows to have been in the cache. `edges` are the tokens before each piece."""
+        pieces = max(0, bisect_right(edges, read_tokens) - 1)
+        inner_tokens = max(0, read_tokens - edges[pieces])
+        if not in_whole_pieces:
+            return cls(pieces, inner_tokens)
+        next_is_nearer = pieces + 1 < len(edges) and edges[pieces + 1] - read_tokens < inner_tokens
+        return cls(pieces + next_is_nearer)
+
+
+class Carried(Record, frozen=True, array_like=True):
+    """What a prompt that missed has in common with the earlier one. The remedies start from this."""
+
+    pieces: int
+    """Pieces up to here recur, and the rest is new."""
+    fresh_tokens: tuple[tuple[int, int], ...] = ()
+    """(piece, estimated tokens of it that do not recur), wherever that rule does not hold."""
+    donor: Loan | None = None
+    """What another conversation would have lent, had the text that recurs been sent first."""
 
 
 class Trace(Record, frozen=True):
@@ -198,6 +245,13 @@ class Trace(Record, frozen=True):
     lifetime_s: float | None
     long_lifetime_s: float | None
     rates: Rates | None
+    salts: tuple[int, ...] = ()
+    """For each level, a keyed digest of the scope, the model and the parameters. Empty in a history of schema 1."""
+    joins_tool_runs: bool = True
+    inner_tokens: int = 0
+    """What an implicit cache could match of the piece after the shared ones."""
+    loans: tuple[Loan, ...] = ()
+    carried: Carried | None = None
 
 
 class Audit(Record, frozen=True, kw_only=True):

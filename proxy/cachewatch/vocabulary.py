@@ -40,10 +40,16 @@ Result = Literal["ok", "ignored", "skipped", "unparsed", "dropped", "failed"]
 """`ignored`: not a round (probe, token count, error reply). `skipped`: past a limit. `dropped`: queue full."""
 Level = Literal["tools", "system", "messages"]
 """The tiers of a prefix, in cache order. Losing one loses those after it."""
+Caching = Literal["explicit", "boundary", "implicit", "none"]
+"""`explicit`: written only at markers. `boundary`: at markers and at the end of the last message.
+`implicit`: any long enough prefix, best effort."""
+DropsThinking = Literal["never", "after_tool_loop", "at_user_message"]
+"""When a provider drops earlier thinking: at a user's turn that holds no tool result, or at any message of the user."""
 
 SECTIONS: tuple[Section, ...] = get_args(Section)
 STATES: tuple[State, ...] = get_args(State)
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
+LEVELS: tuple[Level, ...] = get_args(Level)
 CAUSES: tuple[Cause, ...] = get_args(Cause)
 KINDS: tuple[Kind, ...] = get_args(Kind)
 BALLAST_KINDS: tuple[BallastKind, ...] = get_args(BallastKind)

@@ -5,7 +5,7 @@ from typing import Any
 
 from cachewatch.apis import parts
 from cachewatch.apis.blocks import Part, Role, text_part
-from cachewatch.apis.jsonish import Object, as_list, as_object, as_text, compact, count, dig, without
+from cachewatch.apis.jsonish import Object, as_list, as_object, as_text, count, dig, without
 from cachewatch.apis.parts import Parts
 from cachewatch.apis.prompt import Prompt, parameters, unless_default
 from cachewatch.apis.reply import Events, Reply, Usage
@@ -30,16 +30,17 @@ def read_prompt(request: RequestBody) -> Prompt:
         slots,
         model=name(get("model")),
         parameters=parameters(
-            documented={
+            {
                 "tool_choice": unless_default(choice, {"type": "auto"}),
                 "thinking": unless_default(
                     [thinking.get("type"), thinking.get("budget_tokens")], [None, None], ["disabled", None]
                 ),
-                "output_config.effort": unless_default(dig(output, "effort"), "high"),
+                "output_config.effort": dig(output, "effort"),
                 "output_config.format": schema,
                 "speed": unless_default(get("speed"), "standard"),
+                "anthropic-beta": betas or None,
+                "context_management": edits or None,
             },
-            suspected={"anthropic-beta": betas or None, "context_management": edits or None},
         ),
         automatic_breakpoint_s=parts.lifetime(dig(automatic, "ttl")) if automatic else None,
         forces_tool=dig(choice, "type") in ("any", "tool"),
@@ -68,7 +69,10 @@ def _system(value: Any) -> Parts:
 
 def _message(value: Any) -> Parts:
     if isinstance(value, dict):
-        yield from _content(parts.role_of(value), value.get("content"), ".content")
+        content = _content(parts.role_of(value), value.get("content"), ".content")
+        if value.get("clear_at") == "next_user_message":
+            content = (replace(part, form="turn_scoped") if isinstance(part, Part) else part for part in content)
+        yield from content
     elif value is not None:
         yield parts.unknown("user", value, "")
 
@@ -118,7 +122,7 @@ def read_reply(events: Events) -> Reply:
     usage: Object = {}
     blocks: list[Any] = []
     failed = False
-    for event in events.mentioning(b'"usage"', b'tool_use"', b'"error"'):
+    for event in events.mentioning(b'"usage"', b'tool_use"', b'"compaction"', b'"error"'):
         failed |= bool(event.get("error"))
         latest = as_object(event.get("message")) or event
         # Streamed usage is cumulative: a later value replaces an earlier one.
@@ -128,6 +132,7 @@ def read_reply(events: Events) -> Reply:
     calls = [block for block in map(as_object, blocks) if as_text(block.get("type")).endswith("tool_use")]
     reason = dig(message, "diagnostics", "cache_miss_reason")
     edits = as_list(dig(message, "context_management", "applied_edits"))
+    transformations = as_list(message.get("input_transformations"))
     return Reply(
         _usage(usage, any(block["type"] != "tool_use" for block in calls)) if "input_tokens" in usage else None,
         model=name(message.get("model")),
@@ -139,23 +144,25 @@ def read_reply(events: Events) -> Reply:
         if dig(reason, "type")
         else None,
         cleared_tokens=sum(count(edit, "cleared_input_tokens") for edit in edits),
-        dropped_thinking="thinking" in compact(message.get("input_transformations")),
+        dropped_thinking=any(dig(change, "type") == "thinking_dropped" for change in transformations),
+        holds_summary=any(dig(block, "type") == "compaction" for block in blocks),
     )
 
 
 def _usage(usage: Object, ran_server_tools: bool) -> Usage:
     iterations = [as_object(iteration) for iteration in as_list(usage.get("iterations"))]
     passes = [_one_pass(iteration) for iteration in iterations if iteration.get("type") not in _UNLISTED_PASSES]
+    unlisted = [iteration for iteration in iterations if iteration.get("type") in _UNLISTED_PASSES]
     server_calls = as_object(usage.get("server_tool_use"))
+    totals = _one_pass(usage)
+    if unlisted and not totals.input_total:
+        # A request that only compacts has no other pass, so this one read the prompt.
+        totals = _one_pass(unlisted.pop(0))
     return replace(
-        _one_pass(usage),
+        totals,
         summed=ran_server_tools or len(passes) > 1 or any(count(server_calls, key) for key in server_calls),
         context_tokens=passes[-1].input_total if passes else None,
-        unlisted=tuple(
-            (name(iteration.get("model")), _one_pass(iteration))
-            for iteration in iterations
-            if iteration.get("type") in _UNLISTED_PASSES
-        ),
+        unlisted=tuple((name(iteration.get("model")), _one_pass(iteration)) for iteration in unlisted),
         units={"web_searches": count(server_calls, "web_search_requests")},
     )
 
@@ -170,4 +177,5 @@ def _one_pass(usage: Object) -> Usage:
         count(usage, "output_tokens"),
         cache_write_long=count(split, "ephemeral_1h_input_tokens") if split else None,
         reports_cache="cache_read_input_tokens" in usage,
+        cache_was_added=True,
     )

@@ -25,13 +25,13 @@ def read_prompt(request: RequestBody) -> Prompt:
         request.slots,
         forces_tool=not {"any", "tool"}.isdisjoint(as_object(choice)),
         parameters=parameters(
-            documented={
+            {
                 "toolConfig.toolChoice": unless_default(choice, {"auto": {}}),
                 "additionalModelRequestFields.thinking": unless_default(dig(extra, "thinking"), {"type": "disabled"}),
                 "additionalModelRequestFields.output_config": dig(extra, "output_config"),
                 "outputConfig": request.get("outputConfig"),
+                "additionalModelRequestFields.anthropic_beta": dig(extra, "anthropic_beta"),
             },
-            suspected={"additionalModelRequestFields.anthropic_beta": dig(extra, "anthropic_beta")},
         ),
     )
 
@@ -117,4 +117,5 @@ def read_usage(usage: Object, input_key: str, output_key: str) -> Usage:
         if split
         else None,
         reports_cache=any(key in usage for key in _READ_FIELDS),
+        cache_was_added=True,
     )

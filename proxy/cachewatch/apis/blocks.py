@@ -23,10 +23,12 @@ Form = Literal[
     "summary",
     "reference",
     "billing",
+    "turn_scoped",
     "other",
 ]
 """`builtin`: a tool that the provider defines. `summary`: the provider's compaction item.
-`reference`: an item that the server holds. `billing`: Claude Code's attribution line."""
+`reference`: an item that the server holds. `billing`: Claude Code's attribution line.
+`turn_scoped`: a message that the model sees only until the user's next one."""
 Role = Literal["system", "user", "assistant"]
 
 DEFAULT_LIFETIME = 0.0

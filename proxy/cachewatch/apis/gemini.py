@@ -36,8 +36,8 @@ def read_prompt(request: RequestBody) -> Prompt:
     return Prompt(
         request.slots,
         parameters=parameters(
-            documented={"cachedContent": stored},
-            suspected={
+            {
+                "cachedContent": stored,
                 "toolConfig": get("toolConfig"),
                 **{
                     f"generationConfig.{key}": _get(generation, key)

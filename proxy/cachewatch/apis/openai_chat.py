@@ -36,13 +36,11 @@ def read_prompt(request: RequestBody) -> Prompt:
         request.slots,
         model=name(get("model")),
         parameters=parameters(
-            documented={
+            {
                 **common.shared_parameters(request),
                 "response_format": unless_default(get("response_format"), {"type": "text"}),
                 "reasoning_effort": get("reasoning_effort"),
                 "verbosity": unless_default(get("verbosity"), "medium"),
-            },
-            suspected={
                 "tool_choice": common.tool_choice(request),
                 "reasoning": get("reasoning"),
                 "thinking": get("thinking"),
@@ -53,7 +51,7 @@ def read_prompt(request: RequestBody) -> Prompt:
         schema=request.schema(dig(get("response_format"), "json_schema")),
         only_marked=common.only_marked(request),
         lifetime_s=common.lifetime_s(request),
-        cache_key=as_text(get("prompt_cache_key")) or request.headers.get("x-grok-conv-id", ""),
+        cache_key=as_text(get("prompt_cache_key")),
         has_unseen=get("web_search_options") is not None or bool(get("plugins")),
     )
 
@@ -122,6 +120,7 @@ def _usage(usage: Object, summed: bool) -> Usage:
         output,
         cache_write_long=count(split, "ephemeral_1h_input_tokens") if split else None,
         reports_cache=any(dig(usage, *keys) is not None for keys in _READ_FIELDS),
+        reasoning=count(usage, "completion_tokens_details", "reasoning_tokens"),
         summed=summed,
         charged_usd=common.charge(usage, "cost"),
         charged_prompt_usd=common.charge(usage, "cost_details", "upstream_inference_prompt_cost"),

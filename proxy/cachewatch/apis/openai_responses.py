@@ -33,14 +33,15 @@ def read_prompt(request: RequestBody) -> Prompt:
         request.slots,
         model=name(get("model")),
         parameters=parameters(
-            documented={
+            {
                 **common.shared_parameters(request),
                 "text.format": unless_default(dig(text, "format"), {"type": "text"}),
                 "text.verbosity": unless_default(dig(text, "verbosity"), "medium"),
                 "reasoning.effort": dig(reasoning, "effort"),
                 "image.context_compression": dig(get("image"), "context_compression"),
+                "tool_choice": common.tool_choice(request),
+                "prompt": get("prompt"),
             },
-            suspected={"tool_choice": common.tool_choice(request), "prompt": get("prompt")},
         ),
         schema=request.schema(dig(text, "format", "schema")),
         only_marked=common.only_marked(request),
@@ -136,6 +137,7 @@ def _usage(usage: Object, kinds: list[str]) -> Usage:
         count(usage, "output_tokens"),
         cache_write_long=count(split, "ttl_12h_tokens") if split else None,
         reports_cache=details.get("cached_tokens") is not None,
+        reasoning=count(usage, "output_tokens_details", "reasoning_tokens"),
         summed=any(kind in _SERVER_CALLS for kind in kinds) or count(usage, "num_server_side_tools_used") > 0,
         charged_usd=common.charge(usage, "cost"),
         charged_prompt_usd=common.charge(usage, "cost_details", "upstream_inference_input_cost"),

@@ -1,9 +1,9 @@
 """A request in neutral terms: blocks in cache order, and the settings that bear on the cache."""
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from cachewatch.apis.blocks import Block
+from cachewatch.apis.blocks import Block, digest_of
 from cachewatch.apis.jsonish import compact
 
 
@@ -15,19 +15,15 @@ class Slot(NamedTuple):
     breakpoint_s: float | None = None
 
 
-class Parameter(NamedTuple):
-    """A setting that can invalidate the cache. Only the digest of its value is kept."""
-
-    digest: int
-    documented: bool
-    """False where the provider does not say that it matters: blamed only when nothing else explains a miss."""
+Unrecorded = Literal["markers", "tools", "system"]
 
 
 @dataclass(frozen=True, slots=True)
 class Prompt:
     slots: list[Slot]
     model: str = ""
-    parameters: dict[str, Parameter] = field(default_factory=dict)
+    parameters: dict[str, int] = field(default_factory=dict)
+    """Digests of the settings that may bear on the cache. The rules say which are known to."""
     schema: Block | None = None
     """The required shape of the output, which providers write into the prompt."""
     forces_tool: bool = False
@@ -51,16 +47,23 @@ class Prompt:
     is_warm_up: bool = False
     """It opens a connection's state without running the model, and need not store anything."""
     is_probe: bool = False
+    unrecorded: frozenset[Unrecorded] = frozenset()
+    """What the source of this call left out. That proves nothing about it, so it is never blamed."""
+
+    @property
+    def is_marked(self) -> bool:
+        if self.automatic_breakpoint_s is not None:
+            return True
+        return any(slot.breakpoint_s is not None for slot in reversed(self.slots))
 
 
-def parameters(documented: dict[str, Any], suspected: dict[str, Any]) -> dict[str, Parameter]:
+def parameters(values: dict[str, Any]) -> dict[str, int]:
     """Values that are None are defaults, and stating a default is no change."""
-    return {
-        name: Parameter(hash(compact(value)), is_documented)
-        for values, is_documented in ((documented, True), (suspected, False))
-        for name, value in values.items()
-        if value is not None
-    }
+    return {name: digest_of_value(value) for name, value in values.items() if value is not None}
+
+
+def digest_of_value(value: Any) -> int:
+    return digest_of(compact(value))
 
 
 def unless_default(value: Any, *defaults: Any) -> Any:

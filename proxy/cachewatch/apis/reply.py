@@ -22,6 +22,10 @@ class Usage:
     cache_write_long: int | None = None
     """The part of `cache_write` with the longer lifetime; None where the reply does not say."""
     reports_cache: bool = False
+    cache_was_added: bool = False
+    """The API counts cached tokens apart from the input, so the total is a sum of ours."""
+    reasoning: int = 0
+    """The part of `output` that was thinking."""
     summed: bool = False
     """The provider ran several passes and added them up, so the total is not the size of the prompt."""
     context_tokens: int | None = None
@@ -48,6 +52,8 @@ class Reply:
     cleared_tokens: int = 0
     """Removed by the provider's context editing, invisibly to the request."""
     dropped_thinking: bool = False
+    holds_summary: bool = False
+    """The provider compacted the history, and the reply holds the summary."""
     output: bytes | None = None
     """JSON of the items that the server adds to a history that it holds."""
 

@@ -7,7 +7,7 @@ from cachewatch.apis import bookmarks
 from cachewatch.apis.blocks import Block, BlockPool, Part
 from cachewatch.apis.bookmarks import SENTINEL, Bookmark, Bookmarks
 from cachewatch.apis.items import Item, ItemCache, Parse, check_length
-from cachewatch.apis.jsonish import Slice, compact, load, split_array, split_object
+from cachewatch.apis.jsonish import Slice, compact, dig, load, split_array, split_object
 from cachewatch.apis.prompt import Slot
 from cachewatch.errors import Unparsed
 
@@ -46,6 +46,10 @@ class RequestBody:
 
     def get(self, key: str) -> Any:
         return load(self.members.get(key))
+
+    def member(self, dotted_path: str) -> Any:
+        key, *inner = dotted_path.split(".")
+        return dig(self.get(key), *inner)
 
     def schema(self, value: Any) -> Block | None:
         return self._memory.pool.intern(Part("definition", "system", compact(value), ""), True) if value else None

@@ -2,48 +2,47 @@
 
 import secrets
 from dataclasses import dataclass
+from functools import partial
+from hashlib import blake2b
 
 from msgspec.structs import replace
-from xxhash import xxh3_64_hexdigest
 
 from cachewatch.apis.reply import Usage
 from cachewatch.apis.request import ParseMemory
+from cachewatch.audit.contents import Contents, describe_contents
+from cachewatch.audit.destinations import Upstream, Upstreams
+from cachewatch.audit.ids import Ids
 from cachewatch.audit.reading import NotARound, Reading, read_exchange
 from cachewatch.audit.rounds import build_round, held_history
-from cachewatch.audit.sections import split_sections
 from cachewatch.audit.trace import trace_of
-from cachewatch.ballast.inventory import Inventory
-from cachewatch.ballast.polling import Polling
-from cachewatch.ballast.weigh import weigh
-from cachewatch.cache.rules import overridden
-from cachewatch.cache.servers import Server, Servers
+from cachewatch.cache.table import ENTRY_BYTES, Table
 from cachewatch.config import Config
-from cachewatch.conversations.comparison import Comparison, calibrate
+from cachewatch.conversations.comparison import Comparison
 from cachewatch.conversations.round import Round
-from cachewatch.conversations.tracker import Tracker
-from cachewatch.diagnosis import verdict
-from cachewatch.diagnosis.evidence import Evidence
-from cachewatch.diagnosis.zero_reads import Streak, ZeroReadWatch
+from cachewatch.conversations.sequel import as_sequel
+from cachewatch.conversations.tracker import Placement, Tracked, Tracker
+from cachewatch.diagnosis.aftermath import Aftermath
+from cachewatch.diagnosis.precedent import Relative
+from cachewatch.diagnosis.verdict import Inquiry, Judge, Judgement
+from cachewatch.diagnosis.zero_reads import ZeroReadWatch
 from cachewatch.errors import OverLimit, Unparsed, locate
 from cachewatch.exchange import Exchange
-from cachewatch.prices.pricer import Pricer, settings_for
+from cachewatch.prices.pricer import Charged, Pricer
 from cachewatch.records import Audit, TokenUsage
 from cachewatch.tokens.encoder import encoding
-from cachewatch.vocabulary import Cause, Result, Section
-from cachewatch.window import fill
-from cachewatch.window.position import report_position
+from cachewatch.vocabulary import Result
+
+CONVERSATION_ID_CHARS = 12
+TABLE_SHARE = 1 / 8
+"""Of the memory budget. Conversations keep their own latest entries, so the table can be small."""
 
 
 @dataclass(frozen=True, slots=True)
 class _Notes:
     """What a conversation carries from one round to the next."""
 
-    inventory: Inventory
-    called: set[str]
-    causes: frozenset[Cause]
-    streak: Streak
-    polling: Polling
-    sizes: tuple[int, ...]
+    aftermath: Aftermath
+    contents: Contents
 
 
 class Auditor:
@@ -51,17 +50,18 @@ class Auditor:
 
     def __init__(self, config: Config | None = None) -> None:
         self._config = config = config or Config()
+        self._ids = Ids()
         self._memory = ParseMemory(config.limits.memory_bytes * 3 // 4)
+        self._upstreams = Upstreams(config)
         self._tracker: Tracker[_Notes] = Tracker()
-        self._servers = Servers()
-        self._zero_reads = ZeroReadWatch(config.warnings.zero_reads)
-        self._run = secrets.token_hex(8)  # Keeps ids apart when two processes share a history.
-        self._count = 0
+        self._table = Table(max(1, int(config.limits.memory_bytes * TABLE_SHARE / ENTRY_BYTES)))
+        self._judge = Judge(self._table, ZeroReadWatch(config.warnings.zero_reads))
+        self._keyed = partial(_keyed_digest, secrets.token_bytes(16))
         encoding()
 
     @property
     def memory_bytes(self) -> int:
-        return self._memory.pool.size_bytes + self._tracker.size_bytes
+        return self._memory.pool.size_bytes + self._tracker.size_bytes + self._table.size_bytes
 
     @property
     def conversations(self) -> int:
@@ -69,8 +69,7 @@ class Auditor:
 
     def audit(self, exchange: Exchange) -> Audit:
         """Never raises: `result` and `reason` say what kept an exchange from being audited."""
-        self._count += 1
-        audit = replace(Audit.about(exchange), id=xxh3_64_hexdigest(f"{self._run}{self._count}".encode()))
+        audit = replace(Audit.about(exchange), id=self._ids.of(exchange))
         result: Result
         try:
             audit = self._audit(read_exchange(exchange, self._memory, self._config.limits.body_bytes), audit)
@@ -86,104 +85,83 @@ class Auditor:
             result, reason = "failed", locate(error)
         else:
             self._tracker.evict_while(lambda: self.memory_bytes > self._config.limits.memory_bytes)
-            return audit
+            return audit if self._config.excerpts else audit.without_text()
         return replace(audit, result=result, reason=reason)
 
-    def _round(self, reading: Reading, server: Server) -> Round:
-        prompt, exchange = reading.prompt, reading.exchange
-        marked = prompt.automatic_breakpoint_s is not None or any(
-            slot.breakpoint_s is not None for slot in prompt.slots
-        )
-        if reading.reply.usage:
-            server.observe(reading.reply.usage, marked)
-        settings = settings_for(self._config.models, reading.model, reading.requested_model)
-        earlier = prompt.continues and self._tracker.by_reply((exchange.source, exchange.app), prompt.continues)
-        held = held_history(earlier.latest, reading.api, self._memory) if earlier else []
-        return build_round(reading, overridden(server.rules(reading.model, marked), settings), held)
-
     def _audit(self, reading: Reading, audit: Audit) -> Audit:
-        config, exchange, usage = self._config, reading.exchange, reading.reply.usage
-        server = self._servers.get(exchange.source, reading.host, reading.model)
-        new = self._round(reading, server)
-        placement = self._tracker.place(new)
-        relative = placement.relative
-        previous = placement.comparison if placement.continues else None
-        new = calibrate(previous) if previous else new
-        notes = relative.notes if relative and previous else None
-        number = relative.rounds + 1 if relative and previous else 1
+        reading = self._upstreams.with_real_model(reading)
+        upstream = self._upstreams.of(reading)
+        placement = self._tracker.place(self._round(reading, upstream), audit.id[:CONVERSATION_ID_CHARS])
+        inquiry = self._upstreams.learn(upstream, self._inquire(placement))
+        charged, judgement = self._charge_and_judge(reading, upstream, inquiry)
+        audit = _with_verdict(audit, reading, placement, charged, judgement)
+        return self._describe_and_remember(audit, placement, charged, judgement)
 
-        predicted = exchange.status is None
-        judged = verdict.predicted_usage(new, placement.comparison) if predicted else usage
-        pricer = Pricer(config.models, reading.origin, new)
-        bill, cost_usd = pricer.charge(judged or Usage(new.layout.total))
-        evidence = None
-        if comparison := placement.comparison:
-            reusable = verdict.reusable_tokens(comparison, placement.continues)
-            earlier = notes.causes if notes else frozenset()
-            evidence = Evidence(comparison, placement.continues, bill.read_end, reusable, server, earlier)
-        cache = verdict.judge(new, judged, bill, server, evidence)
-        cache = replace(cache, predicted=predicted, longer_lifetime_usd=verdict.longer_lifetime_usd(new, bill, cache))
-        server.learn_from(placement.comparison, bill.read_end)
-        streak, warning = self._zero_reads.observe(
-            exchange.source, relative.notes.streak if relative else Streak(), cache
-        )
+    def _round(self, reading: Reading, upstream: Upstream) -> Round:
+        exchange, continues = reading.exchange, reading.prompt.continues
+        earlier = self._tracker.by_reply((exchange.source, exchange.app), continues) if continues else None
+        held = held_history(earlier.latest, reading.api, self._memory) if earlier else []
+        return build_round(reading, upstream.rules, upstream.server, held)
 
-        block_sections = [block.section for block in new.blocks]
-        sections = split_sections(_as_sent(block_sections, new.held), new.layout, bill)
-        fresh_from = previous.known_end if previous else _first_unseen(new, placement.comparison)
-        inventory = self._inventory(new, notes)
-        called = (notes.called if notes else set()) | inventory.called | set(reading.reply.called)
-        weights = weigh(new, bill, inventory, called, number, fresh_from, config.ballast)
-        polling = notes.polling.after(new, fresh_from, config.ballast) if notes else Polling()
-        event = fill.find_event(previous, cache, bill) if previous else None
-        sizes = fill.recent_sizes(notes.sizes if notes else (), fill.used_tokens(new), event)
-        window = pricer.context_window(exchange.request_headers.get("anthropic-beta", ""))
+    def _inquire(self, placement: Placement[_Notes]) -> Inquiry:
+        if placement.previous:
+            conversation, comparison = placement.previous
+            previous = _relative(conversation, as_sequel(comparison))
+            return self._judge.inquire(previous.comparison.new, placement.conversation, previous, ())
+        relatives = [_relative(*relative) for relative in placement.relatives]
+        return self._judge.inquire(placement.new, placement.conversation, None, relatives)
 
-        notes = _Notes(inventory, called, frozenset(culprit.cause for culprit in cache.causes), streak, polling, sizes)
-        conversation = self._tracker.record(new, placement, audit.id[:12], notes, inventory.size_bytes)
-        audit = replace(
-            audit,
-            api=new.api,
-            model=new.model or None,
-            upstream=new.host,
-            outcome="stream_error" if reading.reply.failed else exchange.outcome,
-            conversation=conversation.id,
-            parent=conversation.parent,
-            round=number,
-            estimated_input_tokens=new.layout.estimate,
-            usage=usage and TokenUsage(usage.input_total, usage.cache_read, usage.cache_write, usage.output),
-            estimated=usage is None,
-            sections=sections,
-            cache=cache,
-            resent_tokens=min(previous.kept_tokens, new.layout.prompt_tokens) if previous else 0,
-            ballast=weights.by_kind,
-            ballast_by_tool=weights.by_tool,
-            polling=polling.rounds >= config.ballast.polling_rounds,
-            tools=weights.tools,
-            window=fill.report_window(sizes, window, sections, bill, event, config.window),
-            position=report_position(new, block_sections),
-            input_usd=bill.known(bill.usd(0, bill.total)),
-            cost_usd=cost_usd,
-            warning=warning,
-            trace=trace_of(new, previous, number, inventory.tool_at, cache, bill.rates),
-        )
-        return audit if config.excerpts else audit.without_text()
+    def _charge_and_judge(self, reading: Reading, upstream: Upstream, inquiry: Inquiry) -> tuple[Charged, Judgement]:
+        new = inquiry.new
+        predicted = reading.exchange.status is None
+        usage = inquiry.usage_by_the_rules() if predicted else new.reply.usage
+        pricer = Pricer(self._config.models, reading.origin, new)
+        charged = pricer.charge(usage or Usage(new.layout.total), reading.exchange.request_headers)
+        tells_of_cache = predicted or upstream.server.reports_cache or new.rules.ignores_markers
+        if not tells_of_cache or new.rules.caching == "none":
+            usage = None
+        return charged, self._judge.judge(inquiry, usage, charged.bill)
 
-    def _inventory(self, new: Round, notes: _Notes | None) -> Inventory:
-        inventory = (
-            notes.inventory
-            if notes and notes.inventory.adopt(new.blocks, new.head_end)
-            else Inventory(self._config.ballast)
-        )
-        inventory.extend(new.blocks[len(inventory.blocks) :])
-        return inventory
+    def _describe_and_remember(
+        self, audit: Audit, placement: Placement[_Notes], charged: Charged, judgement: Judgement
+    ) -> Audit:
+        earlier = placement.previous[0].notes.contents if placement.previous else None
+        bill = charged.bill
+        audit, contents = describe_contents(audit, judgement, bill, earlier, charged.window_tokens, self._config)
+        notes = _Notes(judgement.aftermath, contents)
+        self._tracker.record(judgement.inquiry.new, placement, notes, contents.inventory.size_bytes)
+        trace = trace_of(judgement, placement.number, contents.inventory.tool_at, bill.rates, self._keyed)
+        return replace(audit, trace=trace)
 
 
-def _as_sent(sections: list[Section], held: range) -> list[Section]:
-    unseen: list[Section] = ["unseen"]
-    return sections[: held.start] + unseen * len(held) + sections[held.stop :] if held else sections
+def _relative(conversation: Tracked[_Notes], comparison: Comparison) -> Relative:
+    return Relative(conversation.id, comparison, conversation.notes.aftermath)
 
 
-def _first_unseen(new: Round, donor: Comparison | None) -> int:
-    """A fork's inherited calls and results were counted with its parent."""
-    return max(new.head_end, donor.shared if donor else 0)
+def _with_verdict(
+    audit: Audit, reading: Reading, placement: Placement[_Notes], charged: Charged, judgement: Judgement
+) -> Audit:
+    new, bill = judgement.inquiry.new, charged.bill
+    usage = new.reply.usage
+    return replace(
+        audit,
+        api=new.api,
+        model=new.model or None,
+        upstream=new.host,
+        outcome="stream_error" if new.reply.failed else audit.outcome,
+        conversation=placement.conversation,
+        parent=placement.parent,
+        round=placement.number,
+        estimated_input_tokens=new.layout.estimate,
+        usage=usage and TokenUsage(usage.input_total, usage.cache_read, usage.cache_write, usage.output),
+        estimated=usage is None,
+        cache=replace(judgement.report, predicted=reading.exchange.status is None),
+        resent_tokens=judgement.inquiry.resent_tokens,
+        input_usd=bill.known(bill.total_usd),
+        cost_usd=charged.cost_usd,
+        warning=judgement.warning,
+    )
+
+
+def _keyed_digest(key: bytes, digest: int) -> int:
+    return int.from_bytes(blake2b(digest.to_bytes(8), key=key, digest_size=6).digest())

@@ -26,6 +26,7 @@ class Reading:
     origin: str
     """The start of the URL, which tells one provider's prices from another's."""
     requested_model: str
+    request: RequestBody
     identity: Identity
     prompt: Prompt
     reply: Reply
@@ -65,6 +66,7 @@ def read_exchange(exchange: Exchange, memory: ParseMemory, limit_bytes: int) -> 
         name(url.hostname),
         "/".join(exchange.url.partition("?")[0].split("/")[:4])[:200],
         prompt.model or model_in(url.path),
+        request,
         read_identity(request),
         prompt,
         reply,

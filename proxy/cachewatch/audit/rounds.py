@@ -1,63 +1,50 @@
 """From a parsed request and reply to a Round: the prompt as the model sees it, under the rules that apply."""
 
-from cachewatch.apis.prompt import Prompt, Slot
+from dataclasses import replace
+
+from cachewatch.apis.blocks import Block
+from cachewatch.apis.prompt import Prompt, Slot, digest_of_value
 from cachewatch.apis.registry import Api
+from cachewatch.apis.reply import Reply
 from cachewatch.apis.request import ParseMemory
 from cachewatch.audit.reading import Reading
-from cachewatch.cache.rules import STRIPS_BILLING_LINE, Rules
+from cachewatch.audit.rendering import end_of_head, unrendered
+from cachewatch.cache.rules import Rules
+from cachewatch.cache.servers import Server
 from cachewatch.conversations.kinship import reads_as_summary_request
 from cachewatch.conversations.round import Round
 from cachewatch.tokens.families import family_of
-from cachewatch.tokens.layout import lay_out
+from cachewatch.tokens.layout import Layout, lay_out
 
 SAMPLE_CHARS = 48
+MAX_SCOPE_CHARS = 200
 _HELD_PATH = "(held by the server)"
 _STATED_EACH_TIME = ("tools", "instructions", "system")
-_SCOPE_HEADERS = ("anthropic-workspace-id", "anthropic-organization-id", "openai-organization")
 
 
-def build_round(reading: Reading, rules: Rules, held: list[Slot]) -> Round:
+def build_round(reading: Reading, rules: Rules, server: Server, held: list[Slot]) -> Round:
     """`held` is the history that the server holds, where the request continues one that is known."""
-    exchange, host, identity, prompt, reply = (
-        reading.exchange,
-        reading.host,
-        reading.identity,
-        reading.prompt,
-        reading.reply,
-    )
-    slots = prompt.slots
-    if host in STRIPS_BILLING_LINE:
-        slots = _without(slots, {at for at in range(_head_end(slots)) if slots[at].block.form == "billing"})
-    held_at = range(0)
-    if held:
-        # Tools and instructions that the request states itself come before what is held.
-        start = sum(slot.path.startswith(_STATED_EACH_TIME) for slot in slots)
-        slots, held_at = [*slots[:start], *held, *slots[start:]], range(start, start + len(held))
-    keeps_thinking = rules.keeps_thinking if prompt.keeps_thinking is None else prompt.keeps_thinking
-    unrendered = _unrendered(slots, keeps_thinking)
-    held_at = range(held_at.start, held_at.stop - sum(at in held_at for at in unrendered))
-    slots = _without(slots, unrendered)
+    exchange = reading.exchange
+    slots, held_at = _rendered(reading, rules, held)
     blocks = [slot.block for slot in slots]
-    head_end = _head_end(slots)
-    asks_for_summary = identity.asks_for_summary or reads_as_summary_request(blocks, head_end)
-    scope = {
-        "upstream": host,
-        **{name: exchange.response_headers.get(name, "") for name in _SCOPE_HEADERS},
-        "provider": reply.served_by,
-        "prompt_cache_key": prompt.cache_key[:200],
-        "credential": exchange.credential,
-    }
+    head_end = end_of_head(slots)
+    reply, layout = _measured(reading, rules, server, blocks, history_is_unseen=not held)
+    asks_for_summary = (
+        reading.identity.asks_for_summary or reply.holds_summary or reads_as_summary_request(blocks, head_end)
+    )
     return Round(
         namespace=(exchange.source, exchange.app),
         api=reading.api.name,
-        host=host,
+        host=reading.host,
         model=reading.model,
         requested_model=reading.requested_model,
         time=exchange.time,
         first_byte_s=exchange.first_byte_s,
-        identity=identity,
-        scope={name: value for name, value in scope.items() if value},
-        prompt=prompt,
+        identity=reading.identity,
+        scope=_scope(reading, rules),
+        routing=_routing(reading, rules),
+        parameters=_parameters(reading.prompt, rules, blocks),
+        prompt=reading.prompt,
         reply=reply,
         rules=rules,
         slots=slots,
@@ -65,12 +52,10 @@ def build_round(reading: Reading, rules: Rules, held: list[Slot]) -> Round:
         tools_end=next((at for at, block in enumerate(blocks) if block.section != "tools"), len(blocks)),
         head_end=head_end,
         held=held_at,
-        breakpoints=_breakpoints(slots, head_end, prompt, rules),
-        layout=lay_out(
-            prompt, blocks, family_of(reading.model), reply.usage, host, bool(prompt.continues) and not held
-        ),
+        breakpoints=_breakpoints(slots, head_end, reading.prompt, rules),
+        layout=layout,
         asks_for_summary=asks_for_summary,
-        summary_sample=_sample(reading.events.text()) if asks_for_summary else "",
+        summary_sample=_sample(reading.events.text(), blocks) if asks_for_summary else "",
     )
 
 
@@ -82,47 +67,101 @@ def held_history(earlier: Round, api: Api, memory: ParseMemory) -> list[Slot]:
     return [slot if slot.path == _HELD_PATH else Slot(slot.block, _HELD_PATH) for slot in slots]
 
 
-def _head_end(slots: list[Slot]) -> int:
-    return next((at for at, slot in enumerate(slots) if slot.block.section not in ("tools", "system")), len(slots))
+def _rendered(reading: Reading, rules: Rules, held: list[Slot]) -> tuple[list[Slot], range]:
+    """The slots that the model sees, and where among them the held ones are."""
+    slots, start = reading.prompt.slots, 0
+    if held:
+        # Tools and instructions that the request states itself come before what is held.
+        start = sum(slot.path.startswith(_STATED_EACH_TIME) for slot in slots)
+        slots = [*slots[:start], *held, *slots[start:]]
+    stop = start + len(held)
+    dropped = unrendered(slots, rules, _keeps_thinking(reading, rules))
+    if dropped:
+        slots = [slot for at, slot in enumerate(slots) if at not in dropped]
+        start -= sum(at < start for at in dropped)
+        stop -= sum(at < stop for at in dropped)
+    return slots, range(start, stop)
 
 
-def _unrendered(slots: list[Slot], keeps_thinking: bool) -> set[int]:
-    """Blocks that are sent but that the provider leaves out."""
-    forms = [slot.block.form for slot in slots]
-    dropped: set[int] = set()
-    if "summary" in forms:
-        summary = len(forms) - 1 - forms[::-1].index("summary")
-        # Anthropic ignores all that precedes its compaction block. OpenAI's item follows what is to be kept.
-        if slots[summary].block.text:
-            dropped.update(range(_head_end(slots), summary))
-    if not keeps_thinking and "thinking" in forms:
-        turns = (
-            at for at in reversed(range(len(slots))) if slots[at].block.section == "user" and forms[at - 1] != "result"
-        )
-        dropped.update(at for at in range(next(turns, 0)) if forms[at] == "thinking")
-    return dropped
+def _keeps_thinking(reading: Reading, rules: Rules) -> bool:
+    if reading.prompt.keeps_thinking is not None:
+        return reading.prompt.keeps_thinking
+    asked = (reading.request.member(path) == value for path, value in rules.keeps_thinking_if.items())
+    return rules.drops_thinking == "never" or any(asked)
 
 
-def _without(slots: list[Slot], dropped: set[int]) -> list[Slot]:
-    return [slot for at, slot in enumerate(slots) if at not in dropped] if dropped else slots
+def _measured(
+    reading: Reading, rules: Rules, server: Server, blocks: list[Block], history_is_unseen: bool
+) -> tuple[Reply, Layout]:
+    prompt, reply, family = reading.prompt, reading.reply, family_of(reading.model)
+    has_unseen = (
+        prompt.has_unseen or (history_is_unseen and bool(prompt.continues)) or bool(prompt.unrecorded - {"markers"})
+    )
+    layout = lay_out(prompt, blocks, family, reply.usage, reading.host, has_unseen)
+    if reply.usage and rules.learns and not has_unseen:
+        usage = server.counted_once(reply.usage, layout.estimate)
+        if usage is not reply.usage:
+            return replace(reply, usage=usage), lay_out(prompt, blocks, family, usage, reading.host, has_unseen)
+    return reply, layout
+
+
+def _scope(reading: Reading, rules: Rules) -> dict[str, str]:
+    headers = reading.exchange.response_headers
+    scope = {"upstream": reading.host, "provider": reading.reply.served_by}
+    for name in (*rules.account_headers, *rules.scope_headers):
+        scope[name] = headers.get(name, "")
+    scope["credential"] = reading.exchange.credential
+    return _stated(scope)
+
+
+def _routing(reading: Reading, rules: Rules) -> dict[str, str]:
+    routing = {"prompt_cache_key": reading.prompt.cache_key}
+    for name in rules.routing_headers:
+        routing[name] = reading.exchange.request_headers.get(name, "")
+    return _stated(routing)
+
+
+def _stated(values: dict[str, str]) -> dict[str, str]:
+    return {name: value[:MAX_SCOPE_CHARS] for name, value in values.items() if value}
+
+
+def _parameters(prompt: Prompt, rules: Rules, blocks: list[Block]) -> dict[str, int]:
+    parameters = dict(prompt.parameters)
+    for name, default in rules.defaults.items():
+        if parameters.get(name) == digest_of_value(default):
+            del parameters[name]
+    if "images" in rules.parameters and any(block.media and block.media.kind == "image" for block in blocks):
+        parameters["images"] = 1
+    return parameters
 
 
 def _breakpoints(slots: list[Slot], head_end: int, prompt: Prompt, rules: Rules) -> list[tuple[int, float]]:
-    if rules.caching not in ("explicit", "boundary") or not slots:
+    if not rules.needs_markers or rules.ignores_markers or not slots:
         return []
     marked = {end: slot.breakpoint_s for end, slot in enumerate(slots, 1) if slot.breakpoint_s is not None}
     if prompt.automatic_breakpoint_s is not None:
         marked.setdefault(len(slots), prompt.automatic_breakpoint_s)
-    if rules.caching == "boundary" and not prompt.only_marked:
+    provider_marks = rules.caching == "boundary" and not prompt.only_marked
+    # Markers that were not recorded are taken to be well placed, so that they are never blamed.
+    if provider_marks or "markers" in prompt.unrecorded:
         marked.setdefault(len(slots), 0.0)
-        if 0 < head_end < len(slots):
+        if head_end:
             marked.setdefault(head_end, 0.0)
     default_s = prompt.lifetime_s or rules.lifetime_s or 0.0
     return sorted((end, lifetime_s or default_s) for end, lifetime_s in marked.items())
 
 
-def _sample(text: str) -> str:
+def _sample(reply_text: str, blocks: list[Block]) -> str:
     """From the longest line near the end: clients strip tags and a model's preamble from a summary."""
-    line = max(text[len(text) // 2 :].split("\n") + text.split("\n")[-1:], key=len)
+    line = max(reply_text[len(reply_text) // 2 :].split("\n") + reply_text.split("\n")[-1:], key=len)
+    if len(line) < SAMPLE_CHARS // 2:
+        return ""
     start = max(0, (len(line) - SAMPLE_CHARS) // 2)
-    return line[start : start + SAMPLE_CHARS] if len(line) >= SAMPLE_CHARS // 2 else ""
+    sample = line[start : start + SAMPLE_CHARS]
+    # Words that the reply took from the prompt's opening will be in the next task's opening too.
+    for block in blocks:
+        if block.role == "assistant":
+            break
+        if sample in block.text:
+            return ""
+    return sample

@@ -1,61 +1,123 @@
-"""A round's shape without its text, written as edits of the round before so that a long loop stays small."""
+"""A round without its text, as the replay needs it: edits of the round before, so that a long loop stays small."""
 
+from collections.abc import Callable, Iterator
+
+from cachewatch.cache.table import Match
 from cachewatch.conversations.comparison import Comparison
 from cachewatch.conversations.round import Round, opens_turn
-from cachewatch.conversations.sequences import Run
-from cachewatch.records import CacheReport, Edit, Piece, Rates, Trace
+from cachewatch.conversations.sequences import Run, common_prefix
+from cachewatch.diagnosis.precedent import Precedent
+from cachewatch.diagnosis.queries import salts_of
+from cachewatch.diagnosis.verdict import Judgement
+from cachewatch.records import WHOLE_EVERY_ROUNDS, Carried, Edit, Loan, Piece, Rates, Trace
 
-WHOLE_EVERY_ROUNDS = 100
-"""So that a conversation stays readable after retention has removed its start."""
+Keyed = Callable[[int], int]
+"""Turns a digest into one that confirms no guess at the text to whoever reads the history."""
 
 
-def trace_of(
-    new: Round,
-    previous: Comparison | None,
-    number: int,
-    tool_at: dict[int, str],
-    cache: CacheReport,
-    rates: Rates | None,
-) -> Trace:
-    """`previous` compares with the conversation's round before, if there is one."""
-    layout, rules = new.layout, new.rules
-    whole = previous is None or number % WHOLE_EVERY_ROUNDS == 1 or previous.old.model != new.model
-    runs = [Run(0, 0, 0), *(run for run in previous.runs if run.length)] if previous and not whole else [Run(0, 0, 0)]
+def trace_of(judgement: Judgement, number: int, tool_at: dict[int, str], rates: Rates | None, keyed: Keyed) -> Trace:
+    inquiry = judgement.inquiry
+    new, query, rules = inquiry.new, inquiry.query, inquiry.query.rules
+    previous = inquiry.previous.comparison if inquiry.previous else None
+    if number % WHOLE_EVERY_ROUNDS == 1 or (previous and previous.old.model != new.model):
+        previous = None
+    shared_pieces = _shared_pieces(judgement)
+    overlap = query.overlap
+    return Trace(
+        edits=tuple(_edits(new, previous, tool_at, keyed)),
+        whole=previous is None,
+        scale=new.layout.scale,
+        lead_tokens=new.layout.edges[0],
+        shared_pieces=shared_pieces,
+        breakpoints=tuple(_granted_breakpoints(judgement)),
+        caching=rules.caching,
+        min_tokens=rules.min_tokens,
+        step_tokens=rules.block_tokens,
+        look_back=rules.look_back,
+        lifetime_s=new.default_lifetime_s,
+        long_lifetime_s=rules.long_lifetime_s,
+        rates=rates,
+        salts=tuple(map(keyed, salts_of(new))),
+        joins_tool_runs=rules.joins_tool_runs,
+        inner_tokens=overlap.inner_tokens if overlap and overlap.blocks == shared_pieces else 0,
+        loans=tuple(_loans(judgement, shared_pieces)),
+        carried=_carried(judgement, inquiry.precedent) if inquiry.precedent else None,
+    )
 
+
+def _edits(new: Round, previous: Comparison | None, tool_at: dict[int, str], keyed: Keyed) -> Iterator[Edit]:
     def piece(index: int) -> Piece:
         block = new.blocks[index]
         tool = block.name if block.form in ("definition", "call") else tool_at.get(index, "")
-        return Piece(block.section, layout.sizes[index], tool, opens_turn(new.blocks, index))
+        return Piece(block.section, new.layout.sizes[index], tool, opens_turn(new.blocks, index), keyed(block.digest))
 
-    stops = [*(run.new for run in runs[1:]), len(new.blocks)]
-    edits = tuple(
-        Edit(run.old, run.length, tuple(map(piece, range(run.new + run.length, stop))))
-        for run, stop in zip(runs, stops, strict=True)
-        if run.length or stop > run.new
-    )
-    return Trace(
-        edits,
-        whole,
-        layout.scale,
-        layout.edges[0],
-        _shared_pieces(previous, cache) if previous else 0,
-        tuple(new.breakpoints),
-        rules.caching,
-        rules.min_tokens,
-        rules.exact_step_tokens,
-        rules.look_back,
-        new.default_lifetime_s,
-        rules.long_lifetime_s,
-        rates,
-    )
+    runs = [Run(0, 0, 0)]
+    if previous:
+        runs += [run for run in previous.runs if run.length]
+    stops = [run.new for run in runs[1:]] + [len(new.blocks)]
+    for run, stop in zip(runs, stops, strict=True):
+        if run.length or stop > run.new:
+            yield Edit(run.old, run.length, tuple(map(piece, range(run.new + run.length, stop))))
 
 
-def _shared_pieces(previous: Comparison, cache: CacheReport) -> int:
-    new, causes = previous.new, {culprit.cause for culprit in cache.causes}
-    if causes & {"model_changed", "scope_changed"}:
+def _granted_breakpoints(judgement: Judgement) -> Iterator[tuple[int, float]]:
+    """A provider may grant a shorter lifetime than was asked for."""
+    query = judgement.inquiry.query
+    for blocks, asked_s in query.breakpoints:
+        entry = judgement.aftermath.entries.get(query.keys[blocks])
+        yield blocks, min(asked_s, entry.lifetime_s or asked_s) if entry else asked_s
+
+
+def _shared_pieces(judgement: Judgement) -> int:
+    """How far the cache matched the round before. The keys say so, unless the usage has corrected them."""
+    inquiry, reads = judgement.inquiry, judgement.reads
+    if inquiry.previous is None:
         return 0
-    if "parameter_changed" in causes:
-        return min(previous.shared, new.head_end) if cache.reusable_tokens > cache.lost_tokens else 0
-    # A change that the provider read past, such as a line that it strips, broke nothing.
-    harmless = cache.verdict == "hit" and all(change.offset < cache.reusable_tokens / 2 for change in previous.changes)
-    return max(previous.shared, min(previous.known_end, len(previous.old.blocks))) if harmless else previous.shared
+    comparison = inquiry.previous.comparison
+    shared = max(0, common_prefix(inquiry.previous.aftermath.keys, inquiry.query.keys) - 1)
+    read_blocks = Loan.of_read(inquiry.new.layout.edges, reads.billed, in_whole_pieces=True).pieces
+    if judgement.broke_unseen:
+        return min(shared, read_blocks)
+    if reads.provider_knew_more:
+        return max(shared, min(read_blocks, comparison.known_end, len(comparison.old.blocks)))
+    return shared
+
+
+def _loans(judgement: Judgement, shared_pieces: int) -> Iterator[Loan]:
+    inquiry, reads = judgement.inquiry, judgement.reads
+    new, query = inquiry.new, inquiry.query
+    found, blocked = inquiry.lookup
+    if found and found.entry.user != query.sender:
+        yield _loan_of(found, found.entry.writer)
+    if blocked and blocked.entry.user != query.sender:
+        yield _loan_of(blocked, writer="")
+    read_past_change = query.overlap is not None and shared_pieces > query.overlap.blocks
+    if reads.provider_knew_more and not read_past_change:
+        # Traffic that the proxy did not see had stored this.
+        yield Loan.of_read(new.layout.edges, reads.billed, in_whole_pieces=query.rules.needs_markers)
+
+
+def _loan_of(match: Match, writer: str) -> Loan:
+    entry = match.entry
+    return Loan(match.blocks, match.inner_tokens, entry.used_at, entry.readable_at, entry.lifetime_s, writer)
+
+
+def _carried(judgement: Judgement, precedent: Precedent) -> Carried | None:
+    if judgement.report.verdict != "miss":
+        return None
+    new, recurrence, relative = judgement.inquiry.new, precedent.recurrence, precedent.relative
+    continues = judgement.inquiry.previous is not None
+    end = relative.comparison.known_end if continues else recurrence.blocks
+    fresh_tokens = []
+    for index in range(recurrence.same, max(end, recurrence.blocks)):
+        tokens = new.layout.tokens(index)
+        recurring = recurrence.shares[index].tokens if index in recurrence.shares else 0
+        if recurring != (tokens if index < end else 0):
+            fresh_tokens.append((index, round(new.layout.sizes[index] * (1 - recurring / tokens))))
+    return Carried(end, tuple(fresh_tokens), None if continues else _donor(relative.round, end))
+
+
+def _donor(old: Round, pieces: int) -> Loan:
+    reply_begins = None if old.time is None else old.time + (old.first_byte_s or 0)
+    lifetime_s = old.breakpoints[0][1] if old.breakpoints else old.default_lifetime_s
+    return Loan(pieces, 0, old.time, reply_begins, lifetime_s or None)

@@ -1,1 +1,1 @@
-"""Caching rules, and the verdict on each request."""
+"""The model of a provider's prompt cache: its rules, and the table that verdict, prediction and what-if all use."""

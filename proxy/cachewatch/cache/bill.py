@@ -4,6 +4,7 @@ from bisect import bisect_right
 from dataclasses import dataclass
 
 from cachewatch.apis.reply import Usage
+from cachewatch.cache.table import Query
 from cachewatch.records import Rates
 
 _FREE = Rates(0.0, 0.0, 0.0, 0.0, 0.0)
@@ -24,6 +25,29 @@ class Bill:
         read_end = min(usage.cache_read, usage.input_total)
         written_end = min(read_end + usage.cache_write, usage.input_total)
         return cls(read_end, min(read_end + written_long, written_end), written_end, usage.input_total, rates)
+
+    @classmethod
+    def predicted(cls, query: Query, held_tokens: int, rates: Rates | None) -> "Bill":
+        """What the rules say of a request for which the cache holds `held_tokens`."""
+        rules = query.rules
+        read_end = long_end = written_end = rules.whole_blocks(held_tokens)
+        for blocks, lifetime_s in query.breakpoints:
+            tokens = query.edges[blocks]
+            if tokens >= rules.min_tokens:
+                written_end = max(written_end, tokens)
+                if rules.long_lifetime_s and lifetime_s >= rules.long_lifetime_s:
+                    long_end = written_end
+        return cls(read_end, long_end, written_end, query.edges[-1], rates)
+
+    @property
+    def total_usd(self) -> float:
+        rates = self.rates_or_zero
+        return (
+            self.read_end * rates.read
+            + (self.long_end - self.read_end) * rates.write_long
+            + (self.written_end - self.long_end) * rates.write
+            + (self.total - self.written_end) * rates.input
+        )
 
     @property
     def rates_or_zero(self) -> Rates:

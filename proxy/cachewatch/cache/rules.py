@@ -1,112 +1,159 @@
-"""Caching rules by model. They follow the model and the upstream, never the wire format."""
+"""The rules of the cache that serves a request. The facts are in rules.yaml; no provider is named here.
+
+Three layers apply, each over the one before: the data file, what the server's replies have shown, the configuration.
+"""
 
 import re
-from dataclasses import dataclass, replace
-from functools import lru_cache
-from typing import Literal
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from functools import cache
+from importlib.resources import files
+from typing import Any, NamedTuple
 
-from cachewatch.config import Model
+import yaml
 
-Caching = Literal["explicit", "boundary", "implicit", "none"]
-"""`explicit`: written only at markers. `boundary`: at markers and at the end of the last message.
-`implicit`: any long enough prefix, best effort."""
+from cachewatch.config import CacheRule, Config, Model
+from cachewatch.lru import Lru
+from cachewatch.vocabulary import Caching, DropsThinking, Level
 
-MINUTE, HOUR = 60.0, 3600.0
-STRIPS_BILLING_LINE = frozenset({"api.anthropic.com"})
+MARGIN_TOKENS = 512
+"""Healthy reads of recorded runs stop up to this far short of the block before: frames and tails are not stored."""
+NEGLIGIBLE_TOKENS = 128
+"""Servers that match token by token read a chat template's opening even when all else is lost."""
+MAX_REMEMBERED = 1000
+
+_CONDITIONS = ("model", "host", "path", "api", "provider")
+_NO_FIELDS = {*_CONDITIONS, "marked", "source", "checked"}
 
 
 @dataclass(frozen=True, slots=True)
 class Rules:
+    """`config.CacheRule` says what each field means."""
+
     caching: Caching
     min_tokens: int
-    source: str = ""
-    """Where the figures come from. Empty for a guess, which what the server reports may overrule."""
-    checked: str = "2026-12-25"
-    step_tokens: int = 1
-    """Reads are rounded down to a multiple of this."""
+    block_tokens: int = 1
+    margin_tokens: int = MARGIN_TOKENS
     look_back: int | None = None
-    """How many positions before a breakpoint are searched for an earlier one."""
+    joins_tool_runs: bool = False
     lifetime_s: float | None = None
     long_lifetime_s: float | None = None
     long_write_factor: float = 1.0
-    """Times the input price, where the price data has no figure."""
-    keeps_thinking: bool = True
-    """Otherwise the provider drops earlier thinking at each new user turn."""
-    routes_by_key: bool = False
-    """Without a cache key, requests may land on machines that do not hold the prefix."""
+    ignores_markers: bool = False
+    strips_billing_line: bool = False
+    drops_thinking: DropsThinking = "never"
+    keeps_thinking_if: Mapping[str, Any] = field(default_factory=dict)
+    parameters: Mapping[str, Level] = field(default_factory=dict)
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+    routing_headers: Iterable[str] = ()
+    scope_headers: Iterable[str] = ()
+    account_headers: Iterable[str] = ()
+    model_headers: Iterable[str] = ()
+    assumed: bool = True
+    learns: bool = True
+    advice: Mapping[str, str] = field(default_factory=dict)
 
     @property
-    def exact_step_tokens(self) -> int:
-        """Only OpenAI's steps of 128 are exact. A larger step is just the slack allowed before a miss is called."""
-        return min(self.step_tokens, 128)
+    def needs_markers(self) -> bool:
+        return self.caching in ("explicit", "boundary")
+
+    @property
+    def tolerance_tokens(self) -> int:
+        """The one tolerance: a read that falls less short than this is how the cache works, and no miss."""
+        return self.block_tokens + self.margin_tokens
+
+    def whole_blocks(self, tokens: int) -> int:
+        return tokens - tokens % self.block_tokens
 
 
-_CLAUDE = Rules(
-    "explicit",
-    1024,
-    "platform.claude.com/docs/en/build-with-claude/prompt-caching",
-    look_back=20,
-    lifetime_s=5 * MINUTE,
-    long_lifetime_s=HOUR,
-    long_write_factor=2.0,
-)
-_OLD_CLAUDE = replace(_CLAUDE, keeps_thinking=False)
-_OPENAI_SOURCE = "developers.openai.com/api/docs/guides/prompt-caching"
-_GPT = Rules(
-    "implicit", 1024, _OPENAI_SOURCE, step_tokens=128, lifetime_s=30 * MINUTE, keeps_thinking=False, routes_by_key=True
-)
-_NEW_GPT = Rules(
-    "boundary", 1024, _OPENAI_SOURCE, lifetime_s=30 * MINUTE, long_lifetime_s=12 * HOUR, long_write_factor=2.5
-)
-_GEMINI = Rules("implicit", 4096, "ai.google.dev/gemini-api/docs/caching", step_tokens=1024)
-_NO_CACHE = Rules("none", 0)
-UNKNOWN_MODEL = Rules("implicit", 1024, step_tokens=128)
-UNKNOWN_MARKED_MODEL = replace(_CLAUDE, source="")
+class Destination(NamedTuple):
+    """What selects the rules of a request."""
+
+    model: str
+    requested_model: str = ""
+    host: str = ""
+    path: str = ""
+    api: str = ""
+    provider: str = ""
+    """Whom an aggregator passed the request to."""
+    marked: bool = False
+    """The server is sent cache markers."""
 
 
-def _claude(line: str, version: str) -> str:
-    """Resellers write claude-opus-4-5 as claude-opus-4.5 or claude-4.5-opus."""
-    return rf"claude-(?:(?:{line})-(?:{version})(?!\d)|(?:{version})-(?:{line}))"
+Learnt = tuple[tuple[str, object], ...]
+"""Fields of the rules, as a server's replies have shown them."""
 
 
-_RULES = (
-    (r"claude-(v2|2|instant|3-sonnet)", _NO_CACHE),
-    (r"mythos-preview", replace(_CLAUDE, min_tokens=2048)),
-    (_claude("sonnet", r"5(?![.-]\d\b)"), _CLAUDE),
-    (_claude("opus|sonnet|haiku|fable|mythos", r"[5-9](?:[.-]\d)?"), replace(_CLAUDE, min_tokens=512)),
-    (_claude("opus", r"4[.-]8"), _CLAUDE),
-    (_claude("opus", r"4[.-]7"), replace(_CLAUDE, min_tokens=2048)),
-    (_claude("opus", r"4[.-][56]"), replace(_CLAUDE, min_tokens=4096)),
-    (_claude("sonnet", r"4[.-]6"), _CLAUDE),
-    (_claude("haiku", r"4[.-]5"), replace(_OLD_CLAUDE, min_tokens=4096)),
-    (_claude("haiku", r"3(?:[.-]5)?"), replace(_OLD_CLAUDE, min_tokens=2048)),
-    (r"claude", _OLD_CLAUDE),
-    (r"\bnova-", Rules("explicit", 1024, "docs.aws.amazon.com/bedrock (prompt caching)", lifetime_s=5 * MINUTE)),
-    (r"gpt-oss", UNKNOWN_MODEL),
-    (r"gpt-(3|4($|-))", _NO_CACHE),
-    (r"gpt-(5\.[6-9]|[6-9])", _NEW_GPT),
-    (r"gpt-5\.5", replace(_GPT, step_tokens=2048)),
-    (r"gpt-|codex|\bo[134]\b", _GPT),
-    (r"gemini-(1|2\.0)|gemma", _NO_CACHE),
-    (r"gemini-2\.5", replace(_GEMINI, min_tokens=2048)),
-    (r"gemini", _GEMINI),
-    (r"grok|stral", replace(UNKNOWN_MODEL, routes_by_key=True)),
-    (r"deepseek", UNKNOWN_MODEL),
-)
+class Rulebook:
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._resolved: Lru[tuple[Destination, Learnt], Rules] = Lru(MAX_REMEMBERED)
+
+    def rules(self, destination: Destination, learnt: Learnt = ()) -> Rules:
+        return self._resolved.get((destination, learnt)) or self._resolve(destination, learnt)
+
+    def _resolve(self, destination: Destination, learnt: Learnt) -> Rules:
+        fields = _apply({}, listed_rules(), destination)
+        configured = _apply({}, self._config.cache_rules, destination)
+        configured |= _older_keys(settings_for(self._config.models, destination.model, destination.requested_model))
+        if configured.get("learns", fields.get("learns", True)):
+            fields |= dict(learnt)
+        if "min_tokens" in configured:
+            fields["assumed"] = False
+        return self._resolved.setdefault((destination, learnt), Rules(**_merged(fields, configured)))
 
 
-@lru_cache(maxsize=256)
-def listed_rules(model: str) -> Rules | None:
-    return next((rules for pattern, rules in _RULES if re.search(pattern, model.lower())), None)
+@cache
+def listed_rules() -> tuple[CacheRule, ...]:
+    entries = yaml.safe_load(files(__package__).joinpath("rules.yaml").read_bytes())
+    return tuple(CacheRule(**entry) for entry in entries)
 
 
-def overridden(rules: Rules, settings: Model) -> Rules:
-    if (settings.caching, settings.cache_min_tokens, settings.cache_lifetime_s) == (None, None, None):
-        return rules
-    return replace(
-        rules,
-        source="configuration",
-        caching=settings.caching or rules.caching,
-        min_tokens=rules.min_tokens if settings.cache_min_tokens is None else settings.cache_min_tokens,
-        lifetime_s=settings.cache_lifetime_s or rules.lifetime_s,
-    )
+def _apply(fields: dict[str, Any], entries: Iterable[CacheRule], destination: Destination) -> dict[str, Any]:
+    for entry in entries:
+        if _matches(entry, destination):
+            fields = _merged(fields, entry.model_dump(exclude_unset=True, exclude=_NO_FIELDS))
+    return fields
+
+
+def _matches(entry: CacheRule, destination: Destination) -> bool:
+    if entry.marked is not None and entry.marked != destination.marked:
+        return False
+    for condition in _CONDITIONS:
+        pattern = getattr(entry, condition)
+        if pattern is not None and not re.search(pattern, getattr(destination, condition), re.IGNORECASE):
+            return False
+    return True
+
+
+def _merged(fields: dict[str, Any], later: dict[str, Any]) -> dict[str, Any]:
+    """A table gains the later keys. Any other value is replaced."""
+    merged = dict(fields)
+    for name, value in later.items():
+        if isinstance(value, dict):
+            merged[name] = fields.get(name, {}) | value
+        else:
+            merged[name] = value
+    return merged
+
+
+def _older_keys(settings: Model) -> dict[str, Any]:
+    """The three rules that can also be set beside a model's price."""
+    fields = {
+        "caching": settings.caching,
+        "min_tokens": settings.cache_min_tokens,
+        "lifetime_s": settings.cache_lifetime_s,
+    }
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def settings_for(models: dict[str, Model], *names: str) -> Model:
+    """An exact name wins over a pattern, and an earlier pattern over a later one. Case does not matter."""
+    wanted = [name.lower() for name in names]
+    exact = (settings for name in wanted for key, settings in models.items() if key.lower() == name)
+    matching = (settings for key, settings in models.items() if any(fnmatchcase(name, key.lower()) for name in wanted))
+    return next(exact, None) or next(matching, _NO_SETTINGS)
+
+
+_NO_SETTINGS = Model()

@@ -13,11 +13,12 @@ from cachewatch.conversations.text_changes import (
     compare_texts,
     excerpt,
 )
-from cachewatch.tokens.layout import calibrated
-from cachewatch.vocabulary import ACCIDENTAL_KINDS, Kind, Level
+from cachewatch.vocabulary import Kind, Level
 
 MAX_TEXT_DIFFS = 40
 """Per level. Further changed blocks are taken to have changed as the last one did, which bounds the work."""
+SAME_BLOCK_SIMILARITY = 0.5
+"""A block that keeps half of its text was edited. One that keeps less was replaced."""
 SUMMARY_MIN_TOKENS = 40
 """What replaces dropped turns is a summary from this size on; anything shorter is a notice."""
 
@@ -35,12 +36,8 @@ class Change:
     text: TextChange | None = None
     block: Block | None = None
     freed_tokens: int = 0
-
-    @property
-    def is_accident(self) -> bool:
-        """Between two conversations. What a model or a tool produced differs by right, if only in an id."""
-        produced = self.block is not None and (self.block.role == "assistant" or self.block.form == "result")
-        return self.kind in ACCIDENTAL_KINDS and not produced
+    is_whole_block: bool = True
+    """Otherwise it lies inside the block's text."""
 
 
 @dataclass(slots=True)
@@ -52,28 +49,11 @@ class Comparison:
     changes: list[Change] = field(default_factory=list)
     runs: list[Run] = field(default_factory=list)
     """Identical stretches, in order."""
-    kept: dict[int, int] = field(default_factory=dict)
-    """Tokens that survive, by old block, for blocks past the shared ones."""
     akin: set[int] = field(default_factory=set)
     """Old blocks past the shared ones that are still there in substance."""
     known_end: int = 0
     """Blocks of the new round from here on are what this round adds."""
     head_similarity: float = 1.0
-
-    @property
-    def kept_tokens(self) -> int:
-        return self.old.layout.edges[self.shared] + sum(self.kept.values())
-
-    @property
-    def common_tokens(self) -> int:
-        """The prefix that matches, or would but for volatile values and order."""
-        total = self.old.layout.prompt_tokens
-        end = min((change.old_offset for change in self.changes if not change.is_accident), default=total)
-        for change in self.changes:
-            # Another selection of documents has some in common, and no order would make those a prefix.
-            if (change.level, change.kind) == ("messages", "reordered") and total - end > (end - change.old_offset) / 8:
-                end = min(end, change.old_offset)
-        return min(self.kept_tokens, end)
 
     @property
     def adds_turn(self) -> bool:
@@ -154,7 +134,6 @@ class _Aligner:
         same = common_prefix(*(side.blocks[at : at + run.length] for side, at in ((old, run.old), (self.new, run.new))))
         result.runs.append(run._replace(length=same))
         fresh = range(max(run.old, result.shared), run.old + same)
-        result.kept.update((index, old.layout.tokens(index)) for index in fresh)
         result.akin.update(fresh)
         result.known_end = max(result.known_end, run.new + run.length)
         if level != "messages":
@@ -229,10 +208,7 @@ class _Aligner:
             self._note(level, text.kind, old_index, new_index, freed * (number == 0), text)
         shortened = all(text.kind in ("removed", "truncated", "cleared") for text in texts.changes)
         same_call = bool(was.call_id) and was.call_id == now.call_id
-        if is_tail and texts.similarity < 0.5 and not shortened:
-            parting = next((text for text in texts.changes if text.kind not in ACCIDENTAL_KINDS), texts.changes[0])
-            parting_tokens = self._tokens_before(self.old, old_index, parting.offset)
-            self.result.kept[old_index] = parting_tokens - self.old.layout.edges[old_index]
+        if is_tail and texts.similarity < SAME_BLOCK_SIMILARITY and not shortened:
             return False
         self._keep(
             level, old_index, new_index, 1.0 if level == "messages" and (shortened or same_call) else texts.similarity
@@ -255,10 +231,8 @@ class _Aligner:
             tokens = min(tokens, self.new.layout.tokens(new_index))
         if level != "messages":
             self.similar_head_tokens += tokens * similarity
-        if old_index >= result.shared:
-            result.kept[old_index] = tokens
-            if similarity >= 0.5:
-                result.akin.add(old_index)
+        if old_index >= result.shared and similarity >= SAME_BLOCK_SIMILARITY:
+            result.akin.add(old_index)
         result.known_end = max(result.known_end, new_index + 1)
 
     def _note(
@@ -278,12 +252,12 @@ class _Aligner:
         path = side.path(at) + (text.path if text else "")
         if whole_block and block and block.form in ("call", "result"):
             path = path.rpartition(".")[0]  # The id is a sibling of the content.
-        chars = text.offset if text else 0
+        chars, is_whole_block = (text.offset, False) if text else (0, True)
         if text is None and block and old_index < len(old.blocks) and len(self.result.changes) < MAX_TEXT_DIFFS:
             before = "" if kind == "added" else _sample(old.blocks[old_index], kind)
             text = TextChange(kind, 0, None, None, before, "" if left else _sample(block, kind))
         offsets = self._tokens_before(new, index, chars), self._tokens_before(old, old_index, chars)
-        self.result.changes.append(Change(level, kind, path, index, *offsets, text, block, freed))
+        self.result.changes.append(Change(level, kind, path, index, *offsets, text, block, freed, is_whole_block))
 
     @staticmethod
     def _tokens_before(side: Round, index: int, chars: int) -> int:
@@ -292,20 +266,6 @@ class _Aligner:
         # A change at the very end of a block is still inside it, and so before a breakpoint on it.
         share = min(1.0, chars / max(1, len(side.blocks[index].text)))
         return side.layout.edges[index] + int(max(0, side.layout.tokens(index) - 1) * share)
-
-
-def calibrate(comparison: Comparison) -> Round:
-    """Sizes the new round by the one before it, and moves the changes' offsets along."""
-    old, new = comparison.old, comparison.new
-    if old.model == new.model:
-        measured = all(side.reply.usage and not side.reply.usage.summed for side in (old, new))
-        layout = calibrated(new.layout, old.layout, comparison.runs, measured and comparison.shared == len(old.blocks))
-        comparison.changes = [
-            replace(change, offset=change.offset + layout.edges[change.index] - new.layout.edges[change.index])
-            for change in comparison.changes
-        ]
-        comparison.new = replace(new, layout=layout)
-    return comparison.new
 
 
 def as_compaction(comparison: Comparison) -> None:

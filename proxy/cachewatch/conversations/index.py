@@ -1,11 +1,13 @@
 """Finds the few conversations worth comparing a request with, however many there are."""
 
 import heapq
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from itertools import accumulate
+from operator import sub
 from typing import Generic, TypeVar
 
 from cachewatch.apis.blocks import Block
+from cachewatch.apis.lines import lines_of
 from cachewatch.conversations.round import Round
 
 T = TypeVar("T")
@@ -15,8 +17,8 @@ PER_KEY = 3
 PROBED_BLOCKS = 256
 """How far from the end of a request the end of the round before is looked for."""
 _EDGE_BLOCKS = 6
-_SKETCH_CHARS = 64
-_SKETCH_LINES = 3
+_SAMPLED_LINES = 8
+_LINE_MIN_CHARS = 20
 
 
 class Keys:
@@ -39,7 +41,7 @@ class Keys:
             *self._identity(),
             *tail,
             *self._shared_prefixes(),
-            *self._sketches(),
+            *self._samples(),
         }
 
     def exact(self) -> Iterator[int]:
@@ -53,7 +55,7 @@ class Keys:
 
     def shared(self) -> Iterator[int]:
         yield from self._shared_prefixes()
-        yield from self._sketches()
+        yield from self._samples()
 
     def _identity(self) -> list[int]:
         identity = self._round.identity
@@ -64,32 +66,33 @@ class Keys:
     def _shared_prefixes(self) -> list[int]:
         """Longest first. Rounds grow at the end, so doubling lengths are enough to find the closest relative."""
         lengths = [length for length in (256, 64, 16, 8, 4, 3, 2, 1, 0) if length < len(self._prefixes)]
-        cache = (self._round.model, *self._round.scope.items())
+        cache = (self._round.model, *self._round.scope.items(), *self._round.routing.items())
         forks = [hash((self._head, self._prefixes[length], "fork")) for length in lengths[:3] if length > 1]
         return [hash((self._head, self._prefixes[length], cache)) for length in lengths] + forks
 
-    def _sketches(self) -> list[int]:
-        """Keys that survive a changed line or a new order in the tools, the system prompt and the opening."""
+    def _samples(self) -> list[int]:
+        """Keys that survive changes to most of the opening: some of its lines, and its tools' names alone."""
         round_ = self._round
-        tools = frozenset(block.name for block in round_.blocks[: round_.tools_end])
-        texts = round_.blocks[round_.tools_end : round_.head_end + _EDGE_BLOCKS]
-        largest = max(
-            texts,
-            key=lambda block: len(block.text) * (block.role != "assistant" and block.form != "result"),
-            default=None,
-        )
-        features: list[Hashable] = [*(_sketch(largest) if largest else ()), *([None] if tools else [])]
-        return [hash((self._space, round_.model, tools, feature)) for feature in features]
+        agent = hash((self._space, round_.model, frozenset(block.name for block in round_.blocks[: round_.tools_end])))
+        system = round_.blocks[round_.tools_end : round_.head_end]
+        message = round_.blocks[round_.head_end : round_.opening_end]
+        lines = [line for blocks in (system, message) for line in _sampled_lines(blocks)]
+        return [hash((agent, line)) for line in (*lines, None)]
 
 
-def _sketch(block: Block) -> tuple[int, ...]:
-    if _sketch not in block.memo:
-        text = block.text
-        lines = (hash(line) for line in text.replace(". ", "\n").split("\n") if len(line) > 20)
-        ends = hash(text[:_SKETCH_CHARS]), hash(text[-_SKETCH_CHARS:])
-        block.memo[_sketch] = (*heapq.nsmallest(_SKETCH_LINES, set(lines)), *ends)
-    sketch: tuple[int, ...] = block.memo[_sketch]
-    return sketch
+def _sampled_lines(blocks: list[Block]) -> list[int]:
+    """The smallest digests. Two texts that share many lines are likely to pick some of the same."""
+    return heapq.nsmallest(_SAMPLED_LINES, {line for block in blocks for line in _smallest_lines(block)})
+
+
+def _smallest_lines(block: Block) -> list[int]:
+    if _smallest_lines not in block.memo:
+        lines = lines_of(block)
+        lengths = map(sub, lines.ends, (0, *lines.ends))
+        telling = {digest for digest, length in zip(lines.digests, lengths, strict=True) if length >= _LINE_MIN_CHARS}
+        block.memo[_smallest_lines] = heapq.nsmallest(_SAMPLED_LINES, telling)
+    smallest: list[int] = block.memo[_smallest_lines]
+    return smallest
 
 
 class Index(Generic[T]):

@@ -4,12 +4,12 @@ import re
 
 from cachewatch.apis.blocks import Block
 from cachewatch.conversations.comparison import Comparison
-from cachewatch.conversations.round import Round
+from cachewatch.conversations.round import Round, opens_turn
+from cachewatch.conversations.sequences import common_prefix
 from cachewatch.vocabulary import ACCIDENTAL_KINDS
 
 SAME_AGENT_SIMILARITY = 0.5
-SHARED_HEAD_SHARE = 0.8
-"""Agents that share less of their head than this are different agents with a common preamble."""
+"""Requests that share less of their head than this come from different agents."""
 
 _ASKS_FOR_SUMMARY = re.compile(r"summar|compact|condens|handoff|zusammenfass|résum|resum[ei]|总结|要約", re.IGNORECASE)
 _CARRIES_SUMMARY = re.compile(
@@ -40,39 +40,55 @@ def may_be_same(old: Round, new: Round) -> bool:
 
 def continues(comparison: Comparison) -> bool:
     old, new = comparison.old, comparison.new
-    if not may_be_same(old, new):
+    if not may_be_same(old, new) or _only_quotes_history(comparison):
         return False
-    same_agent = comparison.head_similarity >= SAME_AGENT_SIMILARITY
-    if not same_agent and old.tools_end and not new.tools_end and not _system_survives(comparison):
-        return False  # A title, routing or summary request that quotes the history.
     if new.identity.thread:
         return True
-    history = range(old.head_end, len(old.blocks))
-    turns = [
-        index for index in history if old.blocks[index].role == "assistant" and old.blocks[index].form != "thinking"
-    ]
-    opening = range(old.head_end, turns[0] if turns else len(old.blocks))
+    opening = range(old.head_end, old.opening_end)
+    # A provider may drop thinking, so it says nothing about whose history this is.
+    history = [index for index in range(old.head_end, len(old.blocks)) if old.blocks[index].form != "thinking"]
+    turns = [index for index in history if old.blocks[index].role == "assistant"]
     if turns and _has_another_task(comparison, opening) and old.blocks[turns[-1]] not in new.blocks:
         return False  # Runs of one agent look alike. Only the very same turn, call id and all, ties two together.
     in_full = all(map(comparison.survives, history))
     if not comparison.adds_turn:
-        # No new model turn: a retry, or the next of many one-shot requests.
-        if comparison.shared == len(old.blocks):
-            return True
-        if same_agent and in_full and _transcript_grew(comparison):
-            return True
-        same_history = (
-            in_full and bool(turns) and old.blocks[-1].content == new.blocks[comparison.known_end - 1].content
-        )
-        return same_agent and (same_history or _rewinds(comparison, opening, turns))
-    if not same_agent:
-        return in_full and bool(turns)
+        return _repeats(comparison, in_full, opening, turns)
+    if not has_same_head(comparison):
+        return in_full and bool(turns or _is_same_opening(comparison, opening))
     if not turns:
         asked = [index for index in opening if old.blocks[index].section == "user"] or opening
-        return bool(asked) and any(map(comparison.survives, asked[-2:]))
-    recognised = sum(map(comparison.survives, history))
-    follows_last_turn = comparison.survives(turns[-1]) and recognised * 2 >= comparison.known_end - new.head_end
-    return follows_last_turn or _rewinds(comparison, opening, turns)
+        return any(map(comparison.survives, asked[-2:]))
+    recognised = sum(map(comparison.survives, range(old.head_end, len(old.blocks))))
+    is_mostly_recognised = recognised * 2 >= comparison.known_end - new.head_end
+    return (comparison.survives(turns[-1]) and is_mostly_recognised) or _rewinds(comparison, opening, turns)
+
+
+def _only_quotes_history(comparison: Comparison) -> bool:
+    """A title, routing or summary request has a prompt of its own and no tools."""
+    lost_its_tools = comparison.old.tools_end and not comparison.new.tools_end
+    return bool(lost_its_tools) and not has_same_head(comparison) and not _system_survives(comparison)
+
+
+def _is_same_opening(comparison: Comparison, opening: range) -> bool:
+    """The second round of a conversation, under another head: the same tools and task, and one model turn more."""
+    old, new = comparison.old, comparison.new
+    turns = sum(opens_turn(new.blocks, index) for index in range(new.head_end, len(new.blocks)))
+    same_tools = old.blocks[: old.tools_end] == new.blocks[: new.tools_end]
+    return turns == 1 and same_tools and 0 < len(opening) <= shared_history(comparison)
+
+
+def _repeats(comparison: Comparison, in_full: bool, opening: range, turns: list[int]) -> bool:
+    """With no new model turn, a request is a retry or else the next of many one-shot requests."""
+    old, new = comparison.old, comparison.new
+    if comparison.shared == len(old.blocks):
+        return True
+    if not has_same_head(comparison):
+        return False
+    if in_full and _transcript_grew(comparison):
+        return True
+    if in_full and turns and old.blocks[-1].content == new.blocks[comparison.known_end - 1].content:
+        return True
+    return _rewinds(comparison, opening, turns)
 
 
 def _has_another_task(comparison: Comparison, opening: range) -> bool:
@@ -117,7 +133,7 @@ def _system_survives(comparison: Comparison) -> bool:
 
 def is_compaction(comparison: Comparison) -> bool:
     old, new = comparison.old, comparison.new
-    if not may_be_same(old, new) or comparison.head_similarity < SAME_AGENT_SIMILARITY:
+    if not may_be_same(old, new) or not has_same_head(comparison):
         return False
     turns = [index for index in range(old.head_end, len(old.blocks)) if old.blocks[index].role == "assistant"]
     if not turns or (comparison.survives(turns[0]) and comparison.survives(turns[len(turns) // 2])):
@@ -138,10 +154,17 @@ def is_compaction(comparison: Comparison) -> bool:
     )
 
 
+def shared_history(comparison: Comparison) -> int:
+    """How many blocks open both histories, whatever the heads."""
+    return common_prefix(comparison.old.history, comparison.new.history)
+
+
 def is_fork(comparison: Comparison) -> bool:
-    return any(
-        block.role == "assistant" for block in comparison.old.blocks[comparison.old.head_end : comparison.shared]
-    )
+    return any(block.role == "assistant" for block in comparison.new.history[: shared_history(comparison)])
+
+
+def has_same_head(comparison: Comparison) -> bool:
+    return comparison.head_similarity >= SAME_AGENT_SIMILARITY
 
 
 def summarises(comparison: Comparison) -> bool:
@@ -156,22 +179,3 @@ def summarises(comparison: Comparison) -> bool:
     # Without a model turn it is a document that is to be summarised, not a conversation.
     has_turn = any(block.role == "assistant" for block in quoted)
     return own_head and has_turn and not is_title and len(quoted) * 2 > len(history)
-
-
-def could_share_cache(comparison: Comparison) -> bool:
-    """For a request that starts a conversation: is the earlier one the same agent, on the same cache?"""
-    old, new = comparison.old, comparison.new
-    settings = [
-        {key: value for key, value in side.prompt.parameters.items() if value.documented} for side in (old, new)
-    ]
-    differing = {key for key in old.scope.keys() | new.scope.keys() if old.scope.get(key) != new.scope.get(key)}
-    if "credential" in differing and "anthropic-workspace-id" in new.scope:
-        differing.remove("credential")
-    if is_fork(comparison):
-        differing.discard("prompt_cache_key")
-    if old.model != new.model or differing or settings[0] != settings[1]:
-        return False
-    if any(change.level == "tools" and change.kind in ("added", "removed") for change in comparison.changes):
-        return False
-    heads = (side.head_tokens for side in (old, new))
-    return comparison.common_tokens >= SHARED_HEAD_SHARE * max(heads)

@@ -12,6 +12,8 @@ from cachewatch.tokens.layout import Layout
 
 @dataclass(frozen=True, slots=True)
 class Round:
+    """A prompt is the *head* (tools and system prompt) and the *history*. The *opening* ends at the first model turn."""
+
     namespace: tuple[str, str]
     """(source, app). Rounds of different namespaces never meet."""
     api: str
@@ -24,6 +26,10 @@ class Round:
     identity: Identity
     scope: dict[str, str]
     """What selects one cache among the provider's many, by the name of the header or field that says so."""
+    routing: dict[str, str]
+    """The same for what the request itself chooses, such as a cache key."""
+    parameters: dict[str, int]
+    """Digests of the settings that may bear on the cache, without those that only state a default."""
     prompt: Prompt
     reply: Reply
     rules: Rules
@@ -32,7 +38,6 @@ class Round:
     blocks: list[Block]
     tools_end: int
     head_end: int
-    """The head is the tools and the system prompt; the history follows."""
     held: range
     """Blocks that the server supplied from an earlier round."""
     breakpoints: list[tuple[int, float]]
@@ -40,11 +45,15 @@ class Round:
     layout: Layout
     asks_for_summary: bool
     summary_sample: str
-    """Words from the reply to a request for a summary, to know the summary when it is sent back."""
+    """Words from a reply that holds a summary, to know the summary when it is sent back."""
 
     @property
     def history(self) -> list[Block]:
         return self.blocks[self.head_end :]
+
+    @property
+    def opening_end(self) -> int:
+        return next_turn(self.blocks, self.head_end)
 
     @property
     def default_lifetime_s(self) -> float | None:
@@ -58,6 +67,11 @@ class Round:
     def marked_tokens(self) -> int:
         return self.layout.edges[self.breakpoints[-1][0]] if self.breakpoints else 0
 
+    @property
+    def is_measured(self) -> bool:
+        """Usage gave the size of its prompt."""
+        return self.reply.usage is not None and not self.reply.usage.summed
+
     def path(self, index: int) -> str:
         """Past the last block, the place where one is missing."""
         return self.slots[min(index, len(self.slots) - 1)].path if self.slots else ""
@@ -65,3 +79,13 @@ class Round:
 
 def opens_turn(blocks: list[Block], index: int) -> bool:
     return blocks[index].role == "assistant" and (index == 0 or blocks[index - 1].role != "assistant")
+
+
+def next_turn(blocks: list[Block], start: int) -> int:
+    """Where the first model turn from `start` on begins, or else the end."""
+    return next((index for index in range(start, len(blocks)) if opens_turn(blocks, index)), len(blocks))
+
+
+def last_turn(blocks: list[Block], end: int) -> int | None:
+    """Where the last model turn before `end` begins."""
+    return next((index for index in reversed(range(end)) if opens_turn(blocks, index)), None)

@@ -157,9 +157,9 @@ def _line_changes(old: str, new: str) -> tuple[list[TextChange], int]:
 
     def note(kind: Kind, old_line: int, new_line: int, old_column: int = 0, new_column: int = 0) -> None:
         change = _change(kind, old, new, old_starts[old_line] + old_column, new_starts[new_line] + new_column)
-        word = _FIRST_WORD.search(new_lines[new_line], 0, new_column) if kind in VOLATILE_KINDS else None
-        # Sixteen bits keep lines apart and are too few to give the word away.
-        changes.append(replace(change, label=digest_of(word[0]) & 0xFFFF) if word else change)
+        if kind in VOLATILE_KINDS:
+            change = replace(change, label=label_before(new_lines[new_line][:new_column]))
+        changes.append(change)
 
     if any(line.strip() for line in moved):
         removed, added = next(
@@ -205,6 +205,12 @@ def _change(kind: Kind, old: str, new: str, old_offset: int, offset: int) -> Tex
     line_start = new.rfind("\n", 0, offset) + 1
     line = new.count("\n", 0, offset) + 1
     return TextChange(kind, offset, line, offset - line_start + 1, excerpt(old, old_offset), excerpt(new, offset))
+
+
+def label_before(line_start: str) -> int:
+    """Sixteen bits of a line's first word keep lines apart, and are too few to give the word away."""
+    word = _FIRST_WORD.search(line_start)
+    return digest_of(word[0]) & 0xFFFF if word else 0
 
 
 def excerpt(text: str, offset: int = 0) -> str:

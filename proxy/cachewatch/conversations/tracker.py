@@ -1,7 +1,7 @@
 """Keeps the latest round of each conversation, within a memory budget, and places each request among them."""
 
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Generic, TypeVar
@@ -15,13 +15,15 @@ Notes = TypeVar("Notes")
 
 MAX_CANDIDATES = 5
 """Per kind of key. Each costs a comparison."""
-CONVERSATION_BYTES = 9000
-BYTES_PER_BLOCK = 450
+CONVERSATION_BYTES = 12_000
+BYTES_PER_BLOCK = 490
 """A round's own lists. The blocks themselves are counted by their pool."""
 
 
 @dataclass(eq=False, slots=True)
 class Tracked(Generic[Notes]):
+    """A conversation."""
+
     id: str
     parent: str | None
     latest: Round
@@ -36,12 +38,16 @@ class Tracked(Generic[Notes]):
 
 @dataclass(frozen=True, slots=True)
 class Placement(Generic[Notes]):
+    new: Round
     keys: Keys
-    relative: Tracked[Notes] | None = None
-    comparison: Comparison | None = None
-    """With the latest round of `relative`: the request whose cache this one could have read."""
-    continues: bool = False
-    parent: str | None = None
+    conversation: str
+    parent: str | None
+    number: int
+    """Of the round in its conversation."""
+    previous: tuple[Tracked[Notes], Comparison] | None = None
+    """The conversation that the request continues."""
+    relatives: Sequence[tuple[Tracked[Notes], Comparison]] = ()
+    """If it starts one: the conversations that look like it, the latest first."""
 
 
 class Tracker(Generic[Notes]):
@@ -54,45 +60,44 @@ class Tracker(Generic[Notes]):
     def __len__(self) -> int:
         return len(self._conversations)
 
-    def place(self, new: Round) -> Placement[Notes]:
+    def place(self, new: Round, new_id: str) -> Placement[Notes]:
+        """`new_id` is for the conversation, should the request start one."""
         keys = Keys(new)
-        exact = self._extended(keys, new)
         compared: dict[Tracked[Notes], Comparison] = {}
+        previous = self._next_round_of(keys, new, compared) or _closest_predecessor(compared)
+        if previous:
+            number = previous.rounds + 1
+            return Placement(new, keys, previous.id, previous.parent, number, (previous, compared[previous]))
+        relatives = sorted(compared.items(), key=lambda relative: -relative[0].last_seen)
+        parent = self._named_parent(new) or _parent_by_content(relatives)
+        return Placement(new, keys, new_id, parent.id if parent else None, 1, relatives=relatives)
+
+    def _next_round_of(
+        self, keys: Keys, new: Round, compared: dict[Tracked[Notes], Comparison]
+    ) -> Tracked[Notes] | None:
+        """Stops at a conversation that fits so well that no other can fit better. Notes each comparison on the way."""
+        exact = self._extended(keys, new)
         if exact and exact.latest.history:
             compared[exact] = compare(exact.latest, new)
             if _is_next_round(compared[exact]):
-                return Placement(keys, exact, compared[exact], continues=True)
+                return exact
         for probe in (keys.near(), keys.shared()):
-            for candidate in islice((c for c in self._index.find(probe) if c not in compared), MAX_CANDIDATES):
+            candidates = (candidate for candidate in self._index.find(probe) if candidate not in compared)
+            for candidate in islice(candidates, MAX_CANDIDATES):
                 comparison = compared[candidate] = compare(candidate.latest, new)
                 if _is_next_round(comparison) and kinship.continues(comparison):
-                    return Placement(keys, candidate, comparison, continues=True)
-        compactions = {c for c, comparison in compared.items() if kinship.is_compaction(comparison)}
-        successors = [c for c, comparison in compared.items() if c in compactions or kinship.continues(comparison)]
-        if successors:
-            best = max(successors, key=lambda c: (_closeness(compared[c]), c.latest.asks_for_summary))
-            if best in compactions:
-                as_compaction(compared[best])
-            return Placement(keys, best, compared[best], continues=True)
-        return self._start(keys, new, compared)
+                    return candidate
+        return None
 
     def _extended(self, keys: Keys, new: Round) -> Tracked[Notes] | None:
         """The conversation that the request only adds to."""
-        found = (c for c in self._index.find(keys.exact()) if kinship.may_be_same(c.latest, new))
+        found = (tracked for tracked in self._index.find(keys.exact()) if kinship.may_be_same(tracked.latest, new))
         longest = next(found, None)
         if longest is None or (longest.latest.model == new.model and len(longest.latest.blocks) < len(new.blocks)):
             return longest
         # What looks like a retry or a change of model may be another run of the same task.
         runs = (longest, *islice(found, MAX_CANDIDATES))
-        return max(runs, key=lambda c: (c.latest.model == new.model, c.last_seen))
-
-    def _start(self, keys: Keys, new: Round, compared: dict[Tracked[Notes], Comparison]) -> Placement[Notes]:
-        summarised = next((c for c, comparison in compared.items() if kinship.summarises(comparison)), None)
-        donors = [c for c, comparison in compared.items() if kinship.could_share_cache(comparison)]
-        donor = max(donors, key=lambda c: _usefulness(compared[c]), default=None) or summarised
-        forked = donor if donor and kinship.is_fork(compared[donor]) and _has_more_turns(compared[donor]) else None
-        parent = self._named_parent(new) or summarised or forked
-        return Placement(keys, donor, compared[donor] if donor else None, parent=parent.id if parent else None)
+        return max(runs, key=lambda run: (run.latest.model == new.model, run.last_seen))
 
     def _named_parent(self, new: Round) -> Tracked[Notes] | None:
         names = (name for name in (new.identity.parent, new.identity.session) if name)
@@ -101,30 +106,22 @@ class Tracker(Generic[Notes]):
     def by_reply(self, namespace: tuple[str, str], reply_id: str) -> Tracked[Notes] | None:
         return next(self._index.find([hash((namespace, "reply", reply_id))]), None)
 
-    def record(
-        self, new: Round, placement: Placement[Notes], new_id: str, notes: Notes, notes_bytes: int
-    ) -> Tracked[Notes]:
-        conversation = placement.relative if placement.continues else None
-        conversation = conversation or Tracked(new_id, placement.parent, new, notes)
-        keys = placement.keys.filed()
-        if new.prompt.server_keeps_reply:
-            keys.update(
-                hash((new.namespace, "reply", name)) for name in (new.reply.id, new.prompt.server_thread) if name
-            )
-        # The main conversation of a session is the one with tools that nothing else started.
-        name = new.identity.thread or new.identity.session
-        if name and new.tools_end and (new.identity.thread or new.identity.parent or not conversation.parent):
-            keys.add(hash((new.namespace, "root", name)))
+    def record(self, new: Round, placement: Placement[Notes], notes: Notes, notes_bytes: int) -> None:
+        if placement.previous:
+            conversation = placement.previous[0]
+        else:
+            conversation = Tracked(placement.conversation, placement.parent, new, notes)
+        keys = placement.keys.filed() | _names(new, conversation.parent)
         self._index.unfile(conversation, conversation.keys - keys)
         self._index.file(conversation, keys)
         size = CONVERSATION_BYTES + BYTES_PER_BLOCK * len(new.blocks) + len(new.reply.output or b"") + notes_bytes
         self.size_bytes += size - conversation.size_bytes
-        conversation.latest, conversation.notes, conversation.keys, conversation.size_bytes = new, notes, keys, size
-        conversation.rounds += 1
-        conversation.last_seen = self._requests = self._requests + 1
+        self._requests += 1
+        conversation.latest, conversation.notes = new, notes
+        conversation.keys, conversation.size_bytes = keys, size
+        conversation.rounds, conversation.last_seen = placement.number, self._requests
         self._conversations[conversation] = None
         self._conversations.move_to_end(conversation)
-        return conversation
 
     def evict_while(self, over_budget: Callable[[], bool]) -> None:
         """Oldest first. The latest conversation stays whatever its size."""
@@ -135,24 +132,53 @@ class Tracker(Generic[Notes]):
             del conversation  # Frees its blocks before the budget is checked again.
 
 
+def _names(new: Round, parent: str | None) -> set[int]:
+    """The keys by which a later request can name this conversation."""
+    keys = set()
+    if new.prompt.server_keeps_reply:
+        for reply_id in filter(None, (new.reply.id, new.prompt.server_thread)):
+            keys.add(hash((new.namespace, "reply", reply_id)))
+    # The main conversation of a session is the one with tools that nothing else started.
+    identity = new.identity
+    name = identity.thread or identity.session
+    if name and new.tools_end and (identity.thread or identity.parent or not parent):
+        keys.add(hash((new.namespace, "root", name)))
+    return keys
+
+
 def _is_next_round(comparison: Comparison) -> bool:
-    """The same history and one more turn at most: no other conversation can fit better."""
+    """The same history and one more turn at most."""
     blocks = comparison.new.blocks
     turns = sum(opens_turn(blocks, index) for index in range(comparison.known_end, len(blocks)))
     return turns <= 1 and all(change.level != "messages" for change in comparison.changes)
 
 
-def _closeness(comparison: Comparison) -> int:
-    old = comparison.old
-    return sum(map(comparison.survives, range(old.head_end, len(old.blocks))))
+def _closest_predecessor(compared: dict[Tracked[Notes], Comparison]) -> Tracked[Notes] | None:
+    """Among the conversations whose history the request has rewritten, the one of which most is left."""
+    compacted = [tracked for tracked, comparison in compared.items() if kinship.is_compaction(comparison)]
+    continued = [tracked for tracked, comparison in compared.items() if kinship.continues(comparison)]
+
+    def closeness(tracked: Tracked[Notes]) -> tuple[int, bool]:
+        old = tracked.latest
+        return sum(map(compared[tracked].survives, range(old.head_end, len(old.blocks)))), old.asks_for_summary
+
+    best = max(continued + compacted, key=closeness, default=None)
+    if best is not None and best in compacted:
+        as_compaction(compared[best])
+    return best
 
 
-def _usefulness(comparison: Comparison) -> tuple[int, float]:
-    """Estimates of one prefix differ by a few tokens from round to round; then the latest is the best."""
-    return round(comparison.common_tokens / 256), comparison.old.time or 0.0
+def _parent_by_content(relatives: Sequence[tuple[Tracked[Notes], Comparison]]) -> Tracked[Notes] | None:
+    for tracked, comparison in relatives:
+        if kinship.summarises(comparison):
+            return tracked
+    forked = [relative for relative in relatives if kinship.is_fork(relative[1]) and _has_more_turns(relative[1])]
+    closest = max(forked, key=lambda relative: kinship.shared_history(relative[1]), default=None)
+    return closest[0] if closest else None
 
 
 def _has_more_turns(comparison: Comparison) -> bool:
     """Requests that only share examples are no family."""
-    old, new = comparison.old, comparison.new
-    return any(block.role == "assistant" for block in old.blocks[comparison.shared :] + new.blocks[comparison.shared :])
+    shared = kinship.shared_history(comparison)
+    rest = comparison.old.history[shared:] + comparison.new.history[shared:]
+    return any(block.role == "assistant" for block in rest)

@@ -97,6 +97,14 @@ def changed_spots(old: str, new: str) -> list[Spot]:
     return list(first.values()) or [Spot("whitespace", prefix, prefix)]
 
 
+def value_start(text: str, offset: int) -> int:
+    """Where the value that covers an offset begins."""
+    for match in _TOKEN.finditer(text, max(0, offset - CONTEXT_CHARS), offset + CONTEXT_CHARS):
+        if match.end() > offset:
+            return match.start()
+    return offset
+
+
 def _shuffle(old: str, new: str, prefix: int, suffix: int) -> Kind | None:
     """The items of a list or an object in another order. Without commas, word order is meaning."""
     was, now = old[prefix : len(old) - suffix], new[prefix : len(new) - suffix]

@@ -1,26 +1,31 @@
-"""The facts about two requests that a verdict and its culprits rest on."""
+"""The facts about a miss that its culprits rest on."""
 
 from dataclasses import dataclass
 
-from cachewatch.cache.servers import Server
+from cachewatch.cache.table import Lookup, Query, Table
 from cachewatch.conversations.comparison import Comparison
-from cachewatch.conversations.kinship import summarises
 from cachewatch.conversations.round import Round
-from cachewatch.vocabulary import Cause
-
-MATERIAL_TOKENS = 512
-"""A smaller loss is no miss: it is within what a message frame, a rounding or a short tail explains."""
+from cachewatch.diagnosis.precedent import Precedent
+from cachewatch.diagnosis.reads import Reads
+from cachewatch.diagnosis.recurrence import Recurrence
+from cachewatch.vocabulary import Cause, Kind
 
 
 @dataclass(frozen=True, slots=True)
 class Evidence:
-    comparison: Comparison
-    continues: bool
-    read: int
-    reusable: int
-    server: Server
-    earlier_causes: frozenset[Cause]
-    """Of the round before. When a change is undone, the read comes from an older entry and does not clear it."""
+    precedent: Precedent
+    reads: Reads
+    query: Query
+    lookup: Lookup
+    table: Table
+
+    @property
+    def comparison(self) -> Comparison:
+        return self.precedent.relative.comparison
+
+    @property
+    def recurrence(self) -> Recurrence:
+        return self.precedent.recurrence
 
     @property
     def old(self) -> Round:
@@ -28,43 +33,42 @@ class Evidence:
 
     @property
     def new(self) -> Round:
-        return self.comparison.new
-
-    @property
-    def starts_afresh(self) -> bool:
-        """It has only a prefix in common with the earlier request, and no history to keep."""
-        return not self.continues and not summarises(self.comparison)
-
-    @property
-    def lost(self) -> int:
-        return self.reusable - self.read
-
-    @property
-    def material(self) -> int:
-        """Less for a short prompt on a server that caches those, or it could never miss."""
-        return min(MATERIAL_TOKENS, self.reusable * 3 // 4)
+        return self.recurrence.new
 
     @property
     def gap_s(self) -> float | None:
         """Start to start, which is how providers count a lifetime."""
-        return None if self.old.time is None or self.new.time is None else self.new.time - self.old.time
+        if self.old.time is None or self.new.time is None:
+            return None
+        return self.new.time - self.old.time
 
-    @property
-    def lifetime_s(self) -> float | None:
-        """Of the longest prefix that the earlier request stored."""
-        old, usage = self.old, self.old.reply.usage
-        if not old.breakpoints:
-            return old.default_lifetime_s
-        if usage and usage.cache_write and usage.cache_write_long == 0:
-            return old.rules.lifetime_s  # Whatever was asked for, the short one was granted.
-        return old.breakpoints[-1][1] or None
+    def was_read_past(self, offset: int) -> bool:
+        """Whether usage clears a place of blame. An opening proves nothing: other traffic keeps those warm."""
+        new = self.new
+        opening_tokens = new.layout.edges[new.opening_end]
+        beyond = self.reads.billed - max(offset, opening_tokens)
+        return self.reads.provider_knew_more and beyond >= new.rules.margin_tokens
 
-    @property
-    def read_all_stored(self) -> bool:
-        usage = self.old.reply.usage
-        stored = usage.cache_read + usage.cache_write if usage else 0
-        return self.new.rules.caching == "explicit" and 0 < stored <= self.read
 
-    def was_read(self, offset: int) -> bool:
-        """Whether the provider read well past a place, so that nothing there can have broken the prefix."""
-        return self.read > offset * 1.15 + self.material / 2
+@dataclass(frozen=True, slots=True)
+class Suspect:
+    """A culprit before it is priced."""
+
+    cause: Cause
+    detail: str
+    offset: int = 0
+    """Where in the prompt it starts to cost."""
+    path: str | None = None
+    kind: Kind | None = None
+    variant: str = ""
+    """Selects a more specific fix."""
+    label: object = None
+    """Tells it from other culprits of its cause, kind and variant. It must not depend on a position."""
+    line: int | None = None
+    column: int | None = None
+    before: str | None = None
+    after: str | None = None
+    loses_all: bool = False
+    """With it, other culprits cost nothing more this time."""
+    missing_tokens: int | None = None
+    gap_s: float | None = None

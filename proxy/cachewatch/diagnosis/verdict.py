@@ -1,126 +1,172 @@
-"""Usage decides whether the cache was missed and by how much. Why is the business of `culprits`."""
+"""How a verdict is reached. docs/verdicts.md walks through an example.
 
-from msgspec.structs import replace
+1. Find the precedent, and which of its text recurs.
+2. Ask the table of the cache what it holds for the request.
+3. Set the three reads side by side. Usage decides whether there was a miss.
+4. For a miss, name the culprits and price them.
+5. Commit the request to the table.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from msgspec import structs
 
 from cachewatch.apis.reply import Usage
 from cachewatch.cache.bill import Bill
-from cachewatch.cache.servers import Server
-from cachewatch.conversations.comparison import Comparison
-from cachewatch.conversations.kinship import SAME_AGENT_SIMILARITY, summarises
-from cachewatch.conversations.round import Round, opens_turn
-from cachewatch.diagnosis import culprits
-from cachewatch.diagnosis.evidence import MATERIAL_TOKENS, Evidence
-from cachewatch.records import CacheReport
+from cachewatch.cache.lifetimes import with_longer_lifetime
+from cachewatch.cache.rules import NEGLIGIBLE_TOKENS
+from cachewatch.cache.table import Billed, Lookup, Query, Table
+from cachewatch.conversations.round import Round
+from cachewatch.diagnosis import precedent as precedents
+from cachewatch.diagnosis.aftermath import Aftermath
+from cachewatch.diagnosis.clocks import running_clock
+from cachewatch.diagnosis.culprits import as_culprit, blame
+from cachewatch.diagnosis.evidence import Evidence
+from cachewatch.diagnosis.obstacles import below_minimum
+from cachewatch.diagnosis.precedent import Precedent, Relative
+from cachewatch.diagnosis.queries import overlapping, query_of
+from cachewatch.diagnosis.reads import Reads, expected_read, ideal_read
+from cachewatch.diagnosis.rewrites import Rewrites
+from cachewatch.diagnosis.zero_reads import Streak, ZeroReadWatch
+from cachewatch.records import CacheReport, ZeroReadWarning
 
-ZERO_READ_TOKENS = 128
-"""Servers that match token by token read a chat template's opening even when all else is lost."""
-FRESH_START_AFTER_S = 3600.0
-"""A new conversation after a longer silence is cold: no lifetime worth buying would have bridged it."""
-ESTIMATE_ERROR = 0.15
-"""Of a stretch whose size rests on the estimate rather than on usage."""
+ZERO_READ_SHARE = 0.1
+"""Of a very short prefix, a negligible read can be a real part."""
 
 
-def judge(new: Round, usage: Usage | None, bill: Bill, server: Server, evidence: Evidence | None) -> CacheReport:
-    report = CacheReport("unknown", lost_usd=bill.known(0.0), provider_diagnosis=new.reply.diagnosis)
-    if usage is None or not (usage.reports_cache or server.reports_cache) or new.rules.caching == "none":
-        return report
-    untouched = not usage.cache_read and not usage.cache_write
-    if untouched and new.layout.prompt_tokens < new.rules.min_tokens:
-        return _uncacheable(report, new, new.layout.prompt_tokens)
-    if evidence and _is_miss(evidence):
-        causes = culprits.find(evidence, bill)
-        deliberate = all(culprit.deliberate for culprit in causes)
-        return replace(
-            report,
-            verdict="miss",
-            lost_tokens=evidence.lost,
-            lost_usd=bill.known(bill.above_read_usd(evidence.read, evidence.reusable)),
-            causes=causes,
-            reusable_tokens=evidence.reusable,
-            zero_read=not deliberate and evidence.read < min(ZERO_READ_TOKENS, evidence.reusable / 10),
+@dataclass(frozen=True, slots=True)
+class Inquiry:
+    """Steps 1 and 2: what is known of a request before its bill is looked at."""
+
+    new: Round
+    previous: Relative | None
+    precedent: Precedent | None
+    query: Query
+    lookup: Lookup
+
+    @property
+    def resent_tokens(self) -> int:
+        """What the conversation's round before had already sent."""
+        if self.previous is None or self.precedent is None:
+            return 0
+        recurrence = self.precedent.recurrence
+        in_place = self.previous.round.layout.edges[recurrence.same]
+        return min(in_place + recurrence.tokens_from(recurrence.same), self.new.layout.prompt_tokens)
+
+    def usage_by_the_rules(self) -> Usage:
+        """With no reply, the expected read is the bill."""
+        bill = Bill.predicted(self.query, self.lookup.tokens, None)
+        written, written_long = bill.written_end - bill.read_end, bill.long_end - bill.read_end
+        return Usage(self.new.layout.total, bill.read_end, written, cache_write_long=written_long, reports_cache=True)
+
+
+@dataclass(frozen=True, slots=True)
+class Judgement:
+    inquiry: Inquiry
+    reads: Reads
+    report: CacheReport
+    broke_unseen: bool
+    warning: ZeroReadWarning | None
+    aftermath: Aftermath
+
+
+class Judge:
+    def __init__(self, table: Table, zero_reads: ZeroReadWatch) -> None:
+        self._table = table
+        self._zero_reads = zero_reads
+
+    def inquire(self, new: Round, sender: str, previous: Relative | None, relatives: Sequence[Relative]) -> Inquiry:
+        """`previous` is the conversation's round before. Without one, `relatives` are the look-alikes, latest first."""
+        precedent = precedents.of_next_round(previous) if previous else precedents.of_first_round(new, relatives)
+        query = query_of(new, sender)
+        if precedent:
+            relative = precedent.relative
+            self._table.restore(relative.aftermath.entries.items())
+            query = overlapping(query, new, relative.round, relative.aftermath.keys)
+        return Inquiry(new, previous, precedent, query, self._table.lookup(query))
+
+    def judge(self, inquiry: Inquiry, usage: Usage | None, bill: Bill) -> Judgement:
+        """`usage` is None where the reply says nothing of the cache."""
+        new, precedent = inquiry.new, inquiry.precedent
+        expected = expected_read(inquiry.lookup, bill.read_end, new.rules) if usage else inquiry.lookup.tokens
+        reads = Reads(ideal_read(precedent, inquiry.lookup, expected), expected, bill.read_end, new.rules)
+        rewrites = _rewrites(inquiry)
+        report = CacheReport(
+            "unknown",
+            lost_usd=bill.known(0.0),
+            provider_diagnosis=new.reply.diagnosis,
+            ideal_tokens=max(reads.ideal, reads.expected, reads.billed),
+            expected_tokens=reads.expected,
         )
-    if untouched and new.rules.caching == "explicit" and 0 < new.marked_tokens < new.rules.min_tokens:
-        return _uncacheable(report, new, new.marked_tokens)
-    was_read = bill.read_end >= min(ZERO_READ_TOKENS, new.layout.prompt_tokens / 2)
-    return replace(report, verdict="hit" if was_read else "cold", reusable_tokens=bill.read_end)
+        broke_unseen = False
+        if usage and precedent and reads.is_miss:
+            found = blame(Evidence(precedent, reads, inquiry.query, inquiry.lookup, self._table), bill, rewrites)
+            report = structs.replace(
+                _as_miss(report, reads), causes=found.culprits, lost_usd=bill.known(found.lost_usd)
+            )
+            broke_unseen = found.broke_unseen
+        elif usage:
+            report = _without_miss(report, new, usage, bill)
+        if usage:
+            report = structs.replace(report, longer_lifetime_usd=self._longer_lifetime_saving(inquiry, bill))
+        if all(culprit.deliberate for culprit in report.causes):
+            report = structs.replace(report, zero_read=False)
+
+        streak = precedent.relative.aftermath.streak if precedent else Streak()
+        streak, warning = self._zero_reads.observe(new.namespace[0], streak, report)
+        entries = {}
+        if not new.prompt.is_warm_up or bill.written_end:
+            entries = self._table.commit(inquiry.query, inquiry.lookup, _billed(new, usage), new.is_measured)
+        paid_tokens = max(bill.written_end, reads.ideal)
+        aftermath = Aftermath(inquiry.query.keys, entries, reads.billed, paid_tokens, rewrites, streak)
+        return Judgement(inquiry, reads, report, broke_unseen, warning, aftermath)
+
+    def _longer_lifetime_saving(self, inquiry: Inquiry, bill: Bill) -> float | None:
+        """This request's part of the remedy of that name: the same table and the same prices, asked twice."""
+        query = inquiry.query
+        if query.rules.long_lifetime_s is None or bill.rates is None:
+            return None
+        longer = with_longer_lifetime(query.breakpoints, query.rules)
+        held = inquiry.lookup
+        if held.blocked:
+            held = self._table.lookup(query, least_lifetime_s=query.rules.long_lifetime_s)
+        as_sent = Bill.predicted(query, inquiry.lookup.tokens, bill.rates)
+        remedied = Bill.predicted(replace(query, breakpoints=longer), held.tokens, bill.rates)
+        return bill.known(as_sent.total_usd - remedied.total_usd)
 
 
-def _uncacheable(report: CacheReport, new: Round, tokens: int) -> CacheReport:
-    return replace(report, verdict="uncacheable", causes=(culprits.too_short(new, tokens),))
+def _rewrites(inquiry: Inquiry) -> Rewrites:
+    if inquiry.previous is None or inquiry.precedent is None:
+        return Rewrites()
+    return inquiry.previous.aftermath.rewrites.after(inquiry.previous.comparison, inquiry.precedent.recurrence)
 
 
-def reusable_tokens(comparison: Comparison, continues: bool) -> int:
-    """What a healthy cache would have read: the earlier request's content that is still there."""
-    old, new = comparison.old, comparison.new
-    if old.prompt.is_warm_up and not (old.reply.usage and (old.reply.usage.cache_write or old.reply.usage.cache_read)):
-        return 0
-    tokens = comparison.kept_tokens if continues or summarises(comparison) else comparison.common_tokens
-    if new.prompt.restored and not old.prompt.restored:
-        # The signatures are gone for good, so no request could have read the turns that carried them.
-        tokens = min([tokens, *(change.old_offset for change in comparison.changes if change.level == "messages")])
-    if comparison.changes and new.breakpoints and not comparison.adds_turn:
-        tokens = _before_branch(comparison, tokens)
-    tokens = min(tokens, new.layout.prompt_tokens)
-    return tokens - tokens % new.rules.exact_step_tokens
-
-
-def _before_branch(comparison: Comparison, tokens: int) -> int:
-    """Two answers to one model turn share that turn, but no request ended with it, so it was never stored."""
-    old, new = comparison.old, comparison.new
-    blocks, edges = new.blocks, new.layout.edges
-    start = next((at for at in reversed(range(new.head_end, len(blocks))) if opens_turn(blocks, at)), len(blocks))
-    end = next((at for at in range(start, len(blocks)) if blocks[at].role != "assistant"), len(blocks))
-    parts_there = any(change.index >= end for change in comparison.changes) and tokens - edges[end] < MATERIAL_TOKENS
-    stored = any(start < marked <= comparison.shared for marked, _ in old.breakpoints)
-    return min(tokens, edges[start]) if parts_there and not stored else tokens
-
-
-def _is_miss(evidence: Evidence) -> bool:
-    old, new, rules = evidence.old, evidence.new, evidence.new.rules
-    if evidence.reusable < rules.min_tokens or evidence.lost <= 0:
-        return False
-    if not evidence.continues and (evidence.gap_s or 0) > max(FRESH_START_AFTER_S, evidence.lifetime_s or 0):
-        return False
-    if evidence.read < ZERO_READ_TOKENS:
-        return evidence.lost >= max(evidence.material, ZERO_READ_TOKENS)
-    if evidence.comparison.head_similarity < SAME_AGENT_SIMILARITY and evidence.read >= 0.9 * new.head_tokens:
-        return False  # Agents that take turns on one history each read their own prefix, and never the other's.
-    exact = old.reply.usage is not None and not old.reply.usage.summed
-    estimated = min(evidence.reusable, old.layout.prompt_tokens - evidence.reusable) if exact else evidence.reusable
-    if new.reply.usage and new.reply.usage.summed:
-        estimated = evidence.reusable
-    slack = ESTIMATE_ERROR * estimated + rules.step_tokens * (rules.step_tokens > rules.exact_step_tokens)
-    # All that was stored came back, so the only question is whether more should have been marked.
-    needed = 2 * MATERIAL_TOKENS if evidence.read_all_stored else MATERIAL_TOKENS
-    return evidence.lost >= needed + slack
-
-
-def predicted_usage(new: Round, comparison: Comparison | None) -> Usage:
-    """What the rules say would be billed, for a request that was never sent."""
-    rules, total = new.rules, new.layout.total
-    read = 0
-    if comparison and comparison.old.model == new.model:
-        old = comparison.old
-        if rules.caching == "implicit":
-            read = min((change.offset for change in comparison.changes), default=new.layout.edges[comparison.shared])
-            read -= read % rules.exact_step_tokens
-        elif new.breakpoints:
-            reach = min(comparison.shared, new.breakpoints[-1][0])
-            read = max((new.layout.edges[end] for end, _ in old.breakpoints if end <= reach), default=0)
-    read *= read >= rules.min_tokens
-    stored = new.marked_tokens * (new.marked_tokens >= rules.min_tokens)
-    return Usage(total, read, max(0, stored - read), reports_cache=True)
-
-
-def longer_lifetime_usd(new: Round, bill: Bill, report: CacheReport) -> float | None:
-    """The longer lifetime saves what expired within it, and makes every other write dearer."""
-    rates, longer_s = bill.rates, new.rules.long_lifetime_s
-    if rates is None or longer_s is None or report.verdict == "unknown":
-        return None
-    first = report.causes[0] if report.causes else None
-    bridged = first and len(report.causes) == 1 and first.cause == "expired" and (first.gap_s or 0) <= longer_s
-    rescued_end = bill.read_end + (report.lost_tokens if bridged else 0)
-    still_written = max(0, bill.written_end - max(bill.long_end, rescued_end))
-    return bill.known(
-        bill.above_read_usd(bill.read_end, rescued_end) - still_written * (rates.write_long - rates.write)
+def _as_miss(report: CacheReport, reads: Reads) -> CacheReport:
+    return structs.replace(
+        report,
+        verdict="miss",
+        lost_tokens=reads.lost,
+        reusable_tokens=reads.billed + reads.lost,
+        zero_read=reads.read_nothing and reads.billed < ZERO_READ_SHARE * reads.ideal,
     )
+
+
+def _without_miss(report: CacheReport, new: Round, usage: Usage, bill: Bill) -> CacheReport:
+    cacheable_tokens = new.layout.prompt_tokens
+    if new.rules.caching == "explicit" and new.breakpoints and cacheable_tokens >= new.rules.min_tokens:
+        cacheable_tokens = new.marked_tokens
+    if cacheable_tokens < new.rules.min_tokens and not usage.cache_read and not usage.cache_write:
+        note = as_culprit(new, below_minimum(new, cacheable_tokens))
+        return structs.replace(report, verdict="uncacheable", causes=(note,))
+    was_read = bill.read_end >= min(NEGLIGIBLE_TOKENS, new.layout.prompt_tokens / 2)
+    clock = running_clock(new)
+    notes = (as_culprit(new, clock),) if clock else ()
+    return structs.replace(report, verdict="hit" if was_read else "cold", reusable_tokens=bill.read_end, causes=notes)
+
+
+def _billed(new: Round, usage: Usage | None) -> Billed | None:
+    if usage is None or new.reply.usage is None:
+        return None
+    short_lifetime = usage.cache_write > 0 and usage.cache_write_long == 0
+    return Billed(usage.cache_read, usage.cache_write, short_lifetime)

@@ -1,21 +1,20 @@
 """A stored conversation as one line of a list, and its replay through the what-if remedies."""
 
-from collections import deque
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any
 
-from msgspec.structs import asdict, replace
+from msgspec.structs import asdict
 
 from cachewatch.config import WhatIf
 from cachewatch.history.reader import Reader, StoredConversation
-from cachewatch.records import Audit, Edit, Piece, PositionReport, Record, WindowReport
+from cachewatch.records import Audit, PositionReport, Record, WindowReport
 from cachewatch.summary.figures import moment
 from cachewatch.summary.totals import Headline, headline
 from cachewatch.whatif.remedies import WhatIfReport, compare
-from cachewatch.whatif.shapes import rebuild
 
-MAX_ROUNDS_FROM_WHOLE = 100
-"""A trace is written as edits of the round before, and is whole at least this often."""
+MAX_REPLAYED_ROUNDS = 10_000
+MAX_REPLAYED_BLOCKS = 10_000_000
+"""Summed over the rounds. These two keep one replay to seconds, and to about 200 MB."""
 
 
 class Conversation(Record, frozen=True):
@@ -65,27 +64,25 @@ def describe_conversation(reader: Reader, stored: StoredConversation) -> Convers
     )
 
 
-class Budget(NamedTuple):
-    """A replay takes about 2 µs for each block of each round."""
-
-    rounds: int
-    blocks: int
-
-
-def replay_latest(reader: Reader, stored: StoredConversation, budget: Budget, settings: WhatIf) -> Replay:
-    """Replays as many of a conversation's latest rounds as the budget allows."""
-    kept: deque[tuple[Audit, list[Piece]]] = deque()
-    blocks = 0
-    for audit, pieces in rebuild(reader.rounds(stored.id, budget.rounds + MAX_ROUNDS_FROM_WHOLE)):
-        kept.append((audit, pieces))
-        blocks += len(pieces)
-        while len(kept) > budget.rounds or (blocks > budget.blocks and len(kept) > 1):
-            blocks -= len(kept.popleft()[1])
-    rounds = [audit for audit, _ in kept]
-    if rounds and (trace := rounds[0].trace):
-        # The rounds that the first one builds on are left out, so it must stand alone.
-        rounds[0] = replace(rounds[0], trace=replace(trace, whole=True, edits=(Edit(0, 0, tuple(kept[0][1])),)))
-    report, requests = compare(rounds, settings), stored.tally.audited
+def replay_whole(reader: Reader, stored: StoredConversation, settings: WhatIf) -> Replay:
+    """The one replay of a conversation, for the page, the API and the report."""
+    rounds = _within_budget(reader.rounds(stored.id, MAX_REPLAYED_ROUNDS))
+    report, requests = compare(rounds, settings, reader.lent_pieces(stored.id)), stored.tally.audited
     if report is None or len(rounds) == requests:
         return Replay(report)
     return Replay(report, f"Only the last {len(rounds):,} of {requests:,} rounds were replayed and projected.")
+
+
+def _within_budget(audits: list[Audit]) -> list[Audit]:
+    """The latest rounds that fit, from a whole trace on."""
+    start, blocks = len(audits), 0
+    for index in reversed(range(len(audits))):
+        trace = audits[index].trace
+        if trace is None:
+            continue
+        blocks += sum(edit.length + len(edit.pieces) for edit in trace.edits)
+        if blocks > MAX_REPLAYED_BLOCKS and start < len(audits):
+            break
+        if trace.whole:
+            start = index
+    return audits[start:]

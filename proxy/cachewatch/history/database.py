@@ -35,6 +35,7 @@ MIGRATIONS: Sequence[Sequence[str]] = (
         "CREATE TABLE revision (number INTEGER NOT NULL)",
         "INSERT INTO revision VALUES (0)",
     ),
+    ("CREATE TABLE loans (writer TEXT PRIMARY KEY, pieces INTEGER NOT NULL, time REAL NOT NULL)",),
 )
 """Step N takes version N to N + 1. A released step is never edited: append a new one."""
 

@@ -110,6 +110,11 @@ class Reader:
     def count_subagents(self, parent: str) -> int:
         return int(self._db.execute("SELECT count(*) FROM conversations WHERE parent = ?", (parent,)).fetchone()[0])
 
+    def lent_pieces(self, conversation: str) -> int:
+        """The longest prefix that other conversations read of what this one wrote."""
+        found = self._db.execute("SELECT pieces FROM loans WHERE writer = ?", (conversation,)).fetchone()
+        return int(found[0]) if found else 0
+
     def _conversations(self, clauses: str, values: Any) -> list[StoredConversation]:
         rows = self._db.execute(f"{_CONVERSATIONS} {clauses}", values)
         return [

@@ -52,6 +52,7 @@ def _drop_before(db: sqlite3.Connection, time: float) -> None:
     with writing(db):
         db.execute("DELETE FROM audits WHERE time < ?", (time,))
         db.execute("DELETE FROM conversations WHERE time < ?", (time,))
+        db.execute("DELETE FROM loans WHERE time < ?", (time,))
         cut = "SELECT DISTINCT app FROM totals WHERE span = ? AND start >= ? AND start < ?"
         apps = [app for (app,) in db.execute(cut, (HOUR, day, hour))]
         db.execute("DELETE FROM totals WHERE start + span <= ?", (hour,))

@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from cachewatch.history import database
@@ -14,6 +14,10 @@ HOUR = 3600
 DAY = 24 * HOUR
 ALL_APPS = "\n"
 """The app of the totals over every app. No real name can equal it, as names are printable."""
+_NOTE_LOAN = (
+    "INSERT INTO loans VALUES (?, ?, ?)"
+    " ON CONFLICT (writer) DO UPDATE SET pieces = max(pieces, excluded.pieces), time = max(time, excluded.time)"
+)
 
 
 def floor(time: float, span: int) -> int:
@@ -50,12 +54,21 @@ def append(db: sqlite3.Connection, path: Path, audits: Sequence[Audit]) -> None:
     with database.writing(db):
         database.check_version(db, path)  # A newer process may have migrated the file since it was opened.
         db.executemany("INSERT INTO audits (id, time, app, conversation, record) VALUES (?, ?, ?, ?, ?)", rows)
+        db.executemany(_NOTE_LOAN, _loans(audits))
         for conversation, tallies in conversations.items():
             _add_to_conversation(db, conversation, latest[conversation], tallies)
         for key, tallies in totals.items():
             stored = db.execute("SELECT tally FROM totals WHERE app = ? AND span = ? AND start = ?", key).fetchone()
             db.execute("REPLACE INTO totals VALUES (?, ?, ?, ?)", (*key, pack(merged(stored and stored[0], tallies))))
         db.execute("UPDATE revision SET number = number + 1")
+
+
+def _loans(audits: Sequence[Audit]) -> Iterator[tuple[str, int, float]]:
+    """What each request read of another conversation's writes. A replay of the writer alone could not know."""
+    for audit in audits:
+        for loan in audit.trace.loans if audit.trace else ():
+            if loan.writer and loan.writer != audit.conversation:
+                yield loan.writer, loan.pieces, audit.time or 0
 
 
 def merged(stored: bytes | None, tallies: Iterable[Tally]) -> Tally:

@@ -6,7 +6,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, disable_created
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 
 from cachewatch.config import Config
-from cachewatch.outputs.series import NONE, BoundedNames, Distribution, LabelBudget, Labels, Counters
+from cachewatch.outputs.series import NONE, BoundedNames, Counters, Distribution, LabelBudget, Labels
 from cachewatch.records import Audit, CacheReport, WindowReport
 from cachewatch.vocabulary import RESULTS
 

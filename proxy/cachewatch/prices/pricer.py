@@ -1,29 +1,26 @@
 """What one request cost, under the user's overrides or else the listed prices."""
 
 from dataclasses import dataclass, replace
-from fnmatch import fnmatchcase
 
 from msgspec.structs import astuple
 
 from cachewatch.apis.reply import Usage
 from cachewatch.cache.bill import Bill
+from cachewatch.cache.rules import settings_for
 from cachewatch.config import Model
 from cachewatch.conversations.round import Round
 from cachewatch.prices import catalogue
 from cachewatch.prices.catalogue import Tariff
 from cachewatch.records import Rates
 
-_NO_SETTINGS = Model()
 
-
-def settings_for(models: dict[str, Model], *names: str) -> Model:
-    """An exact name wins over a pattern, and an earlier pattern over a later one. Case does not matter."""
-    if not models:
-        return _NO_SETTINGS
-    wanted = [name.lower() for name in names]
-    exact = (settings for name in wanted for key, settings in models.items() if key.lower() == name)
-    matching = (settings for key, settings in models.items() if any(fnmatchcase(name, key.lower()) for name in wanted))
-    return next(exact, None) or next(matching, _NO_SETTINGS)
+@dataclass(frozen=True, slots=True)
+class Charged:
+    bill: Bill
+    """Of the prompt."""
+    cost_usd: float | None
+    """Of the whole request."""
+    window_tokens: int | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,7 +29,10 @@ class Pricer:
     origin: str
     round: Round
 
-    def context_window(self, betas: str) -> int | None:
+    def charge(self, usage: Usage, request_headers: dict[str, str]) -> Charged:
+        return Charged(*self._cost(usage), self._context_window(request_headers.get("anthropic-beta", "")))
+
+    def _context_window(self, betas: str) -> int | None:
         new = self.round
         listed = catalogue.context_window(self.origin, new.model) or catalogue.context_window(
             self.origin, self.round.requested_model
@@ -40,8 +40,7 @@ class Pricer:
         configured = settings_for(self.models, new.model, self.round.requested_model).context_window
         return configured or (1_000_000 if "context-1m" in betas else listed)
 
-    def charge(self, usage: Usage) -> tuple[Bill, float | None]:
-        """The bill for the prompt, and the cost of the whole request."""
+    def _cost(self, usage: Usage) -> tuple[Bill, float | None]:
         # A tier follows the size of one pass, not the sum over a server-side loop.
         tier_tokens = usage.context_tokens or (self.round.layout.prompt_tokens if usage.summed else usage.input_total)
         own = (self.round.model, self.round.requested_model)

@@ -1,7 +1,7 @@
 """The Report: what `audit` and `report` print, whatever the format."""
 
 from cachewatch.config import WhatIf
-from cachewatch.history.conversations import Budget, Conversation, Replay, describe_conversation, replay_latest
+from cachewatch.history.conversations import Conversation, Replay, describe_conversation, replay_whole
 from cachewatch.history.reader import Reader, Selection, StoredConversation
 from cachewatch.records import Record
 from cachewatch.summary.excerpts import Excerpts
@@ -11,10 +11,9 @@ from cachewatch.text import plural
 from cachewatch.whatif.remedies import combine
 
 MAX_LISTED_CONVERSATIONS = 20
-# These keep a report to seconds, and the rounds of the one conversation that is in memory to tens of megabytes.
+# These keep a report to seconds. A conversation that is begun is replayed whole.
 MAX_REPLAYED_CONVERSATIONS = 500
 MAX_REPLAYED_ROUNDS = 10_000
-BUDGET_EACH = Budget(rounds=2000, blocks=1_000_000)
 
 
 class Report(Record, frozen=True):
@@ -41,8 +40,8 @@ def _replay(
     for stored in costliest:
         if rounds >= MAX_REPLAYED_ROUNDS:
             break
-        replays.append(replay_latest(reader, stored, BUDGET_EACH, settings))
-        rounds += min(stored.tally.audited, BUDGET_EACH.rounds)
+        replays.append(replay_whole(reader, stored, settings))
+        rounds += stored.tally.audited
     notes = []
     if len(replays) < conversations:
         notes.append(

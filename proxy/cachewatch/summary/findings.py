@@ -42,9 +42,24 @@ _PARTS: dict[Cause, str] = {
     "system_changed": "the system prompt",
     "history_changed": "earlier messages",
 }
+_FROM_EXAMPLE = (
+    "cause",
+    "kind",
+    "path",
+    "line",
+    "column",
+    "detail",
+    "fix",
+    "remedy",
+    "missing_tokens",
+    "before",
+    "after",
+)
 
 
 def title_of(culprit: Culprit) -> str:
+    if culprit.remedy == "stable_first" and culprit.cause in _PARTS:
+        return "Text that varies comes ahead of stable text"
     if culprit.cause in _PARTS and culprit.kind in _KIND_TITLES:
         return _KIND_TITLES[culprit.kind].format(_PARTS[culprit.cause])
     return _CAUSE_TITLES[culprit.cause]
@@ -56,6 +71,8 @@ def beyond_title(detail: str, title: str) -> str:
 
 
 class Finding(Record, frozen=True, kw_only=True):
+    id: str = ""
+    """The same for the same culprit in any run."""
     title: str
     nature: Nature
     basis: Basis
@@ -73,6 +90,8 @@ class Finding(Record, frozen=True, kw_only=True):
     column: int | None = None
     detail: str = ""
     fix: str = ""
+    remedy: str | None = None
+    """The what-if remedy that prices the fix."""
     missing_tokens: int | None = None
     longer_lifetime_usd: float | None = None
     provider_diagnoses: tuple[str, ...] = ()
@@ -119,6 +138,8 @@ def rank_findings(tally: Tally, excerpts: Excerpts | None = None) -> list[Findin
         _finding(basis, ledger, key, found, excerpts)
         for basis, ledger in tally.ledgers.items()
         for key, found in ledger.findings.items()
+        # A note that a clock will break the cache is old news once it has.
+        if key[0] != "note" or key[2] == OTHER or ("loss", *key[1:]) not in ledger.findings
     ]
     natures = get_args(Nature)
     return sorted(findings, key=lambda it: (natures.index(it.nature), it.cause is None, it.cost.rank, it.title, it.app))
@@ -129,13 +150,10 @@ def _finding(
 ) -> Finding:
     nature, app, culprit_key = key
     example = None if culprit_key == OTHER else (excerpts and excerpts.of_finding(app, culprit_key)) or found.example
-    described = {
-        name: getattr(example, name)
-        for name in ("cause", "kind", "path", "line", "column", "detail", "fix", "missing_tokens", "before", "after")
-        if example
-    }
+    described = {name: getattr(example, name) for name in _FROM_EXAMPLE if example}
     expired = example is not None and example.cause == "expired"
     return Finding(
+        id=culprit_key,
         title=title_of(example) if example else "Smaller findings, added together",
         nature=nature,
         basis=basis,

@@ -42,7 +42,7 @@ class Layout:
 
 
 def lay_out(
-    prompt: Prompt, blocks: list[Block], family: Family, usage: Usage | None, host: str, history_is_unseen: bool
+    prompt: Prompt, blocks: list[Block], family: Family, usage: Usage | None, host: str, has_unseen: bool
 ) -> Layout:
     sizes = estimate_all(blocks, family)
     has_tools = bool(blocks) and any(block.section == "tools" for block in blocks[:2])
@@ -56,7 +56,7 @@ def lay_out(
         unseen = max(0, unseen + surplus)
     if usage and usage.summed:
         looped = max(0, surplus)
-    elif prompt.has_unseen or history_is_unseen:
+    elif has_unseen:
         unseen += max(0, surplus)
     elif surplus and not _stretch_media(blocks, sizes, surplus):
         tools = takewhile(lambda block: block.section == "tools", blocks)
@@ -69,16 +69,27 @@ def lay_out(
     return Layout(total, guess, unseen, overhead, "tools" if has_tools else "system", edges, sizes, scale)
 
 
-def calibrated(layout: Layout, earlier: Layout, runs: Iterable[tuple[int, int, int]], only_appends: bool) -> Layout:
-    """Resent blocks keep their sizes. When a round only appends, the growth in usage measures what it added."""
+def calibrated(
+    layout: Layout, earlier: Layout, runs: Iterable[tuple[int, int, int]], only_appends: bool, reported: dict[int, int]
+) -> Layout:
+    """Resent blocks keep their sizes, and `reported` gives the tokens of some new ones.
+
+    When a round only appends, the growth in usage measures the other new blocks.
+    """
     sizes = list(layout.sizes)
     for old, new, length in runs:
         sizes[new : new + length] = earlier.sizes[old : old + length]
-    visible, added = layout.prompt_tokens - layout.unseen_lead, sizes[len(earlier.sizes) :]
-    if only_appends and added and earlier.scale and not layout.unseen_lead and not earlier.unseen_lead:
-        factor = (visible / earlier.scale - layout.overhead - sum(earlier.sizes)) / sum(added)
-        if 1 / PLAUSIBLE_FACTOR <= factor <= PLAUSIBLE_FACTOR:
-            sizes[len(earlier.sizes) :] = [max(1, round(size * factor)) for size in added]
+    if earlier.scale:
+        for index, tokens in reported.items():
+            sizes[index] = max(1, round(tokens / earlier.scale))
+    visible = layout.prompt_tokens - layout.unseen_lead
+    estimated = [index for index in range(len(earlier.sizes), len(sizes)) if index not in reported]
+    if only_appends and estimated and earlier.scale and not layout.unseen_lead and not earlier.unseen_lead:
+        guess = sum(sizes[index] for index in estimated)
+        growth = visible / earlier.scale - layout.overhead - (sum(sizes) - guess)
+        if guess / PLAUSIBLE_FACTOR <= growth <= guess * PLAUSIBLE_FACTOR:
+            for index in estimated:
+                sizes[index] = max(1, round(sizes[index] * growth / guess))
     scale = visible / (layout.overhead + sum(sizes)) if sizes else layout.scale
     return replace(layout, edges=_edges(layout.unseen_lead, layout.overhead, sizes, scale), sizes=sizes, scale=scale)
 

@@ -2,14 +2,12 @@
 
 from msgspec.structs import replace
 
-from cachewatch.history.conversations import MAX_ROUNDS_FROM_WHOLE, Budget, Replay, replay_latest
+from cachewatch.history.conversations import Replay, replay_whole
 from cachewatch.history.reader import StoredConversation
-from cachewatch.records import Audit, Record
+from cachewatch.records import WHOLE_EVERY_ROUNDS, Audit, Record
 from cachewatch.summary.totals import Summary, summarise
 from cachewatch.web.strip import Strip, lay_out
 from cachewatch.web.visit import NotFound, Visit
-
-REPLAY_BUDGET = Budget(rounds=120, blocks=25_000)
 
 
 class RequestDetails(Record, frozen=True):
@@ -38,11 +36,11 @@ def summarise_conversation(visit: Visit, stored: StoredConversation) -> Summary:
 
 
 def replay_conversation(visit: Visit, stored: StoredConversation) -> Replay:
-    return replay_latest(visit.reader, stored, REPLAY_BUDGET, visit.config.what_if)
+    return replay_whole(visit.reader, stored, visit.config.what_if)
 
 
 def find_request(visit: Visit) -> RequestDetails:
-    rounds = visit.reader.rounds_up_to(visit.id, MAX_ROUNDS_FROM_WHOLE)
+    rounds = visit.reader.rounds_up_to(visit.id, WHOLE_EVERY_ROUNDS)
     if not rounds:
         raise NotFound(f"No request {visit.id!r:.80} is stored. It may be older than the history keeps.")
     audit = rounds[-1]

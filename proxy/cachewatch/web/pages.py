@@ -10,6 +10,8 @@ from cachewatch.web.visit import Visit
 
 CHARTED_REQUESTS = 120
 OVERVIEW_CONVERSATIONS = 6
+REPLAYED_UNASKED_ROUNDS = 300
+"""A longer conversation takes seconds to replay, so its page offers the replay as a link."""
 LISTED_CONVERSATIONS = 40
 LISTED_SUBAGENTS = 5
 MAX_NESTED_ROWS = 100
@@ -81,6 +83,7 @@ def conversation(visit: Visit) -> str:
     fetched = visit.reader.rounds(stored.id, CHARTED_REQUESTS + 1, visit.offset)
     rounds = fetched[-CHARTED_REQUESTS:]
     fullest = max(reversed(rounds), key=lambda audit: audit.window.used_tokens if audit.window else 0, default=None)
+    is_quick = stored.tally.audited <= REPLAYED_UNASKED_ROUNDS
     itself, *descendants = _tree(visit.reader, [stored])
     return _page(
         visit,
@@ -92,7 +95,7 @@ def conversation(visit: Visit) -> str:
         focus=rounds[-1] if rounds and visit.query.get("window") != "fullest" else fullest,
         step=CHARTED_REQUESTS,
         more=len(fetched) > CHARTED_REQUESTS,
-        replay=details.replay_conversation(visit, stored),
+        replay=details.replay_conversation(visit, stored) if is_quick or "what_if" in visit.query else None,
         subagents=descendants,
         unlisted=itself.unlisted,
     )

@@ -1,35 +1,47 @@
 """The list of remedies, and their ranking by net dollars."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from operator import is_
 
 from msgspec.structs import replace
 
 from cachewatch.config import WhatIf
-from cachewatch.records import Audit, Piece, Record, Trace
-from cachewatch.whatif import transforms
-from cachewatch.whatif.replay import Step, replay
-from cachewatch.whatif.shapes import rebuild
-from cachewatch.whatif.transforms import Transform
+from cachewatch.records import Audit, Record
+from cachewatch.whatif import markers, mending, timing, trimming
+from cachewatch.whatif.replay import Replayed, Situation, replay
+from cachewatch.whatif.steps import Step, steps_of
+
+Transform = Callable[[Situation], list[Step] | None]
+"""Rewrites a conversation's requests. None means that the remedy has nothing to act on."""
 
 PAIR = "stable_prefix_and_breakpoints"
-PAIRED = ("stable_prefix", "breakpoints")
+PAIRED = ("stable_prefix", "stable_first", "breakpoints")
+WORTH_PAIRING = 0.05
+"""The pair is listed only where it saves this share more than the best of its parts, as it is twice the work."""
 
 REMEDIES: tuple[tuple[str, str, Transform], ...] = (
-    ("stable_prefix", "Keep the prefix stable", transforms.stable_prefix),
-    ("breakpoints", "Place breakpoints well", transforms.place_breakpoints),
-    (PAIR, "Stable prefix and breakpoints together", transforms.stable_with_breakpoints),
-    ("longer_lifetime", "Use the longer cache lifetime", transforms.longer_lifetime),
-    ("drop_unused_tools", "Drop tools that were never called", transforms.drop_unused_tools),
-    ("cap_outputs", "Cap tool outputs at {cap_output_tokens:,} tokens", transforms.cap_outputs),
-    ("rolling_window", "Keep only the last {rolling_rounds:,} rounds", transforms.rolling_window),
-    ("compaction", "Compact at {compact_at_tokens:,} tokens", transforms.compaction),
-    ("clearing", "Clear old tool results at {clear_at_tokens:,} tokens", transforms.clearing),
+    ("stable_prefix", "Keep the prefix stable", mending.stable_prefix),
+    ("stable_first", "Put the stable text first", mending.stable_first),
+    ("breakpoints", "Place breakpoints well", markers.place_breakpoints),
+    (PAIR, "Stable prefix and breakpoints together", markers.stable_with_breakpoints),
+    ("drop_unread_markers", "Drop markers whose writes are never read", markers.drop_unread),
+    ("keep_history", "Keep the whole history", mending.keep_history),
+    ("trim_in_steps", "Trim the history in large steps", mending.trim_in_steps),
+    ("one_cache", "Stay on one model and one cache", mending.one_cache),
+    ("longer_lifetime", "Use the longer cache lifetime", timing.longer_lifetime),
+    ("keep_warm", "Keep the cache warm with pings", timing.keep_warm),
+    ("stagger", "Start parallel requests after the first reply", timing.stagger),
+    ("drop_unused_tools", "Drop tools that were never called", trimming.drop_unused_tools),
+    ("cap_outputs", "Cap tool outputs at {cap_output_tokens:,} tokens", trimming.cap_outputs),
+    ("rolling_window", "Keep only the last {rolling_rounds:,} rounds", trimming.rolling_window),
+    ("compaction", "Compact at {compact_at_tokens:,} tokens", trimming.compaction),
+    ("clearing", "Clear old tool results at {clear_at_tokens:,} tokens", trimming.clearing),
 )
 ASSUMPTIONS = (
     "Input cost only, replayed from block sizes and times under the provider's caching rules.",
     "The agent makes the same calls at the same times. Whether it could still do its task is not known.",
     "Each remedy stands alone and is net of the cache breaks that it causes, so savings do not add up.",
-    "Unexplained misses are left out, and each request keeps the price tier that it was billed in.",
+    "Unexplained misses are left out, and each request keeps the prices that it was billed at.",
     "A compaction pays for its summary call and writes {summary_tokens:,} tokens; "
     "clearing keeps the last {clear_keep_results:,} results.",
     "A month is {runs_per_month:,} runs of the average conversation.",
@@ -58,89 +70,80 @@ class WhatIfReport(Record, frozen=True):
     remedies: tuple[Remedy, ...]
 
 
-def compare(audits: Sequence[Audit], settings: WhatIf) -> WhatIfReport | None:
-    """For the audits of one conversation, in order. None without prices, or without any usage to stand on."""
-    steps = [
-        Step(
-            audit,
-            trace,
-            cache,
-            trace.rates,
-            pieces,
-            [piece.tokens for piece in pieces],
-            trace.breakpoints,
-            trace.look_back,
-            warm_tokens=cache.reusable_tokens - cache.lost_tokens,
-            borrows=cache.reusable_tokens - cache.lost_tokens > _left_behind(trace, pieces) * 1.02,
-        )
-        for audit, pieces in rebuild(audits)
-        if (trace := audit.trace) and trace.rates and (cache := audit.cache) and (audit.usage or cache.predicted)
-    ]
-    if not steps:
+def compare(audits: Sequence[Audit], settings: WhatIf, lent_pieces: int = 0) -> WhatIfReport | None:
+    """For the audits of one conversation, in order. None without prices, or without any usage to stand on.
+
+    `lent_pieces` is the longest prefix that other conversations read of what this one wrote.
+    """
+    steps = steps_of(audits)
+    billed = [step.audit for step in steps if step.rates]
+    if not billed:
         return None
-    values, baseline = settings.model_dump(), replay(steps)
+    situation = Situation(steps, settings, replay(steps), lent_pieces)
+    values, baseline = settings.model_dump(), situation.baseline
     remedies = []
     for name, title, transform in REMEDIES:
-        if (changed := transform(steps, settings)) is not None:
-            outcome = replay(changed)
-            saved = round(baseline.usd - outcome.usd, 8) + 0.0  # Adding zero turns -0.0 into 0.0.
-            monthly = round(saved * settings.runs_per_month, 6)
-            remedies.append(
-                Remedy(name, title.format_map(values), round(outcome.usd, 8), saved, monthly, outcome.peak_tokens)
-            )
-    window = steps[-1].audit.window
+        changed = transform(situation)
+        if changed is not None:
+            is_unchanged = len(changed) == len(steps) and all(map(is_, changed, steps))
+            outcome = baseline if is_unchanged else replay(changed)
+            remedies.append(_remedy(name, title.format_map(values), outcome, baseline, settings))
+    window = billed[-1].window
     return WhatIfReport(
-        1,
-        len(steps),
-        round(sum(step.audit.input_usd or 0.0 for step in steps), 8),
-        round(baseline.usd, 8),
-        baseline.peak_tokens,
-        window.size_tokens if window else None,
-        settings.runs_per_month,
-        tuple(assumption.format_map(values) for assumption in ASSUMPTIONS),
-        _ranked(remedies),
+        conversations=1,
+        rounds=len(billed),
+        billed_usd=round(sum(audit.input_usd or 0.0 for audit in billed), 8),
+        baseline_usd=round(baseline.usd, 8),
+        baseline_peak_tokens=baseline.peak_tokens,
+        window_tokens=window.size_tokens if window else None,
+        runs_per_month=settings.runs_per_month,
+        assumptions=tuple(assumption.format_map(values) for assumption in ASSUMPTIONS),
+        remedies=_ranked(remedies),
     )
 
 
-def _left_behind(trace: Trace, pieces: list[Piece]) -> float:
-    return trace.lead_tokens + sum(piece.tokens for piece in pieces[: trace.shared_pieces]) * trace.scale
+def _remedy(name: str, title: str, outcome: Replayed, baseline: Replayed, settings: WhatIf) -> Remedy:
+    saved = round(baseline.usd - outcome.usd, 8) + 0.0  # Adding zero turns -0.0 into 0.0.
+    monthly = round(saved * settings.runs_per_month, 6)
+    return Remedy(name, title, round(outcome.usd, 8), saved, monthly, outcome.peak_tokens)
 
 
 def combine(reports: Iterable[WhatIfReport | None]) -> WhatIfReport | None:
     """Sums conversations. Where a remedy does not apply, it saves nothing."""
-    total = None
-    for report in filter(None, reports):
-        total = _sum(total, report) if total else report
-    return total
-
-
-def _sum(one: WhatIfReport, other: WhatIfReport) -> WhatIfReport:
-    conversations, baseline = one.conversations + other.conversations, round(one.baseline_usd + other.baseline_usd, 8)
+    parts = [report for report in reports if report]
+    if not parts:
+        return None
+    conversations = sum(part.conversations for part in parts)
+    baseline = round(sum(part.baseline_usd for part in parts), 8)
     remedies = []
-    for name, title in {remedy.name: remedy.title for remedy in one.remedies + other.remedies}.items():
-        sides = [_effect(side, name) for side in (one, other)]
-        saved = round(sum(usd for usd, _ in sides), 8)
-        monthly = round(saved / conversations * one.runs_per_month, 6)
-        remedies.append(Remedy(name, title, round(baseline - saved, 8), saved, monthly, max(peak for _, peak in sides)))
+    for name, title in {remedy.name: remedy.title for part in parts for remedy in part.remedies}.items():
+        effects = [_effect(part, name) for part in parts]
+        saved = round(sum(usd for usd, _ in effects), 8)
+        monthly = round(saved / conversations * parts[0].runs_per_month, 6)
+        peak_tokens = max(peak for _, peak in effects)
+        remedies.append(Remedy(name, title, round(baseline - saved, 8), saved, monthly, peak_tokens))
     return replace(
-        max(one, other, key=lambda report: report.baseline_peak_tokens),
+        max(parts, key=lambda part: part.baseline_peak_tokens),
         conversations=conversations,
-        rounds=one.rounds + other.rounds,
-        billed_usd=round(one.billed_usd + other.billed_usd, 8),
+        rounds=sum(part.rounds for part in parts),
+        billed_usd=round(sum(part.billed_usd for part in parts), 8),
         baseline_usd=baseline,
         remedies=_ranked(remedies),
     )
 
 
 def _effect(report: WhatIfReport, name: str) -> tuple[float, int]:
-    """(saved, peak). Where the pair is not listed, the better of its two remedies stands for it."""
+    """(saved, peak). Where the pair is not listed, the best of its parts stands for it."""
     effects = {remedy.name: (remedy.saved_usd, remedy.peak_tokens) for remedy in report.remedies}
+    if name in effects:
+        return effects[name]
     nothing = (0.0, report.baseline_peak_tokens)
-    return effects.get(name) or (max(effects.get(single, nothing) for single in PAIRED) if name == PAIR else nothing)
+    if name == PAIR:
+        return max(effects.get(part, nothing) for part in PAIRED)
+    return nothing
 
 
 def _ranked(remedies: list[Remedy]) -> tuple[Remedy, ...]:
-    """The pair is listed only where it does clearly better than either remedy alone."""
-    alone = max(0.0, *(remedy.saved_usd for remedy in remedies if remedy.name in PAIRED))
-    listed = (remedy for remedy in remedies if remedy.name != PAIR or remedy.saved_usd > 1.05 * alone)
+    alone = max([0.0, *(remedy.saved_usd for remedy in remedies if remedy.name in PAIRED)])
+    listed = [remedy for remedy in remedies if remedy.name != PAIR or remedy.saved_usd > alone * (1 + WORTH_PAIRING)]
     return tuple(sorted(listed, key=lambda remedy: -remedy.saved_usd))

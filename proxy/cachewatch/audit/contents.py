@@ -1,0 +1,79 @@
+"""What fills a prompt: its sections, its ballast, and the room that is left."""
+
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from cachewatch.audit.sections import split_sections
+from cachewatch.ballast.inventory import Inventory
+from cachewatch.ballast.polling import Polling
+from cachewatch.ballast.weigh import weigh
+from cachewatch.cache.bill import Bill
+from cachewatch.config import Config
+from cachewatch.conversations.round import Round
+from cachewatch.diagnosis.verdict import Judgement
+from cachewatch.records import Audit
+from cachewatch.vocabulary import Section
+from cachewatch.window import fill
+from cachewatch.window.position import report_position
+
+
+@dataclass(frozen=True, slots=True)
+class Contents:
+    """What this stage carries from one round of a conversation to the next."""
+
+    inventory: Inventory
+    called: set[str]
+    polling: Polling
+    sizes: tuple[int, ...]
+
+
+def describe_contents(
+    audit: Audit, judgement: Judgement, bill: Bill, earlier: Contents | None, window_tokens: int | None, config: Config
+) -> tuple[Audit, Contents]:
+    new, previous = judgement.inquiry.new, judgement.inquiry.previous
+    block_sections = [block.section for block in new.blocks]
+    sections = split_sections(_as_sent(block_sections, new.held), new.layout, bill)
+
+    fresh_from = _first_fresh_block(judgement)
+    inventory = _inventory(new, earlier, config)
+    called = inventory.called | set(new.reply.called) | (earlier.called if earlier else set())
+    weights = weigh(new, bill, inventory, called, audit.round or 1, fresh_from, config.ballast)
+    polling = earlier.polling.after(new, fresh_from, config.ballast) if earlier else Polling()
+
+    event = fill.find_event(previous.comparison, judgement.report, bill) if previous else None
+    sizes = fill.recent_sizes(earlier.sizes if earlier else (), fill.used_tokens(new), event)
+    audit = replace(
+        audit,
+        sections=sections,
+        ballast=weights.by_kind,
+        ballast_by_tool=weights.by_tool,
+        polling=polling.rounds >= config.ballast.polling_rounds,
+        tools=weights.tools,
+        window=fill.report_window(sizes, window_tokens, sections, bill, event, config.window),
+        position=report_position(new, block_sections),
+    )
+    return audit, Contents(inventory, called, polling, sizes)
+
+
+def _inventory(new: Round, earlier: Contents | None, config: Config) -> Inventory:
+    if earlier and earlier.inventory.adopt(new.blocks, new.head_end):
+        inventory = earlier.inventory
+    else:
+        inventory = Inventory(config.ballast)
+    inventory.extend(new.blocks[len(inventory.blocks) :])
+    return inventory
+
+
+def _as_sent(sections: list[Section], held: range) -> list[Section]:
+    unseen: list[Section] = ["unseen"]
+    return sections[: held.start] + unseen * len(held) + sections[held.stop :] if held else sections
+
+
+def _first_fresh_block(judgement: Judgement) -> int:
+    """Calls and results count when they are first sent. Those that a fork inherits were counted with its parent."""
+    inquiry = judgement.inquiry
+    if inquiry.previous:
+        return inquiry.previous.comparison.known_end
+    inherited = inquiry.precedent.recurrence.blocks if inquiry.precedent else 0
+    return max(inquiry.new.head_end, inherited)

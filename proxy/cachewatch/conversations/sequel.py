@@ -1,0 +1,41 @@
+"""What a round takes over from the round before, because its own request and reply say it less well."""
+
+from dataclasses import replace
+
+from cachewatch.conversations.comparison import Comparison
+from cachewatch.conversations.round import Round
+from cachewatch.tokens.layout import Layout, calibrated
+
+
+def as_sequel(comparison: Comparison) -> Comparison:
+    old, new = comparison.old, comparison.new
+    # A reply may omit a header or the model's name, as a cut one does. That is no change.
+    scope = old.scope | new.scope if old.host == new.host else new.scope
+    names_no_model = not (old.reply.model and new.reply.model)
+    model = old.model if names_no_model and old.requested_model == new.requested_model else new.model
+    layout = _layout(comparison) if old.model == model else new.layout
+    changes = [
+        replace(change, offset=change.offset + layout.edges[change.index] - new.layout.edges[change.index])
+        for change in comparison.changes
+    ]
+    return replace(comparison, new=replace(new, model=model, scope=scope, layout=layout), changes=changes)
+
+
+def _layout(comparison: Comparison) -> Layout:
+    old, new = comparison.old, comparison.new
+    only_appends = comparison.shared == len(old.blocks) and old.is_measured and new.is_measured
+    reported = _reasoning_sizes(old, new, comparison.known_end)
+    return calibrated(new.layout, old.layout, comparison.runs, only_appends, reported)
+
+
+def _reasoning_sizes(old: Round, new: Round, start: int) -> dict[int, int]:
+    """Encrypted reasoning says nothing of its size, but the reply that produced it reported that."""
+    reasoning_tokens = old.reply.usage.reasoning if old.reply.usage else 0
+    opaque = [
+        index
+        for index in range(start, len(new.blocks))
+        if new.blocks[index].form == "thinking" and new.blocks[index].opaque_chars and not new.blocks[index].text
+    ]
+    if not reasoning_tokens or not opaque:
+        return {}
+    return dict.fromkeys(opaque, reasoning_tokens // len(opaque))

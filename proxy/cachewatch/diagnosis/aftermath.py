@@ -1,0 +1,19 @@
+"""What the diagnosis of a round leaves for the requests that follow it. It holds no text."""
+
+from dataclasses import dataclass
+
+from cachewatch.cache.table import Entry
+from cachewatch.diagnosis.rewrites import Rewrites
+from cachewatch.diagnosis.zero_reads import Streak
+
+
+@dataclass(frozen=True, slots=True)
+class Aftermath:
+    keys: list[int]
+    entries: dict[int, Entry]
+    """What it stored or refreshed, in case the table has no room to keep them."""
+    read_tokens: int
+    paid_tokens: int
+    """The prefix whose write to the cache has been paid for, or set against a loss."""
+    rewrites: Rewrites
+    streak: Streak

@@ -1,0 +1,100 @@
+"""What the client changed since the precedent: the model, the scope, a parameter or the text."""
+
+from collections.abc import Iterator
+
+from cachewatch.cache.rules import NEGLIGIBLE_TOKENS
+from cachewatch.conversations.comparison import Change
+from cachewatch.diagnosis.evidence import Evidence, Suspect
+from cachewatch.diagnosis.fixes import describe_change
+from cachewatch.diagnosis.queries import scope_of
+from cachewatch.vocabulary import ACCIDENTAL_KINDS, Cause, Level
+
+CAUSE_OF_LEVEL: dict[Level, Cause] = {
+    "tools": "tools_changed",
+    "system": "system_changed",
+    "messages": "history_changed",
+}
+
+
+def differences(evidence: Evidence) -> list[Suspect]:
+    suspects = [*_model(evidence), *_scope(evidence), *_parameters(evidence), *_text(evidence)]
+    return [suspect for suspect in suspects if not evidence.was_read_past(suspect.offset)]
+
+
+def _model(evidence: Evidence) -> Iterator[Suspect]:
+    old, new = evidence.old, evidence.new
+    if old.model != new.model:
+        detail = f"The model went from {old.model} to {new.model}."
+        yield Suspect("model_changed", detail, path="model", label=new.model, loses_all=True)
+
+
+def _scope(evidence: Evidence) -> Iterator[Suspect]:
+    was, now = (scope_of(side) | side.routing for side in (evidence.old, evidence.new))
+    for name in now | was:
+        if was.get(name) == now.get(name):
+            continue
+        if name == "credential":
+            detail = "The credential changed. A key of another workspace or organization has another cache."
+        else:
+            detail = f"The {name} changed, and with it the cache."
+        yield Suspect("scope_changed", detail, path=name, variant=name, label=name, loses_all=True)
+        return
+
+
+def _parameters(evidence: Evidence) -> Iterator[Suspect]:
+    old, new = evidence.old, evidence.new
+    starts = {"tools": 0, "system": new.layout.edges[new.tools_end], "messages": new.head_tokens}
+    for name, level in new.rules.parameters.items():
+        if old.parameters.get(name) == new.parameters.get(name):
+            continue
+        if level == "messages" and evidence.recurrence.blocks <= new.head_end:
+            continue
+        detail = "The prompt gained its first image, or lost its last." if name == "images" else f"{name} changed."
+        yield Suspect("parameter_changed", detail, starts[level], name, variant=name, label=name)
+
+
+def _text(evidence: Evidence) -> Iterator[Suspect]:
+    new = evidence.new
+    unrecorded = evidence.old.prompt.unrecorded | new.prompt.unrecorded
+    for change in evidence.comparison.changes:
+        is_stripped = new.rules.strips_billing_line and change.block is not None and change.block.form == "billing"
+        if change.level in unrecorded or is_stripped or not _costs(change, evidence):
+            continue
+        detail, variant = describe_change(change, new, evidence.precedent.carries_history)
+        text = change.text
+        yield Suspect(
+            CAUSE_OF_LEVEL[change.level],
+            detail,
+            change.offset,
+            change.path,
+            change.kind,
+            variant,
+            _label(change),
+            line=text.line if text else None,
+            column=text.column if text else None,
+            before=text.before if text else None,
+            after=text.after if text else None,
+        )
+
+
+def _costs(change: Change, evidence: Evidence) -> bool:
+    """A change costs if text that recurs lies behind it, or if it spoils the entry that ends after it."""
+    if evidence.recurrence.end_tokens - change.offset >= NEGLIGIBLE_TOKENS:
+        return True
+    if not evidence.precedent.carries_history:
+        # Two conversations are bound to part somewhere. Only an accident in the head is a fault.
+        is_accident = change.level != "messages" and change.kind in ACCIDENTAL_KINDS
+        if not is_accident or change.index > evidence.recurrence.blocks:
+            return False
+    old = evidence.old
+    entry_end = old.marked_tokens if old.rules.needs_markers else old.rules.min_tokens
+    return change.old_offset < entry_end
+
+
+def _label(change: Change) -> object:
+    """In the head, a volatile value is known by the words before it, and a definition by its tool."""
+    if change.level == "messages" or change.text is None:
+        return None
+    is_inside_definition = change.level == "tools" and change.block is not None and change.text.line is not None
+    tool = change.block.name if change.block and is_inside_definition else ""
+    return tool, change.text.label
