@@ -250,6 +250,8 @@ class Trace(Record, frozen=True):
     joins_tool_runs: bool = True
     inner_tokens: int = 0
     """What an implicit cache could match of the piece after the shared ones."""
+    lost_older_entries: bool = False
+    """Usage showed that only what the round before had stored was still there."""
     loans: tuple[Loan, ...] = ()
     carried: Carried | None = None
 

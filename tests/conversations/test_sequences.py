@@ -1,6 +1,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from cachewatch.apis.blocks import BlockPool, Part
 from cachewatch.conversations.sequences import common_prefix, equal_runs, gaps
 from cachewatch.conversations.text_changes import compare_texts
 
@@ -21,8 +22,10 @@ def test_runs_and_gaps_rebuild_the_new_sequence(old, new, grows):
 
 
 @settings(derandomize=True, max_examples=500, deadline=None)
-@given(LINES, LINES, st.sampled_from(["system", "user", "tool_results"]))
-def test_different_texts_always_have_a_change_inside_the_new_one(old, new, section):
-    changes = compare_texts(old, new + "!" * (old == new), section).changes
+@given(LINES, LINES, st.sampled_from(["text", "result"]))
+def test_different_texts_always_have_a_change_inside_the_new_one(old, new, form):
+    pool = BlockPool()
+    was, now = (pool.intern(Part(form, "user", text, ""), False) for text in (old, new + "!" * (old == new)))
+    changes = compare_texts(was, now).changes
     assert changes
     assert all(0 <= change.offset <= len(new) + 1 and 1 <= change.line <= new.count("\n") + 1 for change in changes)

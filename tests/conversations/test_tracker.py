@@ -90,7 +90,7 @@ def test_a_compaction_that_keeps_the_last_rounds_is_deliberate_and_has_a_cost():
     agent = Agent(headers=SESSION).warmed(5)
     agent.history = [Item("user", SUMMARY), *agent.history[-6:]]
     agent.headers = SESSION | {"x-claude-code-context-compacted": "manual"}
-    audit = agent.work().send(read=0)
+    audit = agent.work().send(read="head")
     [culprit] = audit.cache.causes
     assert (culprit.kind, culprit.deliberate, audit.cache.zero_read) == ("compacted", True, False)
     assert (audit.window.event.trigger, audit.window.event.cache_cost_usd > 0) == ("manual", True)
@@ -169,18 +169,31 @@ def test_an_unknown_run_that_took_the_same_steps_on_another_task_is_its_own_conv
     assert (audit.round, diagnosis(audit)) == (1, "hit")
 
 
-def test_agents_that_take_turns_on_one_history_hit_once_each_has_its_own_prefix():
+def test_agents_that_take_turns_on_one_history_each_pay_again_for_the_others_turn():
     agent, stored = Agent(), [0, 0]
     for turn in range(6):
         agent.system = [prose(f"role {turn % 2}", 250)]
         agent.work().send(read=stored[turn % 2])
         stored[turn % 2] = agent.sent
-    assert [diagnosis(audit) for audit in agent.audits[2:]] == ["hit"] * 4
+    assert [diagnosis(audit) for audit in agent.audits[2:]] == [[("system_changed", "edited")]] * 4
+    turn_tokens = agent.audits[-1].usage.input_total - agent.audits[-2].usage.input_total
+    assert agent.audits[-1].cache.lost_tokens == pytest.approx(turn_tokens, rel=0.1)
 
 
-def test_a_marker_held_back_for_a_summary_request_is_part_of_the_compaction():
+@pytest.mark.parametrize("words", ["Summarize the work so far.", "Please resume.", "Go on."])
+def test_no_wording_excuses_a_marker_that_slips(words):
     agent = Agent().warmed()
     agent.marks = ("system",)
-    agent.history.append(Item("user", "Summarize the work so far."))
+    agent.history.append(Item("user", words))
     [culprit] = agent.send(read="head").cache.causes
-    assert (culprit.cause, culprit.deliberate, culprit.lost_usd > 0) == ("breakpoint_misplaced", True, True)
+    assert (culprit.cause, culprit.deliberate, culprit.lost_usd > 0) == ("breakpoint_misplaced", False, True)
+
+
+def test_a_next_task_whose_template_holds_the_last_reply_is_no_compaction():
+    closing = "When you are done, say exactly these words to hand the finished task in for its review."
+    agent = Agent("openai-chat", history=[Item("user", f"{prose('task', 20)}\n{closing}")]).warmed()
+    agent.history.append(Item("user", "Write a summary and finish."))
+    agent.send(reply={"choices": [{"message": {"content": closing}}]})
+    agent.history = [Item("user", f"{prose('next task', 20)}\n{closing}")]
+    audit = agent.send(read="head")
+    assert (audit.round, audit.window.event) == (1, None)

@@ -1,6 +1,7 @@
 import pytest
 
-from cachewatch.conversations.volatile import changed_spots
+from cachewatch.apis.blocks import BlockPool, text_part
+from cachewatch.conversations.text_changes import compare_texts
 
 CHANGES = {
     "timestamp": [
@@ -78,6 +79,11 @@ CHANGES = {
 }
 
 
+def changed_spots(old, new):
+    pool = BlockPool()
+    return compare_texts(*(pool.intern(text_part("system", text, ""), True) for text in (old, new))).changes
+
+
 @pytest.mark.parametrize(("kind", "old", "new"), [(kind, *pair) for kind, pairs in CHANGES.items() for pair in pairs])
 def test_a_change_is_named_for_what_differs(kind, old, new):
     assert [spot.kind for spot in changed_spots(old, new)] == [kind]
@@ -87,4 +93,4 @@ def test_two_values_on_one_line_are_both_found_at_their_columns():
     line = "time {} and much more text between the two values, trace {}"
     new = line.format("09:43", "0b7d2aa91c3e")
     spots = changed_spots(line.format("09:42", "3fa9c1e77d20"), new)
-    assert [(spot.kind, spot.new) for spot in spots] == [("timestamp", 5), ("id", new.index("0b7d"))]
+    assert [(spot.kind, spot.offset) for spot in spots] == [("timestamp", 5), ("id", new.index("0b7d"))]

@@ -258,9 +258,10 @@ def test_the_billing_line_is_blamed_only_where_it_is_not_stripped(host, expected
 
 def test_a_gateway_seen_to_ignore_the_billing_line_is_believed():
     agent = Agent(host="gateway.test", system=["x-anthropic-billing-header: cch=00001;", SYSTEM]).warmed()
-    agent.system[0] = "x-anthropic-billing-header: cch=00002;"
-    assert diagnosis(agent.work().send()) == "hit"
-    agent.system[0] = "x-anthropic-billing-header: cch=00003;"
+    for number in range(2, 6):
+        agent.system[0] = f"x-anthropic-billing-header: cch=0000{number};"
+        assert diagnosis(agent.work().send()) == "hit"
+    agent.system[0] = "x-anthropic-billing-header: cch=00009;"
     assert diagnosis(agent.work().send(read=0, after_s=400)) == [("expired", None)]
 
 
@@ -346,7 +347,7 @@ def test_shuffled_sentences_in_a_prompt_of_one_line():
 def test_a_change_at_the_very_end_of_the_marked_block():
     agent = Agent().warmed()
     agent.history[-1].text += "\n"
-    assert diagnosis(agent.work().send(read="head")) == [("history_changed", "whitespace")]
+    assert diagnosis(agent.work().send(read=agent.audits[-2].usage.input_total)) == [("history_changed", "whitespace")]
 
 
 @pytest.mark.parametrize(("marks", "more"), [(("system", "last"), []), (("last",), [("breakpoint_misplaced", None)])])

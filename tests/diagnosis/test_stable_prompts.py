@@ -2,7 +2,8 @@
 
 import pytest
 
-from cachewatch.cache.rules import listed_rules
+from cachewatch.cache.rules import Destination, Rulebook
+from cachewatch.config import Config
 from tests.support.agents import APIS, Agent, Item, diagnosis, png, prose
 
 HOUR_MARKER = {"cache_control": {"type": "ephemeral", "ttl": "1h"}}
@@ -29,7 +30,7 @@ UNEXPLAINED = [("unexplained", None)]
     ],
 )
 def test_minimums_by_model_name(model, minimum):
-    assert listed_rules(model).min_tokens == minimum
+    assert Rulebook(Config()).rules(Destination(model)).min_tokens == minimum
 
 
 @pytest.mark.parametrize(("api", "marker"), [("anthropic", "cache_control"), ("bedrock-converse", "cachePoint")])

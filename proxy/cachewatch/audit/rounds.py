@@ -11,12 +11,11 @@ from cachewatch.audit.reading import Reading
 from cachewatch.audit.rendering import end_of_head, unrendered
 from cachewatch.cache.rules import Rules
 from cachewatch.cache.servers import Server
-from cachewatch.conversations.kinship import reads_as_summary_request
-from cachewatch.conversations.round import Round
+from cachewatch.conversations.kinship import reads_as_summary_request, sample_of_summary
+from cachewatch.conversations.round import Round, next_turn
 from cachewatch.tokens.families import family_of
 from cachewatch.tokens.layout import Layout, lay_out
 
-SAMPLE_CHARS = 48
 MAX_SCOPE_CHARS = 200
 _HELD_PATH = "(held by the server)"
 _STATED_EACH_TIME = ("tools", "instructions", "system")
@@ -32,6 +31,7 @@ def build_round(reading: Reading, rules: Rules, server: Server, held: list[Slot]
     asks_for_summary = (
         reading.identity.asks_for_summary or reply.holds_summary or reads_as_summary_request(blocks, head_end)
     )
+    first_message = blocks[head_end : next_turn(blocks, head_end)]
     return Round(
         namespace=(exchange.source, exchange.app),
         api=reading.api.name,
@@ -55,7 +55,7 @@ def build_round(reading: Reading, rules: Rules, server: Server, held: list[Slot]
         breakpoints=_breakpoints(slots, head_end, reading.prompt, rules),
         layout=layout,
         asks_for_summary=asks_for_summary,
-        summary_sample=_sample(reading.events.text(), blocks) if asks_for_summary else "",
+        summary_sample=sample_of_summary(reading.events.text(), first_message) if asks_for_summary else 0,
     )
 
 
@@ -149,19 +149,3 @@ def _breakpoints(slots: list[Slot], head_end: int, prompt: Prompt, rules: Rules)
             marked.setdefault(head_end, 0.0)
     default_s = prompt.lifetime_s or rules.lifetime_s or 0.0
     return sorted((end, lifetime_s or default_s) for end, lifetime_s in marked.items())
-
-
-def _sample(reply_text: str, blocks: list[Block]) -> str:
-    """From the longest line near the end: clients strip tags and a model's preamble from a summary."""
-    line = max(reply_text[len(reply_text) // 2 :].split("\n") + reply_text.split("\n")[-1:], key=len)
-    if len(line) < SAMPLE_CHARS // 2:
-        return ""
-    start = max(0, (len(line) - SAMPLE_CHARS) // 2)
-    sample = line[start : start + SAMPLE_CHARS]
-    # Words that the reply took from the prompt's opening will be in the next task's opening too.
-    for block in blocks:
-        if block.role == "assistant":
-            break
-        if sample in block.text:
-            return ""
-    return sample

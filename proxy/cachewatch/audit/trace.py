@@ -40,6 +40,7 @@ def trace_of(judgement: Judgement, number: int, tool_at: dict[int, str], rates: 
         salts=tuple(map(keyed, salts_of(new))),
         joins_tool_runs=rules.joins_tool_runs,
         inner_tokens=overlap.inner_tokens if overlap and overlap.blocks == shared_pieces else 0,
+        lost_older_entries=query.only_keys is not None,
         loans=tuple(_loans(judgement, shared_pieces)),
         carried=_carried(judgement, inquiry.precedent) if inquiry.precedent else None,
     )
@@ -109,7 +110,9 @@ def _carried(judgement: Judgement, precedent: Precedent) -> Carried | None:
     continues = judgement.inquiry.previous is not None
     end = relative.comparison.known_end if continues else recurrence.blocks
     fresh_tokens = []
-    for index in range(recurrence.same, max(end, recurrence.blocks)):
+    # What the cache held anyway, from whatever conversation, is nothing new either.
+    found = judgement.inquiry.lookup.found
+    for index in range(max(recurrence.same, found.blocks if found else 0), max(end, recurrence.blocks)):
         tokens = new.layout.tokens(index)
         recurring = recurrence.shares[index].tokens if index in recurrence.shares else 0
         if recurring != (tokens if index < end else 0):

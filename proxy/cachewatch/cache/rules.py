@@ -81,7 +81,7 @@ class Destination(NamedTuple):
     """The server is sent cache markers."""
 
 
-Learnt = tuple[tuple[str, object], ...]
+Learnt = tuple[tuple[str, Any], ...]
 """Fields of the rules, as a server's replies have shown them."""
 
 
@@ -98,7 +98,9 @@ class Rulebook:
         configured = _apply({}, self._config.cache_rules, destination)
         configured |= _older_keys(settings_for(self._config.models, destination.model, destination.requested_model))
         if configured.get("learns", fields.get("learns", True)):
-            fields |= dict(learnt)
+            # A server that now and then reads a smaller block than is listed still has the listed one.
+            block_tokens = max(fields["block_tokens"], dict(learnt).get("block_tokens", 1))
+            fields |= dict(learnt) | {"block_tokens": block_tokens}
         if "min_tokens" in configured:
             fields["assumed"] = False
         return self._resolved.setdefault((destination, learnt), Rules(**_merged(fields, configured)))

@@ -20,7 +20,7 @@ The verdict, the prediction for a request with no reply, and the what-if replay 
 """
 
 from collections import OrderedDict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Literal, NamedTuple, Protocol
@@ -74,6 +74,8 @@ class Query:
     sender: str = ""
     """The conversation."""
     overlap: Overlap | None = None
+    only_keys: Container[int] | None = None
+    """Past the head, only these entries count. For a request whose usage has shown that older ones were gone."""
 
     @property
     def blocks(self) -> int:
@@ -179,7 +181,7 @@ class Table:
             entry = entries.get(keys[blocks])
             if partial and partial.blocks == blocks and partial.inner_tokens:
                 yield partial
-            if entry is not None:
+            if entry is not None and _counts(query, blocks):
                 # An estimate that was made of this very prompt fits its other sizes best.
                 tokens = query.edges[blocks] if entry.error_tokens else entry.tokens
                 yield Match(keys[blocks], entry, blocks, 0, min(tokens, query.edges[-1]), entry.error_tokens, ())
@@ -230,6 +232,10 @@ class Table:
             held = self._entries.get(key)
             if held is None or (held.used_at or 0) < (entry.used_at or 0):
                 self.put(key, entry)
+
+
+def _counts(query: Query, blocks: int) -> bool:
+    return query.only_keys is None or blocks <= query.head_ends[-1] or query.keys[blocks] in query.only_keys
 
 
 def _obstacles(query: Query, entry: Entry, blocks: int) -> tuple[Obstacle, ...]:

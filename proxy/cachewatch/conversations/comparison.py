@@ -4,15 +4,11 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
 
 from cachewatch.apis.blocks import Block
+from cachewatch.conversations.outline import outline_of
+from cachewatch.conversations.places import TextChange, excerpt
 from cachewatch.conversations.round import Round, opens_turn
 from cachewatch.conversations.sequences import Run, common_prefix, equal_runs, gaps
-from cachewatch.conversations.text_changes import (
-    TextChange,
-    TextComparison,
-    compare_definitions,
-    compare_texts,
-    excerpt,
-)
+from cachewatch.conversations.text_changes import TextComparison, compare_texts
 from cachewatch.vocabulary import Kind, Level
 
 MAX_TEXT_DIFFS = 40
@@ -196,7 +192,7 @@ class _Aligner:
         if was is now:
             self._keep(level, old_index, new_index, 1.0)
             return True
-        if was.text == now.text:
+        if outline_of(was).text == outline_of(now).text:
             self._note(level, "id" if was.call_id != now.call_id else "edited", old_index, new_index, whole_block=True)
             if is_tail and was.content != now.content:
                 return False
@@ -218,11 +214,8 @@ class _Aligner:
     def _texts(self, level: Level, was: Block, now: Block) -> TextComparison:
         done = self.text_diffs[level]
         if len(done) >= MAX_TEXT_DIFFS:
-            return replace(done[-1], changes=[TextChange(done[-1].changes[0].kind, 0, None, None, "", "")])
-        if was.section == "tools":
-            done.append(compare_definitions(was.text, now.text))
-        else:
-            done.append(compare_texts(was.text, now.text, was.section))
+            return replace(done[-1], changes=[TextChange(done[-1].changes[0].kind)])
+        done.append(compare_texts(was, now))
         return done[-1]
 
     def _keep(self, level: Level, old_index: int, new_index: int, similarity: float) -> None:
@@ -252,11 +245,12 @@ class _Aligner:
         path = side.path(at) + (text.path if text else "")
         if whole_block and block and block.form in ("call", "result"):
             path = path.rpartition(".")[0]  # The id is a sibling of the content.
-        chars, is_whole_block = (text.offset, False) if text else (0, True)
+        chars, old_chars = (text.offset, text.old_offset) if text else (0, 0)
+        is_whole_block = text is None
         if text is None and block and old_index < len(old.blocks) and len(self.result.changes) < MAX_TEXT_DIFFS:
             before = "" if kind == "added" else _sample(old.blocks[old_index], kind)
-            text = TextChange(kind, 0, None, None, before, "" if left else _sample(block, kind))
-        offsets = self._tokens_before(new, index, chars), self._tokens_before(old, old_index, chars)
+            text = TextChange(kind, before=before, after="" if left else _sample(block, kind))
+        offsets = self._tokens_before(new, index, chars), self._tokens_before(old, old_index, old_chars)
         self.result.changes.append(Change(level, kind, path, index, *offsets, text, block, freed, is_whole_block))
 
     @staticmethod
@@ -264,7 +258,7 @@ class _Aligner:
         if not chars:
             return side.layout.edges[min(index, len(side.blocks))]
         # A change at the very end of a block is still inside it, and so before a breakpoint on it.
-        share = min(1.0, chars / max(1, len(side.blocks[index].text)))
+        share = min(1.0, chars / max(1, outline_of(side.blocks[index]).chars))
         return side.layout.edges[index] + int(max(0, side.layout.tokens(index) - 1) * share)
 
 

@@ -2,8 +2,9 @@
 
 import re
 
-from cachewatch.apis.blocks import Block
+from cachewatch.apis.blocks import Block, digest_of
 from cachewatch.conversations.comparison import Comparison
+from cachewatch.conversations.outline import outline_of
 from cachewatch.conversations.round import Round, opens_turn
 from cachewatch.conversations.sequences import common_prefix
 from cachewatch.vocabulary import ACCIDENTAL_KINDS
@@ -18,6 +19,10 @@ _CARRIES_SUMMARY = re.compile(
     re.IGNORECASE,
 )
 _SCAN_CHARS = 2000
+_PHRASE_WORDS = 8
+_PHRASE_SCAN_CHARS = 40_000
+_PHRASE_PART = re.compile(r"[\u3040-\u9fff]|\w+")
+"""A word, or one character of a script without spaces."""
 
 
 def reads_as_summary_request(blocks: list[Block], head_end: int) -> bool:
@@ -28,6 +33,23 @@ def reads_as_summary_request(blocks: list[Block], head_end: int) -> bool:
         and last.role != "assistant"
         and _ASKS_FOR_SUMMARY.search(last.text, 0, _SCAN_CHARS)
     )
+
+
+def sample_of_summary(reply_text: str, opening: list[Block]) -> int:
+    """The digest of a phrase by which to know a summary when it is sent back, or 0."""
+    # Clients strip tags and a model's preamble, so it comes from the longest line near the end.
+    line = max(reply_text[len(reply_text) // 2 :].split("\n") + reply_text.split("\n")[-1:], key=len)
+    phrases = _phrases(line)
+    if not phrases:
+        return 0
+    sample = phrases[len(phrases) // 2]
+    # Words that the reply took from the opening will be in the next task's opening too.
+    return 0 if any(sample in _phrases(block.text) for block in opening) else sample
+
+
+def _phrases(text: str) -> list[int]:
+    words = _PHRASE_PART.findall(text, 0, _PHRASE_SCAN_CHARS)
+    return [digest_of(" ".join(words[at : at + _PHRASE_WORDS])) for at in range(len(words) - _PHRASE_WORDS + 1)]
 
 
 def may_be_same(old: Round, new: Round) -> bool:
@@ -102,17 +124,14 @@ def _has_another_task(comparison: Comparison, opening: range) -> bool:
 
 def _transcript_grew(comparison: Comparison) -> bool:
     """Some agents keep their whole history in one message."""
-    last = len(comparison.new.blocks) - 1
-    return any(
-        change.index == last
-        and change.text is not None
-        and change.text.line is not None
-        and (
-            change.kind == "window_rolled"
-            or comparison.new.blocks[last].text.startswith(comparison.old.blocks[-1].text)
-        )
-        for change in comparison.changes
-    )
+    blocks = comparison.new.blocks
+    kinds = [
+        change.kind for change in comparison.changes if change.index == len(blocks) - 1 and not change.is_whole_block
+    ]
+    if not kinds:
+        return False
+    was = outline_of(comparison.old.blocks[-1])
+    return "window_rolled" in kinds or digest_of(blocks[-1].text[: was.chars]) == was.text
 
 
 def _rewinds(comparison: Comparison, opening: range, turns: list[int]) -> bool:
@@ -142,7 +161,7 @@ def is_compaction(comparison: Comparison) -> bool:
         return True
     known = set(old.blocks)
     fresh = [block for block in new.history[:20] if block not in known and block.form in ("text", "summary")]
-    if old.summary_sample and any(old.summary_sample in block.text for block in fresh):
+    if old.summary_sample and any(old.summary_sample in _phrases(block.text) for block in fresh):
         return True
     linked = (
         old.identity.session

@@ -12,7 +12,7 @@ from cachewatch.tokens.layout import Layout
 
 @dataclass(frozen=True, slots=True)
 class Round:
-    """A prompt is the *head* (tools and system prompt) and the *history*. The *opening* ends at the first model turn."""
+    """A prompt is its *head* (tools, system prompt) and its *history*. Its *opening* ends at the first model turn."""
 
     namespace: tuple[str, str]
     """(source, app). Rounds of different namespaces never meet."""
@@ -44,8 +44,8 @@ class Round:
     """(blocks covered, lifetime in seconds)"""
     layout: Layout
     asks_for_summary: bool
-    summary_sample: str
-    """Words from a reply that holds a summary, to know the summary when it is sent back."""
+    summary_sample: int
+    """The digest of a phrase from a reply that holds a summary, to know the summary when it is sent back."""
 
     @property
     def history(self) -> list[Block]:

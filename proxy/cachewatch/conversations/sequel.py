@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from cachewatch.conversations.comparison import Comparison
 from cachewatch.conversations.round import Round
-from cachewatch.tokens.layout import Layout, calibrated
+from cachewatch.tokens.layout import Layout, calibrated, scaled_like
 
 
 def as_sequel(comparison: Comparison) -> Comparison:
@@ -25,7 +25,8 @@ def _layout(comparison: Comparison) -> Layout:
     old, new = comparison.old, comparison.new
     only_appends = comparison.shared == len(old.blocks) and old.is_measured and new.is_measured
     reported = _reasoning_sizes(old, new, comparison.known_end)
-    return calibrated(new.layout, old.layout, comparison.runs, only_appends, reported)
+    layout = calibrated(new.layout, old.layout, comparison.runs, only_appends, reported)
+    return layout if new.reply.usage or not old.layout.scale else scaled_like(layout, old.layout)
 
 
 def _reasoning_sizes(old: Round, new: Round, start: int) -> dict[int, int]:

@@ -1,45 +1,32 @@
-"""Where and how two versions of a block's text differ."""
+"""Where and how a block's text differs from an earlier version.
 
-import json
+Of the earlier version it needs only the outline and the digests of the lines. Its text, while it is at hand, adds the
+excerpt and the column of an edit. First the block is looked at as a whole: other spacing, other key order, cut short.
+Then its lines are matched by digest, and those that are left over by their shape.
+"""
+
 import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import accumulate, chain, islice
-from typing import Any
 
-from cachewatch.apis.blocks import digest_of
-from cachewatch.apis.jsonish import compact
+from cachewatch.apis.blocks import Block, digest_of
+from cachewatch.apis.lines import lines_of
+from cachewatch.conversations.outline import MAX_VALUES, outline_of
+from cachewatch.conversations.places import TextChange, place_in
 from cachewatch.conversations.sequences import common_ends, common_prefix, equal_runs, gaps
-from cachewatch.conversations.volatile import Spot, changed_spots
-from cachewatch.vocabulary import VOLATILE_KINDS, Kind, Section
+from cachewatch.conversations.volatile import values_in
+from cachewatch.vocabulary import VOLATILE_KINDS, Kind
 
 MAX_CHANGES = 12
 """With more changes than this, a block was rewritten, and listing them helps nobody."""
-MAX_LINES_EXAMINED = 60
-"""Changed lines of one block that are searched for volatile values."""
-EXCERPT_BEFORE_CHARS, EXCERPT_AFTER_CHARS = 24, 56
+SHORTENED_SHARE = 0.8
+"""A result that keeps less than this of its length was cut or cleared. With more, it was edited."""
 PLACEHOLDER_MAX_CHARS = 300
-SLIDE_OVERLAP_CHARS = 200
-LONG_LINE_CHARS = 1000
-"""A text with such a line is compared sentence by sentence."""
+TELLING_LINE_CHARS = 12
+"""A shorter line, such as a blank one or a closing brace, is found in any two texts."""
 
-_SENTENCE_END = re.compile(r"\n| (?<=[^\W\d]{2}[.!?] )(?!\d)")
-_FIRST_WORD = re.compile(r"[^\W\d_]+")
-
-
-@dataclass(frozen=True, slots=True)
-class TextChange:
-    kind: Kind
-    offset: int
-    """In the new text."""
-    line: int | None
-    column: int | None
-    before: str
-    after: str
-    label: int = 0
-    """Tells volatile lines apart wherever they move, without holding their text."""
-    path: str = ""
+_JSON_KEY = re.compile(r"[\"']\s?:")
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,175 +36,166 @@ class TextComparison:
     """The share of the longer text that is the same, volatile values aside."""
 
 
-def compare_texts(old: str, new: str, section: Section = "tools") -> TextComparison:
-    prefix, suffix = common_ends(old, new)
-    longer = max(len(old), len(new), 1)
-
-    def whole(kind: Kind, similarity: float = 1.0) -> TextComparison:
-        return TextComparison([_change(kind, old, new, prefix, prefix)], similarity)
-
-    if "".join(old[prefix : len(old) - suffix].split()) == "".join(new[prefix : len(new) - suffix].split()):
-        return whole("whitespace")
-    old_json, new_json = _json(old), _json(new)
-    if old_json is not None and old_json == new_json:
-        return whole("whitespace" if compact(old_json) == compact(new_json) else "key_order")
-    if section == "tool_results" and len(new) < 0.8 * len(old):
-        if prefix + suffix >= min(len(new) / 2, 40):
-            return whole("truncated", (prefix + suffix) / longer)
-        if len(new) <= min(PLACEHOLDER_MAX_CHARS, len(old) / 2):
-            return whole("cleared", 0.0)
-    if _has_slid(old[prefix : len(old) - suffix], new[prefix : len(new) - suffix]):
-        return whole("window_rolled")
-    changes, changed_chars = _line_changes(old, new)
-    similarity = max(prefix + suffix, longer - changed_chars) / longer
-    if len(changes) > MAX_CHANGES:
-        # A table of other figures is different content, unless it is the lesser part of a system prompt.
-        first = {change.kind: change for change in reversed(changes)}
-        mostly_same = section == "system" and (prefix + suffix) * 2 >= longer
-        if first.keys() <= (VOLATILE_KINDS if mostly_same else {"timestamp"}):
-            return TextComparison(sorted(first.values(), key=lambda change: change.offset), 1.0)
-        return whole("edited", min(similarity, (prefix + suffix) / longer))
-    if changes[0].kind == "edited" and len(changes) == 1 and prefix + suffix == len(new):
-        return whole("removed", similarity)
-    return TextComparison(changes, similarity)
+def compare_texts(was: Block, now: Block) -> TextComparison:
+    diff = _LineDiff(was, now)
+    if kind := _kind_of_whole(diff):
+        similarity = diff.ends_share if kind in ("truncated", "cleared") else 1.0
+        return TextComparison([diff.first_change(kind)], similarity)
+    spots, changed_chars = diff.spots()
+    similarity = max(diff.ends_share, 1 - changed_chars / diff.longer_chars)
+    if len(spots) <= MAX_CHANGES:
+        return TextComparison([_change(was, now, *spot) for spot in spots], similarity)
+    # A table of other figures is different content, unless it is the lesser part of a system prompt.
+    first_of_kind = {spot[0]: spot for spot in reversed(spots)}
+    is_mostly_same = now.section == "system" and diff.ends_share >= 1 / 2
+    if first_of_kind.keys() <= (VOLATILE_KINDS if is_mostly_same else {"timestamp"}):
+        return TextComparison([_change(was, now, *spot) for spot in reversed(first_of_kind.values())], 1.0)
+    return TextComparison([diff.first_change("edited")], diff.ends_share)
 
 
-def _has_slid(old: str, new: str) -> bool:
-    """A transcript in one string that lost its start and grew at its end."""
-    cut = old.find(new[:SLIDE_OVERLAP_CHARS], 1) if len(new) > SLIDE_OVERLAP_CHARS else -1
-    if cut < SLIDE_OVERLAP_CHARS // 2 or not new.startswith(old[cut:]):
-        return False
-    added = new[len(old) - cut :]
-    only_moved = added[len(added) // 2 :][:40] in old[:cut]
-    return len(old) - cut > cut and len(added) > cut // 10 and not only_moved
+def _kind_of_whole(diff: "_LineDiff") -> Kind | None:
+    was, now = outline_of(diff.was), outline_of(diff.now)
+    if was.without_spaces == now.without_spaces:
+        return "whitespace"
+    if was.sorted_keys and was.sorted_keys == now.sorted_keys:
+        return "key_order"
+    if diff.now.section == "tool_results" and now.chars < SHORTENED_SHARE * was.chars:
+        if was.start == now.start or was.end == now.end or diff.ends_chars * 2 >= now.chars > 0:
+            return "truncated"
+        if now.chars <= min(PLACEHOLDER_MAX_CHARS, was.chars / 2):
+            return "cleared"
+    if was.has_same_words(now):
+        return diff.kind_of_shuffle()
+    return "window_rolled" if diff.has_slid() else None
 
 
-def compare_definitions(old: str, new: str) -> TextComparison:
-    """Tool definitions are JSON, so a change gets the path of the member that holds it."""
-    comparison = compare_texts(old, new)
-    changes = list(islice(_member_changes(_json(old), _json(new), ""), MAX_CHANGES))
-    offset = common_prefix(old, new)
-    return replace(comparison, changes=[replace(change, offset=offset) for change in changes] or comparison.changes)
+_Spot = tuple[Kind, int, int]
+"""A change's kind, and its offsets in the earlier text and in the new one."""
 
 
-def _member_changes(old: Any, new: Any, path: str) -> Iterator[TextChange]:
-    was, now = compact(old), compact(new)
-    if was == now:
-        return
+class _LineDiff:
+    def __init__(self, was: Block, now: Block) -> None:
+        self.was, self.now = was, now
+        self.old, self.new = lines_of(was), lines_of(now)
+        old, new = self.old.digests, self.new.digests
+        self.gaps = list(gaps(equal_runs(old, new), len(old), len(new)))
+        self.longer_chars = max(outline_of(was).chars, outline_of(now).chars, 1)
+        prefix, suffix = common_ends(old, new)
+        self.ends_chars = self.new.chars(prefix) + outline_of(now).chars - self.new.chars(len(new) - suffix)
+        """What the two have in common at the start and at the end."""
+        self.ends_share = min(1.0, self.ends_chars / self.longer_chars)
 
-    def here(kind: Kind) -> TextChange:
-        offset = common_prefix(was, now)
-        return replace(_change(kind, was, now, offset, offset), line=None, column=None, path=path)
+    def first_change(self, kind: Kind) -> TextChange:
+        same = min(common_prefix(self.old.digests, self.new.digests), common_prefix(self.old.ends, self.new.ends))
+        return _change(self.was, self.now, kind, self.old.chars(same), self.new.chars(same))
 
-    if isinstance(old, str) and isinstance(new, str):
-        yield from (replace(change, path=path) for change in compare_texts(old, new).changes)
-    elif isinstance(old, dict) and isinstance(new, dict):
-        if old.keys() != new.keys():
-            yield here("added" if old.keys() < new.keys() else "removed" if old.keys() > new.keys() else "edited")
-        elif list(old) != list(new):
-            yield here("key_order")
-        for key in new:
-            if key in old:
-                yield from _member_changes(old[key], new[key], f"{path}.{key[:60]}")
-    elif isinstance(old, list) and isinstance(new, list):
-        if len(old) != len(new):
-            yield here("added" if len(new) > len(old) else "removed")
-        elif sorted(map(compact, old)) == sorted(map(compact, new)):
-            yield here("reordered")
-        else:
-            for index, pair in enumerate(zip(old, new, strict=True)):
-                yield from _member_changes(pair[0], pair[1], f"{path}[{index}]")
-    else:
-        yield here(changed_spots(was, now)[0].kind)
+    def kind_of_shuffle(self) -> Kind | None:
+        """The same words in another order. Within a line that has no commas, that order is meaning."""
+        if sorted(self.old.digests) == sorted(self.new.digests):
+            return "reordered"
+        changed = "".join(self._text(number) for _, come in self.gaps for number in come)
+        if "," not in changed:
+            return None
+        return "key_order" if _JSON_KEY.search(changed) and not outline_of(self.now).sorted_keys else "reordered"
 
+    def has_slid(self) -> bool:
+        """A transcript in one string that lost lines near its start, and grew at its end."""
+        if len(self.gaps) != 2 or self._moved():
+            return False
+        (lost, stub), (tail, grown) = self.gaps
+        kept = tail.start - lost.stop
+        return len(stub) <= 1 < len(lost) < kept and len(tail) <= 1 < len(grown)
 
-def _json(text: str) -> Any:
-    if text.lstrip()[:1] not in ("{", "["):
-        return None
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError):
-        return None
+    def spots(self) -> tuple[list[_Spot], int]:
+        """The changes in order, and how many characters the edits among them touch."""
+        gone = {number for lines, _ in self.gaps for number in lines}
+        come = {number for _, lines in self.gaps for number in lines}
+        spots = [*self._take_moves(gone, come), *self._take_values(gone, come)]
+        changed_chars = 0
+        for old_lines, new_lines in self.gaps:
+            removed = [number for number in old_lines if number in gone]
+            added = [number for number in new_lines if number in come]
+            if removed or added:
+                changed_chars += max(sum(map(self.old.length, removed)), sum(map(self.new.length, added)))
+                old_offset = self.old.chars(removed[0] if removed else old_lines.start)
+                offset = self.new.chars(added[0] if added else new_lines.start)
+                spots.append((self._kind_of_edit(removed, added), old_offset, offset))
+        # Blank lines come and go around any edit.
+        real = [spot for spot in spots if spot[0] != "whitespace"]
+        first = self.first_change("whitespace")
+        return sorted(real, key=lambda spot: spot[2]) or [("whitespace", first.old_offset, first.offset)], changed_chars
 
-
-def _line_changes(old: str, new: str) -> tuple[list[TextChange], int]:
-    """The changes, and how many characters they touch."""
-    old_lines, new_lines = old.split("\n"), new.split("\n")
-    if max(map(len, old_lines + new_lines)) > LONG_LINE_CHARS:
-        old_lines, new_lines = _SENTENCE_END.split(old), _SENTENCE_END.split(new)
-    old_starts, new_starts = (
-        [*accumulate((len(line) + 1 for line in lines), initial=0)] for lines in (old_lines, new_lines)
-    )
-    differing = list(gaps(equal_runs(old_lines, new_lines), len(old_lines), len(new_lines)))
-    moved = Counter(old_lines[index] for removed, _ in differing for index in removed) & Counter(
-        new_lines[index] for _, added in differing for index in added
-    )
-    changes: list[TextChange] = []
-    changed_chars = examined = 0
-
-    def note(kind: Kind, old_line: int, new_line: int, old_column: int = 0, new_column: int = 0) -> None:
-        change = _change(kind, old, new, old_starts[old_line] + old_column, new_starts[new_line] + new_column)
-        if kind in VOLATILE_KINDS:
-            change = replace(change, label=label_before(new_lines[new_line][:new_column]))
-        changes.append(change)
-
-    if any(line.strip() for line in moved):
-        removed, added = next(
-            (removed, added)
-            for removed, added in differing
-            if any(old_lines[index] in moved for index in removed) or any(new_lines[index] in moved for index in added)
+    def _moved(self) -> Counter[int]:
+        gone = Counter(self.old.digests[number] for lines, _ in self.gaps for number in lines)
+        come = Counter(
+            self.new.digests[number]
+            for _, lines in self.gaps
+            for number in lines
+            if self.new.length(number) >= TELLING_LINE_CHARS
         )
-        note("reordered", removed.start, added.start)
-    else:
-        moved.clear()
-    gone = [[index for index in removed if old_lines[index] not in moved] for removed, _ in differing]
-    come = [[index for index in added if new_lines[index] not in moved] for _, added in differing]
-    starts = [(removed.start, added.start) for removed, added in differing]
-    if moved and sum(map(len, gone)) == sum(map(len, come)):
-        # A changed line may have moved with the rest.
-        gone, come, starts = [[*chain(*gone)]], [[*chain(*come)]], starts[:1]
-    for was, now, (old_start, new_start) in zip(gone, come, starts, strict=True):
-        rewritten = False
-        for old_line, new_line in zip(was, now, strict=False):
-            if len(changes) > MAX_CHANGES:
-                return changes, len(old) + len(new)
-            examined += 1
-            was_line, now_line = old_lines[old_line], new_lines[new_line]
-            spots = changed_spots(was_line, now_line) if examined <= MAX_LINES_EXAMINED else [Spot("edited", 0, 0)]
-            edit = next((spot for spot in spots if spot.kind == "edited"), None)
-            if edit:
-                changed_chars += max(len(was_line) - edit.old, len(now_line) - edit.new)
-            for spot in spots:
-                if not (rewritten and spot.kind == "edited"):
-                    note(spot.kind, old_line, new_line, spot.old, spot.new)
-            rewritten = edit is not None
-        surplus = [old_lines[index] for index in was[len(now) :]] + [new_lines[index] for index in now[len(was) :]]
-        changed_chars += sum(map(len, surplus))
-        if surplus and not rewritten and len(changes) <= MAX_CHANGES:
-            kind: Kind = "whitespace" if not "".join(surplus).strip() else "removed" if len(was) > len(now) else "added"
-            paired = min(len(was), len(now))
-            note(kind, min(old_start + paired, len(old_lines)), min(new_start + paired, len(new_lines)))
-    return sorted(changes, key=lambda change: change.offset), changed_chars
+        return gone & come
+
+    def _take_moves(self, gone: set[int], come: set[int]) -> Iterator[_Spot]:
+        """Lines that only changed places leave the two sets. They count if they are most of what changed."""
+        moved = self._moved()
+        if moved.total() * 2 < min(len(gone), len(come)) or not moved:
+            return
+        old_lines, new_lines = next(
+            (old_lines, new_lines)
+            for old_lines, new_lines in self.gaps
+            if any(self.old.digests[number] in moved for number in old_lines)
+            or any(self.new.digests[number] in moved for number in new_lines)
+        )
+        on_both_sides = {self.old.digests[number] for number in gone} & {self.new.digests[number] for number in come}
+        gone -= {number for number in gone if self.old.digests[number] in on_both_sides}
+        come -= {number for number in come if self.new.digests[number] in on_both_sides}
+        yield "reordered", self.old.chars(old_lines.start), self.new.chars(new_lines.start)
+
+    def _take_values(self, gone: set[int], come: set[int]) -> Iterator[_Spot]:
+        """Lines of one shape whose values differ leave the two sets, wherever in the block they are."""
+        old_shapes, shapes = outline_of(self.was).shapes, outline_of(self.now).shapes
+        by_words: dict[int, list[int]] = {}
+        for number in sorted(gone & old_shapes.keys(), reverse=True):
+            by_words.setdefault(old_shapes[number].words, []).append(number)
+        for number in sorted(come & shapes.keys()):
+            if not by_words.get(shapes[number].words):
+                continue
+            old_number = by_words[shapes[number].words].pop()
+            changed = self._changed_values(number, old_shapes[old_number].values, shapes[number].values)
+            if changed and "edited" not in changed:
+                gone.remove(old_number)
+                come.remove(number)
+                for kind, column in changed.items():
+                    yield kind, self.old.chars(old_number) + column, self.new.chars(number) + column
+
+    def _changed_values(self, number: int, old_digests: tuple[int, ...], digests: tuple[int, ...]) -> dict[Kind, int]:
+        """Where the first changed value of each kind starts in its line."""
+        values = values_in(self._text(number))[:MAX_VALUES]
+        starts: dict[Kind, int] = {}
+        for position, (value, digest) in enumerate(zip(values, digests, strict=True)):
+            is_aligned = len(digests) == len(old_digests)
+            if digest != old_digests[position] if is_aligned else digest not in old_digests:
+                starts.setdefault(value.kind, value.start)
+        return starts
+
+    def _kind_of_edit(self, removed: list[int], added: list[int]) -> Kind:
+        blank = digest_of("")
+        removes = any(self.old.digests[number] != blank for number in removed)
+        adds = any(self.new.digests[number] != blank for number in added)
+        if removes and adds:
+            return "edited"
+        if removes:
+            return "removed"
+        return "added" if adds else "whitespace"
+
+    def _text(self, number: int) -> str:
+        """As `apis.lines` cut it."""
+        return self.now.text[self.new.chars(number) : self.new.ends[number]].replace("\\n", " \n")
 
 
-def _change(kind: Kind, old: str, new: str, old_offset: int, offset: int) -> TextChange:
-    offset = min(offset, len(new))
-    line_start = new.rfind("\n", 0, offset) + 1
-    line = new.count("\n", 0, offset) + 1
-    return TextChange(kind, offset, line, offset - line_start + 1, excerpt(old, old_offset), excerpt(new, offset))
-
-
-def label_before(line_start: str) -> int:
-    """Sixteen bits of a line's first word keep lines apart, and are too few to give the word away."""
-    word = _FIRST_WORD.search(line_start)
-    return digest_of(word[0]) & 0xFFFF if word else 0
-
-
-def excerpt(text: str, offset: int = 0) -> str:
-    line_start = text.rfind("\n", 0, offset) + 1
-    start = max(line_start, offset - EXCERPT_BEFORE_CHARS)
-    stop = offset + EXCERPT_AFTER_CHARS
-    # A line break right at the change is the change, so it is shown.
-    line_end = text.find("\n", offset + 1, stop)
-    cut = line_end < 0 and stop < len(text)
-    return "…" * (start > line_start) + text[start : stop if line_end < 0 else line_end] + "…" * cut
+def _change(was: Block, now: Block, kind: Kind, old_offset: int, offset: int) -> TextChange:
+    if kind not in VOLATILE_KINDS and kind not in ("added", "removed"):
+        # With both texts at hand, the place narrows from the line to the character.
+        same = common_prefix(was.text[old_offset:], now.text[offset:])
+        old_offset, offset = old_offset + same, offset + same
+    return replace(place_in(now, kind, offset), old_offset=old_offset, before=place_in(was, kind, old_offset).after)

@@ -1,16 +1,19 @@
-"""Names what changed inside a line. Only a value that differs is named, so a frozen date never is."""
+"""Finds the values in a line that tend to differ from request to request: timestamps, ids and counters.
+
+What is left of the line is its *shape*. Two lines of one shape differ only in their values, so the kind of a change
+can be named from digests of the older line. Only a value that differs is named, so a frozen date never is.
+"""
 
 import re
-from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
-from cachewatch.conversations.sequences import common_ends, equal_runs, gaps
 from cachewatch.vocabulary import Kind
 
 CONTEXT_CHARS = 60
-"""Enough on each side of a change to hold the rest of a date, or the label of an id."""
-MAX_SPAN_CHARS = 100_000
-"""A longer stretch between a line's first and last change is an edit, without a closer look."""
+"""Enough on each side of a value to hold the rest of a date, or the label of an id."""
+MAX_LINE_CHARS = 2000
+"""Of a longer line, only the start is searched."""
 
 _MONTHS = (
     "jan(?:uary|uar|uari|vier|eiro)?|feb(?:ruary|ruar|ruari|rero|braio)?|mar(?:ch|s|zo|ço)?|apr(?:il|ile)?|may|mayo|"
@@ -49,141 +52,101 @@ _TIMESTAMP = "|".join(
 _MARKS = "\u0300-\u036f\u0900-\u0963\u0981-\u0e4e"
 """Accents, and the scripts from Devanagari to Thai, whose vowel signs do not count as letters."""
 _UUID_OR_HEX = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|(?=[0-9]{0,64}[a-f])[0-9a-f]{12,128}\b"
-_TOKEN = re.compile(
-    rf"(?P<id>{_UUID_OR_HEX})|(?P<timestamp>{_TIMESTAMP})"
+_LABEL = r"(?:(?:\b|_)(?:id|uuid|guid|nonce|trace|hash|sha|cch|pid|etag)|(?-i:[A-Za-z]{0,40}[a-z]I[dD]))"
+_VALUE = re.compile(
+    rf"{_LABEL}[\"']?(?:\s?[:=#]\s?[\"']?(?P<labelled>[\w.-]*\w)|\s(?P<after_label>[\w-]*\d[\w-]*))"
+    rf"|(?<![a-z0-9])(?P<id>{_UUID_OR_HEX})|(?P<timestamp>{_TIMESTAMP})"
     r"|(?P<counter>\d+(?:[.,]\d+){0,5}(?:[kmsdh]|ms|min|st|nd|rd|th|[kmg]b)?(?![a-z0-9]))"
-    rf"|(?P<code>[a-z0-9]+)|(?P<word>(?:[^\W\d_]|[{_MARKS}])+)|\s+|.",
-    re.IGNORECASE | re.DOTALL,
+    r"|(?P<code>(?-i:[A-Za-z0-9]+))",
+    re.IGNORECASE,
 )
-_ID_LABEL = re.compile(
-    r"(?:(?:\b|_)(?i:id|uuid|guid|nonce|trace|hash|sha|cch|pid|etag)|[a-z]I[dD])[\"']?\s?[:=#]?\s?[\"']?[\w.-]*$"
-)
-_ITEM = re.compile(r"\w+")
-_ID_CHARS = re.compile(r"[A-Za-z0-9_+/=-]*")
-_KEY = re.compile(r"[\"']\s?:")
-_UNIT = re.compile(r"(?:second|minute|hour|day|week)s?", re.IGNORECASE)
+_ID_REST = re.compile(r"[A-Za-z0-9_-]*")
+_ID_START = re.compile(r"[A-Za-z0-9_-]*$")
+_LETTERS = re.compile(rf"(?:[^\W\d_]|[{_MARKS}])+")
+_WORD_BEFORE = re.compile(rf"(?:[^\W\d_]|[{_MARKS}])+\W{{1,3}}$")
+_WORD_AFTER = re.compile(rf"\W{{0,3}}(?:[^\W\d_]|[{_MARKS}])+")
+_HAS_DIGIT = re.compile(r"\d")
+_MAY_HOLD_VALUE = re.compile(r"\d|[a-z][A-Z][a-z]{0,3}[A-Z][a-z]{0,3}[A-Z]|[星周週曜요]|[dDehag][\"']?\s?[:=#]")
+_WEEKDAY = re.compile(_WEEKDAYS, re.IGNORECASE)
 
 
-class Spot(NamedTuple):
+class Value(NamedTuple):
     kind: Kind
-    old: int
-    new: int
-    """Offsets in the line."""
-
-
-class _Token(NamedTuple):
-    text: str
-    group: str | None
+    """`edited` for a word with a digit in it that is none of the three, such as a version's name."""
     start: int
+    end: int
 
 
-def changed_spots(old: str, new: str) -> list[Spot]:
-    """The first spot of each kind in two versions of a line."""
-    prefix, suffix = common_ends(old, new)
-    if max(len(old), len(new)) - prefix - suffix > MAX_SPAN_CHARS or _are_unrelated(old[prefix:], new[prefix:]):
-        return [Spot("edited", prefix, prefix)]
-    start, spare = max(0, prefix - CONTEXT_CHARS), max(0, suffix - CONTEXT_CHARS)
-    old_tokens, new_tokens = (
-        [_Token(match[0], match.lastgroup, match.start()) for match in _TOKEN.finditer(line, start, len(line) - spare)]
-        for line in (old, new)
-    )
-    first: dict[Kind, Spot] = {}
-    for spot in _spots(old_tokens, new_tokens, new, prefix):
-        first.setdefault(spot.kind, spot)
-    if "edited" in first:
-        if kind := _shuffle(old, new, prefix, suffix):
-            return [Spot(kind, prefix, prefix)]
-        first.pop("counter", None)  # A rewritten sentence may well hold other numbers.
-    return list(first.values()) or [Spot("whitespace", prefix, prefix)]
-
-
-def value_start(text: str, offset: int) -> int:
-    """Where the value that covers an offset begins."""
-    for match in _TOKEN.finditer(text, max(0, offset - CONTEXT_CHARS), offset + CONTEXT_CHARS):
-        if match.end() > offset:
-            return match.start()
-    return offset
-
-
-def _shuffle(old: str, new: str, prefix: int, suffix: int) -> Kind | None:
-    """The items of a list or an object in another order. Without commas, word order is meaning."""
-    was, now = old[prefix : len(old) - suffix], new[prefix : len(new) - suffix]
-    if "," not in was or "," not in now or sorted(_ITEM.findall(old)) != sorted(_ITEM.findall(new)):
-        return None
-    return "key_order" if _KEY.search(now) else "reordered"
-
-
-def _are_unrelated(old: str, new: str) -> bool:
-    """Spares the costly look at sentences that share few words. No date has this many words of its own."""
-    was, now = (set(filter(str.isalpha, line.split())) for line in (old, new))
-    return len(was ^ now) > max(8, len(was & now))
-
-
-def _spots(old: list[_Token], new: list[_Token], line: str, prefix: int) -> Iterator[Spot]:
-    pairs: list[tuple[list[_Token], list[_Token]]] = []
-    for removed, added in gaps(equal_runs([t.text for t in old], [t.text for t in new]), len(old), len(new)):
-        before, after = old[removed.start : removed.stop], new[added.start : added.stop]
-        if len(before) == len(after):
-            pairs += [([was], [now]) for was, now in zip(before, after, strict=True) if was.text != now.text]
-        else:
-            pairs.append((before, after))
-    kinds = [_kind(before, after, line) for before, after in pairs]
-    lone_words = [index for index, kind in enumerate(kinds) if kind == "edited" and len(pairs[index][1]) == 1]
-    for index, ((before, after), kind) in enumerate(zip(pairs, kinds, strict=True)):
-        if kind == "edited" and len(lone_words) <= 2 and index in lone_words and _follows_value(index, pairs, kinds):
+def values_in(line: str) -> list[Value]:
+    if not _MAY_HOLD_VALUE.search(line) and not _names_weekday(line):
+        return []
+    values: list[Value] = []
+    for match in _VALUE.finditer(line, 0, MAX_LINE_CHARS):
+        value = _value(line, match)
+        if value is None or (values and value.end <= values[-1].end):
             continue
-        start = after[0].start if after else prefix
-        if kind != "whitespace" and not (kind != "id" and _is_inside_id(index, pairs, kinds, line)):
-            yield Spot(kind, before[0].start if before else prefix, start)
+        while value.kind == "id" and values and values[-1].end > value.start:
+            values.pop()  # Some pieces of an id with separators look like a word or a number by chance.
+        if values and _continues_timestamp(values[-1], value, line):
+            value = Value("timestamp", values.pop().start, value.end)
+        values.append(value)
+    return values
 
 
-def _is_inside_id(index: int, pairs: list[tuple[list[_Token], list[_Token]]], kinds: list[Kind], line: str) -> bool:
-    """Some pieces of an id with separators look like a word or a number by chance."""
-    return kinds[index] != "timestamp" and any(
-        kinds[other] == "id"
-        and (both := sorted(token.start for token in pairs[index][1] + pairs[other][1]))
-        and _ID_CHARS.fullmatch(line, both[0], both[-1])
-        for other in range(max(0, index - 3), min(len(pairs), index + 4))
-    )
+def _names_weekday(line: str) -> bool:
+    return any(map(_is_weekday, set(_LETTERS.findall(line, 0, MAX_LINE_CHARS))))
 
 
-def _follows_value(index: int, pairs: list[tuple[list[_Token], list[_Token]]], kinds: list[Kind]) -> bool:
-    """A weekday in any language changes with its date, and a unit or a plural with its number."""
-    was, now = pairs[index][0], pairs[index][1][0]
-    is_unit = bool(was) and (_UNIT.fullmatch(now.text) or was[0].text.rstrip("s") == now.text.rstrip("s"))
-    return any(
-        (kinds[other] == "timestamp" or (kinds[other] == "counter" and is_unit))
-        and any(_distance(token, now) <= 8 for token in pairs[other][1])
-        for other in (index - 1, index + 1)
-        if 0 <= other < len(pairs)
-    )
+@lru_cache(maxsize=20_000)
+def _is_weekday(word: str) -> bool:
+    return _WEEKDAY.fullmatch(word) is not None or word == "feira"
 
 
-def _distance(one: _Token, other: _Token) -> int:
-    return max(one.start - other.start - len(other.text), other.start - one.start - len(one.text))
+def _value(line: str, match: re.Match[str]) -> Value | None:
+    group = match.lastgroup or "code"
+    start, end = match.span(group)
+    if group in ("labelled", "after_label", "id"):
+        return Value("id", start, end)
+    if group == "timestamp":
+        return Value("timestamp", start, end)
+    if group == "counter":
+        return Value("counter", start, end)
+    if _looks_random(match[0]):
+        before = _ID_START.search(line, max(0, start - CONTEXT_CHARS), start)
+        after = _ID_REST.match(line, end)
+        return Value("id", before.start() if before else start, after.end() if after else end)
+    return Value("edited", start, end) if _HAS_DIGIT.search(match[0]) else None
 
 
-def _kind(before: list[_Token], after: list[_Token], line: str) -> Kind:
-    values = [token for token in before + after if token.group]
-    if not values:
-        return "edited" if any(token.text.strip() for token in before + after) else "whitespace"
-    if not before or not after:
-        return "edited"
-    start = after[0].start
-    if _ID_LABEL.search(line, max(0, start - CONTEXT_CHARS), start) and len(values) <= 12:
-        return "id"
-    groups = {token.group for token in values}
-    if "timestamp" in groups and groups <= {"timestamp", "counter"}:
-        return "timestamp"
-    if groups == {"counter"}:
-        return "counter"
-    one_word = not any(token.text.isspace() for token in before + after)
-    return "id" if one_word and any(token.group == "id" or _looks_random(token.text) for token in values) else "edited"
+def _continues_timestamp(first: Value, second: Value, line: str) -> bool:
+    """A date and its time are one value, however many pieces this spelling has."""
+    between = line[first.end : second.start]
+    return first.kind == second.kind == "timestamp" and len(between) <= 3 and not _LETTERS.search(between)
+
+
+def shape_of(line: str, values: list[Value]) -> str:
+    """The words of a line, less its values and the words that change with them: a weekday, a unit, a plural."""
+    kept, position = [], 0
+    for value in values:
+        start, end = value.start, value.end
+        if value.kind == "timestamp" and (before := _WORD_BEFORE.search(line, max(0, start - CONTEXT_CHARS), start)):
+            # A line's label is not such a word.
+            start = start if before[0].rstrip(" \"'").endswith((":", "=")) else before.start()
+        if value.kind in ("timestamp", "counter") and (after := _WORD_AFTER.match(line, end)):
+            end = after.end()
+        kept.append(line[position:start])
+        position = max(position, end)
+    kept.append(line[position:])
+    return " ".join(_LETTERS.findall(" ".join(kept)))
 
 
 def _looks_random(word: str) -> bool:
     """Letters and digits, or both cases, alternate as they do in no word or name."""
+    if word.islower() and word.isalpha():
+        return False
     switches = len(re.findall(r"[A-Za-z](?=\d)|\d(?=[A-Za-z])", word))
     is_hex = re.fullmatch(r"[0-9a-f]+", word) is not None
+    if len(word) >= 3 and switches >= (1 if is_hex else 2):
+        return True
     humps = len(re.findall(r"[a-z](?=[A-Z])", word))
-    return (len(word) >= 3 and switches >= 2 - is_hex) or humps * 5 >= len(word) >= 12
+    return len(word) >= 12 and humps * 5 >= len(word)

@@ -5,12 +5,9 @@ from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 from cachewatch.apis.blocks import Block
+from cachewatch.conversations.places import place_of_value
 from cachewatch.conversations.round import Round
-from cachewatch.conversations.text_changes import excerpt, label_before
-from cachewatch.conversations.volatile import value_start
-from cachewatch.diagnosis.differences import CAUSE_OF_LEVEL
 from cachewatch.diagnosis.evidence import Suspect
-from cachewatch.vocabulary import Level
 
 MAX_AGE_S = 120
 """A clock that shows minutes is up to one behind, and it is read a moment before the request is sent."""
@@ -46,7 +43,7 @@ def running_clock(new: Round) -> Suspect | None:
     for index, block in enumerate(new.blocks[:end]):
         for clock in _clocks(block):
             if _shows(clock, new.time):
-                return _suspect(new, index, value_start(block.text, clock.offset))
+                return _suspect(new, index, clock.offset)
     return None
 
 
@@ -81,16 +78,15 @@ def _shows(clock: _Clock, time: float) -> bool:
 
 def _suspect(new: Round, index: int, offset: int) -> Suspect:
     block = new.blocks[index]
-    level: Level = "tools" if index < new.tools_end else "system"
-    line_start = block.text.rfind("\n", 0, offset) + 1
+    place = place_of_value(block, offset)
     return Suspect(
-        CAUSE_OF_LEVEL[level],
+        "tools_changed" if index < new.tools_end else "system_changed",
         "It shows the time of the request. Nothing is lost while it stands still, and all behind it once it ticks.",
         new.layout.edges[index] + new.layout.tokens(index) * offset // len(block.text),
-        new.path(index),
+        new.path(index) + place.path,
         "timestamp",
-        label=(block.name, label_before(block.text[line_start:offset])),
-        line=block.text.count("\n", 0, offset) + 1,
-        column=offset - line_start + 1,
-        after=excerpt(block.text, offset),
+        label=(block.name, place.label),
+        line=place.line,
+        column=place.column,
+        after=place.after,
     )

@@ -47,6 +47,8 @@ def _parameters(evidence: Evidence) -> Iterator[Suspect]:
     for name, level in new.rules.parameters.items():
         if old.parameters.get(name) == new.parameters.get(name):
             continue
+        if name == "images" and any(change.block and change.block.media for change in evidence.comparison.changes):
+            continue  # The image that left the history is the culprit.
         if level == "messages" and evidence.recurrence.blocks <= new.head_end:
             continue
         detail = "The prompt gained its first image, or lost its last." if name == "images" else f"{name} changed."

@@ -137,7 +137,11 @@ _FIXES: dict[Cause, dict[str, Fix]] = {
         "provider": Fix("Pin the serving provider with `provider.order` and `allow_fallbacks: false`.", "one_cache"),
     },
     "expired": {
-        "": Fix("{longer} It makes every write dearer, so it pays only if such pauses are common.", "longer_lifetime"),
+        "": Fix(
+            "{longer} It makes every write dearer, so it pays only if such pauses are common. "
+            "For rare ones, resend the prompt just before it expires.",
+            "longer_lifetime",
+        ),
         "beyond": Fix(
             "No lifetime on offer covers this pause. Resending the prompt just before it expires keeps it warm, "
             "which pays only for the shorter of such pauses.",

@@ -113,16 +113,17 @@ def _needs_split(evidence: Evidence) -> bool:
     return evidence.recurrence.ends_inside_block and not evidence.precedent.carries_history
 
 
+def _late_or_split(evidence: Evidence) -> str:
+    return "split" if _needs_split(evidence) else "late"
+
+
 def _behind(evidence: Evidence, marked: Round) -> Suspect:
     """`marked` is the request whose last breakpoint came too early: this one, or the one that should have stored."""
     new = evidence.new
     whose = "The last breakpoint" if marked is new else "The last breakpoint of the request before"
     detail = f"{whose} leaves {evidence.reads.ideal - marked.marked_tokens:,} resent tokens behind it."
     path = marked.path(marked.breakpoints[-1][0] - 1)
-    if evidence.precedent.carries_history:
-        variant = "behind"
-    else:
-        variant = "split" if _needs_split(evidence) else "late"
+    variant = "behind" if evidence.precedent.carries_history else _late_or_split(evidence)
     return Suspect("breakpoint_misplaced", detail, marked.marked_tokens, path, variant=variant, label=new.model)
 
 
@@ -139,7 +140,7 @@ def _late(evidence: Evidence) -> Suspect:
     new, recurrence = evidence.new, evidence.recurrence
     detail = "No breakpoint ends the part that the requests share: it comes after content that differs."
     marker = next_breakpoint(evidence.query, recurrence.blocks) or new.breakpoints[-1][0]
-    variant = "split" if _needs_split(evidence) else "late"
+    variant = _late_or_split(evidence)
     offset = recurrence.end_tokens
     return Suspect("breakpoint_misplaced", detail, offset, new.path(marker - 1), variant=variant, label=new.model)
 
@@ -152,7 +153,8 @@ def below_minimum(new: Round, tokens: int) -> Suspect:
     what = "marked prefix" if marker_is_early else "prompt"
     return Suspect(
         "below_minimum",
-        f"The {what} is {missing:,} tokens short of the {rules.min_tokens:,} that {new.model} {needs} to cache anything.",
+        f"The {what} is {missing:,} tokens short of the {rules.min_tokens:,} "
+        f"that {new.model} {needs} to cache anything.",
         variant="early" if marker_is_early else "",
         label=new.model,
         missing_tokens=missing,

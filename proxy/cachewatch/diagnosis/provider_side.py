@@ -1,4 +1,4 @@
-"""Why the provider read less than the table holds. Only what the reply shows, or a setting that may matter, is named."""
+"""Why the provider read less than the table holds. Only the reply or a setting can tell."""
 
 from collections.abc import Callable
 
@@ -41,9 +41,11 @@ def _shrunken_prompt(evidence: Evidence) -> Suspect | None:
         return None
     detail = f"The request only grew, yet its prompt has about {missing:,} tokens too few."
     thinking = [index for index, block in enumerate(old.blocks) if block.form == "thinking"]
-    if thinking:
+    if thinking and not evidence.reads.falls_short_of(old.layout.edges[thinking[0]]):
         detail += " The server drops earlier thinking."
         return Suspect("history_changed", detail, evidence.reads.billed, new.path(thinking[0]), "removed", "thinking")
+    if thinking or new.layout.total > old.layout.total:
+        return None  # The loss begins ahead of the thinking, or the estimate is the likelier fault.
     return Suspect("history_changed", detail, evidence.reads.billed, "messages", "truncated", "overflow")
 
 

@@ -14,9 +14,10 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from cachewatch.apis.blocks import Block
-from cachewatch.apis.lines import lines_of, words_digest
+from cachewatch.apis.lines import lines_of
 from cachewatch.cache.rules import MARGIN_TOKENS
 from cachewatch.conversations.comparison import Comparison
+from cachewatch.conversations.outline import outline_of
 from cachewatch.conversations.round import Round, last_turn, next_turn, opens_turn
 from cachewatch.conversations.sequences import common_prefix, equal_runs
 
@@ -163,7 +164,7 @@ def _shares_of_changed(new: Round, indexes: list[int], earlier: list[Block]) -> 
     for index in indexes:
         block = new.blocks[index]
         namesake = by_name.get((block.name, block.call_id))
-        if namesake and not block.media and words_digest(namesake) == words_digest(block):
+        if namesake and not block.media and outline_of(namesake).has_same_words(outline_of(block)):
             shares[index] = _whole(new, index)
         elif share := _share_of_lines(new, index, lines):
             shares[index] = share

@@ -88,6 +88,8 @@ class Judge:
 
     def judge(self, inquiry: Inquiry, usage: Usage | None, bill: Bill) -> Judgement:
         """`usage` is None where the reply says nothing of the cache."""
+        if usage:
+            inquiry = self._without_lost_entries(inquiry, bill.read_end)
         new, precedent = inquiry.new, inquiry.precedent
         expected = expected_read(inquiry.lookup, bill.read_end, new.rules) if usage else inquiry.lookup.tokens
         reads = Reads(ideal_read(precedent, inquiry.lookup, expected), expected, bill.read_end, new.rules)
@@ -121,6 +123,16 @@ class Judge:
         paid_tokens = max(bill.written_end, reads.ideal)
         aftermath = Aftermath(inquiry.query.keys, entries, reads.billed, paid_tokens, rewrites, streak)
         return Judgement(inquiry, reads, report, broke_unseen, warning, aftermath)
+
+    def _without_lost_entries(self, inquiry: Inquiry, billed: int) -> Inquiry:
+        """After a change, a request falls back on older entries. If those were gone, the loss is still the change's."""
+        found, previous = inquiry.lookup.found, inquiry.previous
+        if found is None or previous is None or not previous.comparison.changes:
+            return inquiry
+        if found.tokens - billed < found.error_tokens + inquiry.new.rules.tolerance_tokens:
+            return inquiry
+        query = replace(inquiry.query, only_keys=previous.aftermath.entries)
+        return replace(inquiry, query=query, lookup=self._table.lookup(query))
 
     def _longer_lifetime_saving(self, inquiry: Inquiry, bill: Bill) -> float | None:
         """This request's part of the remedy of that name: the same table and the same prices, asked twice."""

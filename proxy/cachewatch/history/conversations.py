@@ -3,13 +3,13 @@
 from datetime import datetime
 from typing import Any
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from cachewatch.config import WhatIf
 from cachewatch.history.reader import Reader, StoredConversation
 from cachewatch.records import Audit, PositionReport, Record, WindowReport
 from cachewatch.summary.figures import moment
-from cachewatch.summary.totals import Headline, headline
+from cachewatch.summary.totals import Headline, Summary, headline
 from cachewatch.whatif.remedies import WhatIfReport, compare
 
 MAX_REPLAYED_ROUNDS = 10_000
@@ -44,6 +44,17 @@ class Replay(Record, frozen=True):
 
     def fields(self) -> dict[str, Any] | None:
         return None if self.report is None else asdict(self.report) | {"note": self.note}
+
+    def beside_findings(self, summary: Summary) -> Summary:
+        """Each loss shows what its remedy comes to, so that a finding and the what-if table cannot disagree unsaid."""
+        remedies = {remedy.name: remedy for remedy in self.report.remedies} if self.report else {}
+        findings = []
+        for finding in summary.findings:
+            remedy = remedies.get(finding.remedy or "") if finding.nature == "loss" else None
+            if remedy:
+                finding = replace(finding, remedy_title=remedy.title, remedy_saved_usd=remedy.saved_usd)
+            findings.append(finding)
+        return replace(summary, findings=findings)
 
 
 def describe_conversation(reader: Reader, stored: StoredConversation) -> Conversation:

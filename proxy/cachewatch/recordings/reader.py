@@ -138,7 +138,11 @@ def _rows(value: Any, label: str, line: int, seq: int) -> Iterator[Exchange | Br
     members = (
         entries if is_har else value if isinstance(value, list) and value and isinstance(value[0], dict) else [value]
     )
-    for index, member in enumerate(members):
+    numbered = list(enumerate(members))
+    if is_har:
+        # Browsers export in the order of their list, which may be sorted by anything.
+        numbered.sort(key=lambda pair: rows.har_start(pair[1]))
+    for index, member in numbered:
         try:
             yield rows.from_har_entry(member, label, seq + index) if is_har else _exchange(member, label, seq + index)
         except (BadRow, RecursionError) as error:

@@ -81,6 +81,14 @@ def from_har_entry(entry: Any, source: str, seq: int) -> Exchange:
     return from_row(row, source, seq)
 
 
+def har_start(entry: Any) -> float:
+    """0 where the time is missing or bad. Reading the entry reports that."""
+    try:
+        return parse_time(dig(entry, "startedDateTime")) or 0.0
+    except BadRow:
+        return 0.0
+
+
 def is_bare_body(value: Object) -> bool:
     return "url" not in value and not {"messages", "contents", "input"}.isdisjoint(value)
 

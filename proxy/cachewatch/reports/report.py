@@ -29,7 +29,8 @@ def build_report(
     summary = summarise(tally, settings.runs_per_month, excerpts)
     costliest = reader.costliest_conversations(selection, MAX_REPLAYED_CONVERSATIONS)
     listed = [describe_conversation(reader, stored) for stored in costliest[:MAX_LISTED_CONVERSATIONS]]
-    return Report(subject, summary, listed, _replay(reader, selection, costliest, summary.conversations, settings))
+    replay = _replay(reader, selection, costliest, summary.conversations, settings)
+    return Report(subject, replay.beside_findings(summary), listed, replay)
 
 
 def _replay(

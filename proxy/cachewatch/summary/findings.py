@@ -92,6 +92,9 @@ class Finding(Record, frozen=True, kw_only=True):
     fix: str = ""
     remedy: str | None = None
     """The what-if remedy that prices the fix."""
+    remedy_title: str | None = None
+    remedy_saved_usd: float | None = None
+    """What that remedy saves in the replay, for all the findings that share it. Null where nothing was replayed."""
     missing_tokens: int | None = None
     longer_lifetime_usd: float | None = None
     provider_diagnoses: tuple[str, ...] = ()
@@ -120,11 +123,18 @@ class Finding(Record, frozen=True, kw_only=True):
         return f"latest: {latest.source} #{latest.seq}" if latest and latest.source != Audit().source else ""
 
     @property
+    def _is_replayed_longer(self) -> bool:
+        return self.remedy == "longer_lifetime" and self.remedy_saved_usd is not None
+
+    @property
     def remarks(self) -> list[str]:
         remarks = [f"The provider's own diagnosis: {reason}." for reason in self.provider_diagnoses]
         if self.missing_tokens and f"{self.missing_tokens:,}" not in self.detail:
             remarks.append(f"{plural(self.missing_tokens, 'token')} short of the model's minimum.")
-        if (saving := self.longer_lifetime_usd) is not None:
+        if self.remedy_saved_usd is not None:
+            verb = "would save" if self.remedy_saved_usd >= 0 else "would lose"
+            remarks.append(f"What-if: “{self.remedy_title}” {verb} {dollars(abs(self.remedy_saved_usd))} in all, net.")
+        if (saving := self.longer_lifetime_usd) is not None and not self._is_replayed_longer:
             remarks.append(
                 f"The longer lifetime would have paid for the gaps seen: {dollars(saving)} saved, net."
                 if saving > 0

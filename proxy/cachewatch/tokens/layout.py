@@ -94,6 +94,12 @@ def calibrated(
     return replace(layout, edges=_edges(layout.unseen_lead, layout.overhead, sizes, scale), sizes=sizes, scale=scale)
 
 
+def scaled_like(layout: Layout, earlier: Layout) -> Layout:
+    """For a round with no usage: the round before shows how far the estimate is off."""
+    edges = _edges(earlier.unseen_lead, layout.overhead, layout.sizes, earlier.scale)
+    return replace(layout, total=edges[-1], unseen_lead=earlier.unseen_lead, edges=edges, scale=earlier.scale)
+
+
 def _edges(unseen: int, overhead: int, sizes: list[int], scale: float) -> list[int]:
     start = unseen + 0.5
     return [int(start + running * scale) for running in accumulate(sizes, initial=overhead)]

@@ -59,9 +59,10 @@ def conversations(visit: Visit) -> object:
 
 def conversation(visit: Visit) -> object:
     stored = details.find_conversation(visit)
+    replay = details.replay_conversation(visit, stored)
     return asdict(describe_conversation(visit.reader, stored)) | {
-        "summary": details.summarise_conversation(visit, stored),
-        "what_if": details.replay_conversation(visit, stored).fields(),
+        "summary": replay.beside_findings(details.summarise_conversation(visit, stored)),
+        "what_if": replay.fields(),
     }
 
 

@@ -83,19 +83,22 @@ def conversation(visit: Visit) -> str:
     fetched = visit.reader.rounds(stored.id, CHARTED_REQUESTS + 1, visit.offset)
     rounds = fetched[-CHARTED_REQUESTS:]
     fullest = max(reversed(rounds), key=lambda audit: audit.window.used_tokens if audit.window else 0, default=None)
-    is_quick = stored.tally.audited <= REPLAYED_UNASKED_ROUNDS
+    summary, replay = details.summarise_conversation(visit, stored), None
+    if stored.tally.audited <= REPLAYED_UNASKED_ROUNDS or "what_if" in visit.query:
+        replay = details.replay_conversation(visit, stored)
+        summary = replay.beside_findings(summary)
     itself, *descendants = _tree(visit.reader, [stored])
     return _page(
         visit,
         "conversation.html",
         conversation=itself.conversation,
-        summary=details.summarise_conversation(visit, stored),
+        summary=summary,
         rounds=rounds,
         fullest=fullest,
         focus=rounds[-1] if rounds and visit.query.get("window") != "fullest" else fullest,
         step=CHARTED_REQUESTS,
         more=len(fetched) > CHARTED_REQUESTS,
-        replay=details.replay_conversation(visit, stored) if is_quick or "what_if" in visit.query else None,
+        replay=replay,
         subagents=descendants,
         unlisted=itself.unlisted,
     )

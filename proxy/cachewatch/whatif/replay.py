@@ -60,13 +60,16 @@ class _Prompt:
 def replay(steps: Iterable[Step]) -> Replayed:
     table, previous = Table(MAX_ENTRIES), _Prompt([], [0], [0])
     usd, peak_tokens, read_pieces, reads_own_history = 0.0, 0, 0, False
+    stored: dict[int, Entry] = {}
     for step in steps:
         prompt = previous.followed_by(step)
         query = _query(step, prompt, previous)
+        if step.trace.lost_older_entries:
+            query = replace(query, only_keys=stored)
         for loan in step.loans:
             query = _lend(table, query, loan)
         lookup = table.lookup(query)
-        table.commit(query, lookup)
+        stored = table.commit(query, lookup)
         tail_tokens = round(step.tail_tokens * prompt.scale)
         if step.rates:
             usd += Bill.predicted(query, lookup.tokens, step.rates).total_usd
