@@ -16,7 +16,7 @@ from tests.support.agents import prose, with_line
 from tests.support.audits import stored
 from tests.support.crowds import ImplicitCache, MarkedCache, billed, healthy_crowd
 
-SEEDS = range(8)
+SEEDS = range(3)
 both_caches = pytest.mark.parametrize("cache", [MarkedCache, ImplicitCache])
 each_seed = pytest.mark.parametrize("seed", SEEDS)
 

@@ -3,10 +3,10 @@
 A crowd is a plan of requests. A fault rewrites the plan, so the same traffic can be billed with it and without.
 """
 
+import functools
 import json
 import random
 from dataclasses import dataclass, replace
-from os.path import commonprefix
 
 from cachewatch.demo.prompt_cache import PromptCache, count_tokens, prefixes_of
 from cachewatch.exchange import Exchange
@@ -67,8 +67,14 @@ def _next_round(request, rng):
     return replace(request, round=request.round + 1, turns=(*request.turns, turn))
 
 
+@functools.cache
 def _schema(name):
     return {"name": name, "description": prose(name, 15), "input_schema": {"type": "object"}}
+
+
+@functools.cache
+def _line_tokens(line):
+    return count_tokens(line) + 1
 
 
 class MarkedCache:
@@ -122,7 +128,7 @@ class ImplicitCache:
     block_tokens = 128
 
     def __init__(self):
-        self._prompts = []
+        self._prefixes = set()
 
     def body(self, request):
         messages = [{"role": "system", "content": text} for text in request.system]
@@ -139,10 +145,12 @@ class ImplicitCache:
     def answer(self, body, time):
         texts = [tool["function"]["name"] + tool["function"]["description"] for tool in body["tools"]]
         texts += [message.get("tool_call_id", "") + message["content"] for message in body["messages"]]
-        prompt = "\n".join(texts)
-        held = count_tokens(max((commonprefix([prompt, other]) for other in self._prompts), key=len, default=""))
-        self._prompts.append(prompt)
-        total, read = count_tokens(prompt), held - held % self.block_tokens if held >= 1024 else 0
+        key, total, held = None, 0, 0
+        for line in "\n".join(texts).split("\n"):
+            key, total = hash((key, line)), total + _line_tokens(line)
+            held = total if key in self._prefixes else held
+            self._prefixes.add(key)
+        read = held - held % self.block_tokens if held >= 1024 else 0
         usage = {"prompt_tokens": total, "completion_tokens": 0, "prompt_tokens_details": {"cached_tokens": read}}
         return usage, ((total - read) * 2 + read * 0.5) / 1e6
 

@@ -77,9 +77,9 @@ def _shared_pieces(judgement: Judgement) -> int:
     comparison = inquiry.previous.comparison
     shared = max(0, common_prefix(inquiry.previous.aftermath.keys, inquiry.query.keys) - 1)
     read_blocks = Loan.of_read(inquiry.new.layout.edges, reads.billed, in_whole_pieces=True).pieces
-    if judgement.broke_unseen:
+    if judgement.blame and judgement.blame.broke_unseen:
         return min(shared, read_blocks)
-    if reads.provider_knew_more:
+    if reads.provider_knew_more and not (judgement.blame and judgement.blame.changes):
         return max(shared, min(read_blocks, comparison.known_end, len(comparison.old.blocks)))
     return shared
 

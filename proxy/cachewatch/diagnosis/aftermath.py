@@ -4,7 +4,16 @@ from dataclasses import dataclass
 
 from cachewatch.cache.table import Entry
 from cachewatch.diagnosis.rewrites import Rewrites
+from cachewatch.diagnosis.suspect import Suspect
 from cachewatch.diagnosis.zero_reads import Streak
+
+
+@dataclass(frozen=True, slots=True)
+class Break:
+    """A conversation's latest change. It also voided the entries that its earlier rounds had left for forks."""
+
+    suspects: tuple[Suspect, ...]
+    blocks: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,3 +26,4 @@ class Aftermath:
     """The prefix whose write to the cache has been paid for, or set against a loss."""
     rewrites: Rewrites
     streak: Streak
+    last_break: Break | None

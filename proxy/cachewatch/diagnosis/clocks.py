@@ -7,7 +7,7 @@ from typing import NamedTuple
 from cachewatch.apis.blocks import Block
 from cachewatch.conversations.places import place_of_value
 from cachewatch.conversations.round import Round
-from cachewatch.diagnosis.evidence import Suspect
+from cachewatch.diagnosis.suspect import Suspect
 
 MAX_AGE_S = 120
 """A clock that shows minutes is up to one behind, and it is read a moment before the request is sent."""
@@ -85,7 +85,7 @@ def _suspect(new: Round, index: int, offset: int) -> Suspect:
         new.layout.edges[index] + new.layout.tokens(index) * offset // len(block.text),
         new.path(index) + place.path,
         "timestamp",
-        label=(block.name, place.label),
+        label=f"{block.name} {place.label}",
         line=place.line,
         column=place.column,
         after=place.after,

@@ -7,12 +7,13 @@ from xxhash import xxh3_64_hexdigest
 
 from cachewatch.cache.bill import Bill
 from cachewatch.conversations.round import Round
-from cachewatch.diagnosis.differences import differences
-from cachewatch.diagnosis.evidence import Evidence, Suspect
+from cachewatch.diagnosis.differences import differences, text_differences
+from cachewatch.diagnosis.evidence import Evidence
 from cachewatch.diagnosis.fixes import fix_for
 from cachewatch.diagnosis.obstacles import obstacles
 from cachewatch.diagnosis.provider_side import explain_shortfall
 from cachewatch.diagnosis.rewrites import Rewrites
+from cachewatch.diagnosis.suspect import Suspect
 from cachewatch.records import Culprit
 from cachewatch.text import printable
 
@@ -26,13 +27,15 @@ _REWORDINGS = ("added", "removed", "edited")
 class Blame:
     culprits: tuple[Culprit, ...]
     lost_usd: float
+    changes: tuple[Suspect, ...]
+    """What the client changed, without excerpts."""
     broke_unseen: bool
     """Something that the keys do not show is known to have broken the prefix."""
 
 
 def blame(evidence: Evidence, bill: Bill, rewrites: Rewrites) -> Blame:
     reads, new = evidence.reads, evidence.new
-    of_client = _of_client(evidence)
+    changes, of_client = _of_client(evidence)
     of_provider = []
     if reads.falls_short_of(reads.expected) or not of_client:
         of_provider = [explain_shortfall(evidence)]
@@ -46,17 +49,32 @@ def blame(evidence: Evidence, bill: Bill, rewrites: Rewrites) -> Blame:
         deliberate = rewrites.is_deliberate and suspect.cause == "history_changed"
         culprits.append(as_culprit(new, suspect, end - start, bill.known(usd), deliberate))
     broke_unseen = any(suspect.cause != "unexplained" for suspect in of_provider)
-    return Blame(tuple(culprits), lost_usd, broke_unseen)
+    textless = tuple(replace(change, before=None, after=None) for change in changes[:MAX_CULPRITS])
+    return Blame(tuple(culprits), lost_usd, textless, broke_unseen)
 
 
-def _of_client(evidence: Evidence) -> list[Suspect]:
+def _of_client(evidence: Evidence) -> tuple[list[Suspect], list[Suspect]]:
+    """What it changed, and all of its suspects in the order in which they are charged."""
     reads = evidence.reads
     # If the provider's shortfall is the miss, a client's small part in it is within the tolerance as ever.
     if reads.falls_short_of(reads.expected) and reads.ideal - reads.expected < reads.rules.margin_tokens:
+        return [], []
+    changes = differences(evidence)
+    if not changes and (inherited := _inherited_break(evidence)):
+        return inherited, inherited
+    suspects = changes + obstacles(evidence, prompt_changed=bool(changes))
+    if not suspects:
+        # The read went past a change, but not all the way. So it came from an entry that already had the change.
+        changes = suspects = list(text_differences(evidence))
+    return changes, sorted(suspects, key=lambda suspect: (not suspect.loses_all, suspect.offset))
+
+
+def _inherited_break(evidence: Evidence) -> list[Suspect]:
+    """A fork finds no entry where it branches if the history up to there was changed after it was stored."""
+    last_break = evidence.precedent.relative.aftermath.last_break
+    if last_break is None or not evidence.precedent.is_forked or evidence.lookup.blocked:
         return []
-    changed = differences(evidence)
-    suspects = changed + obstacles(evidence, prompt_changed=bool(changed))
-    return sorted(suspects, key=lambda suspect: (not suspect.loses_all, suspect.offset))
+    return list(last_break.suspects) if evidence.recurrence.blocks <= last_break.blocks else []
 
 
 def _distinct(new: Round, suspects: list[Suspect]) -> list[Suspect]:

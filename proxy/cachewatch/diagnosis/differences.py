@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 from cachewatch.cache.rules import NEGLIGIBLE_TOKENS
 from cachewatch.conversations.comparison import Change
-from cachewatch.diagnosis.evidence import Evidence, Suspect
+from cachewatch.diagnosis.evidence import Evidence
 from cachewatch.diagnosis.fixes import describe_change
 from cachewatch.diagnosis.queries import scope_of
+from cachewatch.diagnosis.suspect import Suspect
 from cachewatch.vocabulary import ACCIDENTAL_KINDS, Cause, Level
 
 CAUSE_OF_LEVEL: dict[Level, Cause] = {
@@ -17,7 +18,8 @@ CAUSE_OF_LEVEL: dict[Level, Cause] = {
 
 
 def differences(evidence: Evidence) -> list[Suspect]:
-    suspects = [*_model(evidence), *_scope(evidence), *_parameters(evidence), *_text(evidence)]
+    """Those that usage does not clear."""
+    suspects = [*_model(evidence), *_scope(evidence), *_parameters(evidence), *text_differences(evidence)]
     return [suspect for suspect in suspects if not evidence.was_read_past(suspect.offset)]
 
 
@@ -55,7 +57,7 @@ def _parameters(evidence: Evidence) -> Iterator[Suspect]:
         yield Suspect("parameter_changed", detail, starts[level], name, variant=name, label=name)
 
 
-def _text(evidence: Evidence) -> Iterator[Suspect]:
+def text_differences(evidence: Evidence) -> Iterator[Suspect]:
     new = evidence.new
     unrecorded = evidence.old.prompt.unrecorded | new.prompt.unrecorded
     for change in evidence.comparison.changes:
@@ -93,10 +95,10 @@ def _costs(change: Change, evidence: Evidence) -> bool:
     return change.old_offset < entry_end
 
 
-def _label(change: Change) -> object:
-    """In the head, a volatile value is known by the words before it, and a definition by its tool."""
+def _label(change: Change) -> str:
+    """In the head, a volatile value is known by the first word of its line, and a definition by its tool."""
     if change.level == "messages" or change.text is None:
-        return None
-    is_inside_definition = change.level == "tools" and change.block is not None and change.text.line is not None
-    tool = change.block.name if change.block and is_inside_definition else ""
-    return tool, change.text.label
+        return ""
+    is_in_text = change.block is not None and change.text.line is not None
+    tool = change.block.name if change.block and is_in_text else ""
+    return f"{tool} {change.text.label}"

@@ -8,7 +8,6 @@ from cachewatch.conversations.round import Round
 from cachewatch.diagnosis.precedent import Precedent
 from cachewatch.diagnosis.reads import Reads
 from cachewatch.diagnosis.recurrence import Recurrence
-from cachewatch.vocabulary import Cause, Kind
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,27 +47,3 @@ class Evidence:
         opening_tokens = new.layout.edges[new.opening_end]
         beyond = self.reads.billed - max(offset, opening_tokens)
         return self.reads.provider_knew_more and beyond >= new.rules.margin_tokens
-
-
-@dataclass(frozen=True, slots=True)
-class Suspect:
-    """A culprit before it is priced."""
-
-    cause: Cause
-    detail: str
-    offset: int = 0
-    """Where in the prompt it starts to cost."""
-    path: str | None = None
-    kind: Kind | None = None
-    variant: str = ""
-    """Selects a more specific fix."""
-    label: object = None
-    """Tells it from other culprits of its cause, kind and variant. It must not depend on a position."""
-    line: int | None = None
-    column: int | None = None
-    before: str | None = None
-    after: str | None = None
-    loses_all: bool = False
-    """With it, other culprits cost nothing more this time."""
-    missing_tokens: int | None = None
-    gap_s: float | None = None

@@ -9,7 +9,8 @@ from dataclasses import replace
 
 from cachewatch.cache.table import Lookup, Match, Overlap, Query, chain, next_breakpoint, positions
 from cachewatch.conversations.round import Round
-from cachewatch.diagnosis.evidence import Evidence, Suspect
+from cachewatch.diagnosis.evidence import Evidence
+from cachewatch.diagnosis.suspect import Suspect
 from cachewatch.text import duration
 
 

@@ -42,6 +42,11 @@ class Precedent:
     carries_history: bool
     """The request goes on from the relative's whole history, rather than only opening like it."""
 
+    @property
+    def is_forked(self) -> bool:
+        """The request starts a conversation from a part of the relative's history."""
+        return not self.carries_history and self.recurrence.blocks > self.recurrence.new.opening_end
+
 
 def of_next_round(previous: Relative) -> Precedent | None:
     if previous.round.prompt.is_warm_up and not previous.aftermath.paid_tokens:

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 
 from cachewatch.cache.table import ESTIMATE_ERROR
-from cachewatch.diagnosis.evidence import Evidence, Suspect
+from cachewatch.diagnosis.evidence import Evidence
+from cachewatch.diagnosis.suspect import Suspect
 
 
 def explain_shortfall(evidence: Evidence) -> Suspect:

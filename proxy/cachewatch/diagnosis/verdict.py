@@ -16,12 +16,12 @@ from cachewatch.apis.reply import Usage
 from cachewatch.cache.bill import Bill
 from cachewatch.cache.lifetimes import with_longer_lifetime
 from cachewatch.cache.rules import NEGLIGIBLE_TOKENS
-from cachewatch.cache.table import Billed, Lookup, Query, Table
+from cachewatch.cache.table import Billed, Entry, Lookup, Query, Table
 from cachewatch.conversations.round import Round
 from cachewatch.diagnosis import precedent as precedents
-from cachewatch.diagnosis.aftermath import Aftermath
+from cachewatch.diagnosis.aftermath import Aftermath, Break
 from cachewatch.diagnosis.clocks import running_clock
-from cachewatch.diagnosis.culprits import as_culprit, blame
+from cachewatch.diagnosis.culprits import Blame, as_culprit, blame
 from cachewatch.diagnosis.evidence import Evidence
 from cachewatch.diagnosis.obstacles import below_minimum
 from cachewatch.diagnosis.precedent import Precedent, Relative
@@ -66,7 +66,7 @@ class Judgement:
     inquiry: Inquiry
     reads: Reads
     report: CacheReport
-    broke_unseen: bool
+    blame: Blame | None
     warning: ZeroReadWarning | None
     aftermath: Aftermath
 
@@ -87,42 +87,39 @@ class Judge:
         return Inquiry(new, previous, precedent, query, self._table.lookup(query))
 
     def judge(self, inquiry: Inquiry, usage: Usage | None, bill: Bill) -> Judgement:
-        """`usage` is None where the reply says nothing of the cache."""
+        """Steps 3 to 5. `usage` is None where the reply says nothing of the cache."""
         if usage:
             inquiry = self._without_lost_entries(inquiry, bill.read_end)
-        new, precedent = inquiry.new, inquiry.precedent
-        expected = expected_read(inquiry.lookup, bill.read_end, new.rules) if usage else inquiry.lookup.tokens
-        reads = Reads(ideal_read(precedent, inquiry.lookup, expected), expected, bill.read_end, new.rules)
+        new, precedent, lookup = inquiry.new, inquiry.precedent, inquiry.lookup
+        expected = expected_read(lookup, bill.read_end, new.rules) if usage else lookup.tokens
+        reads = Reads(ideal_read(precedent, lookup, expected), expected, bill.read_end, new.rules)
         rewrites = _rewrites(inquiry)
-        report = CacheReport(
-            "unknown",
-            lost_usd=bill.known(0.0),
-            provider_diagnosis=new.reply.diagnosis,
-            ideal_tokens=max(reads.ideal, reads.expected, reads.billed),
-            expected_tokens=reads.expected,
-        )
-        broke_unseen = False
-        if usage and precedent and reads.is_miss:
-            found = blame(Evidence(precedent, reads, inquiry.query, inquiry.lookup, self._table), bill, rewrites)
-            report = structs.replace(
-                _as_miss(report, reads), causes=found.culprits, lost_usd=bill.known(found.lost_usd)
-            )
-            broke_unseen = found.broke_unseen
-        elif usage:
-            report = _without_miss(report, new, usage, bill)
+        report, found = _unknown(new, reads, bill), None
         if usage:
             report = structs.replace(report, longer_lifetime_usd=self._longer_lifetime_saving(inquiry, bill))
-        if all(culprit.deliberate for culprit in report.causes):
-            report = structs.replace(report, zero_read=False)
-
+            if precedent and reads.is_miss:
+                found = blame(Evidence(precedent, reads, inquiry.query, lookup, self._table), bill, rewrites)
+                report = _as_miss(report, reads, found, bill)
+            else:
+                report = _without_miss(report, new, usage, bill)
         streak = precedent.relative.aftermath.streak if precedent else Streak()
         streak, warning = self._zero_reads.observe(new.namespace[0], streak, report)
-        entries = {}
-        if not new.prompt.is_warm_up or bill.written_end:
-            entries = self._table.commit(inquiry.query, inquiry.lookup, _billed(new, usage), new.is_measured)
-        paid_tokens = max(bill.written_end, reads.ideal)
-        aftermath = Aftermath(inquiry.query.keys, entries, reads.billed, paid_tokens, rewrites, streak)
-        return Judgement(inquiry, reads, report, broke_unseen, warning, aftermath)
+        aftermath = Aftermath(
+            keys=inquiry.query.keys,
+            entries=self._commit(inquiry, usage, bill),
+            read_tokens=reads.billed,
+            paid_tokens=max(bill.written_end, reads.ideal),
+            rewrites=rewrites,
+            streak=streak,
+            last_break=_last_break(inquiry, found),
+        )
+        return Judgement(inquiry, reads, report, found, warning, aftermath)
+
+    def _commit(self, inquiry: Inquiry, usage: Usage | None, bill: Bill) -> dict[int, Entry]:
+        new = inquiry.new
+        if new.prompt.is_warm_up and not bill.written_end:
+            return {}
+        return self._table.commit(inquiry.query, inquiry.lookup, _billed(new, usage), new.is_measured)
 
     def _without_lost_entries(self, inquiry: Inquiry, billed: int) -> Inquiry:
         """After a change, a request falls back on older entries. If those were gone, the loss is still the change's."""
@@ -149,18 +146,43 @@ class Judge:
 
 
 def _rewrites(inquiry: Inquiry) -> Rewrites:
-    if inquiry.previous is None or inquiry.precedent is None:
+    precedent = inquiry.precedent
+    if precedent is None:
         return Rewrites()
-    return inquiry.previous.aftermath.rewrites.after(inquiry.previous.comparison, inquiry.precedent.recurrence)
+    earlier = precedent.relative.aftermath.rewrites
+    if inquiry.previous:
+        return earlier.after(inquiry.previous.comparison, precedent.recurrence)
+    return earlier if precedent.is_forked else Rewrites()
 
 
-def _as_miss(report: CacheReport, reads: Reads) -> CacheReport:
+def _last_break(inquiry: Inquiry, found: Blame | None) -> Break | None:
+    if inquiry.previous is None:
+        return None
+    if found and found.changes:
+        return Break(found.changes, inquiry.previous.comparison.known_end)
+    return inquiry.previous.aftermath.last_break
+
+
+def _unknown(new: Round, reads: Reads, bill: Bill) -> CacheReport:
+    return CacheReport(
+        "unknown",
+        lost_usd=bill.known(0.0),
+        provider_diagnosis=new.reply.diagnosis,
+        ideal_tokens=max(reads.ideal, reads.expected, reads.billed),
+        expected_tokens=reads.expected,
+    )
+
+
+def _as_miss(report: CacheReport, reads: Reads, found: Blame, bill: Bill) -> CacheReport:
+    is_deliberate = all(culprit.deliberate for culprit in found.culprits)
     return structs.replace(
         report,
         verdict="miss",
+        causes=found.culprits,
         lost_tokens=reads.lost,
+        lost_usd=bill.known(found.lost_usd),
         reusable_tokens=reads.billed + reads.lost,
-        zero_read=reads.read_nothing and reads.billed < ZERO_READ_SHARE * reads.ideal,
+        zero_read=not is_deliberate and reads.read_nothing and reads.billed < ZERO_READ_SHARE * reads.ideal,
     )
 
 

@@ -1,0 +1,27 @@
+"""A culprit before it is priced."""
+
+from dataclasses import dataclass
+
+from cachewatch.vocabulary import Cause, Kind
+
+
+@dataclass(frozen=True, slots=True)
+class Suspect:
+    cause: Cause
+    detail: str
+    offset: int = 0
+    """Where in the prompt it starts to cost."""
+    path: str | None = None
+    kind: Kind | None = None
+    variant: str = ""
+    """Selects a more specific fix."""
+    label: str = ""
+    """Tells it from other culprits of its cause, kind and variant. It must not depend on a position."""
+    line: int | None = None
+    column: int | None = None
+    before: str | None = None
+    after: str | None = None
+    loses_all: bool = False
+    """With it, other culprits cost nothing more this time."""
+    missing_tokens: int | None = None
+    gap_s: float | None = None
