@@ -1,41 +1,19 @@
 """A loss is what the fix would really save: random crowds are billed with each fault and without it."""
 
 import json
-from contextlib import closing
 from dataclasses import replace
 
 import pytest
 from msgspec import structs
 
 from cachewatch.audit.auditor import Auditor
-from cachewatch.config import WhatIf
-from cachewatch.history import database
-from cachewatch.history.reader import Reader, Selection
-from cachewatch.reports.report import build_report
 from tests.support.agents import prose, with_line
-from tests.support.audits import stored
 from tests.support.crowds import ImplicitCache, MarkedCache, billed, healthy_crowd
+from tests.support.reports import audited, report_of, savings
 
 SEEDS = range(3)
 both_caches = pytest.mark.parametrize("cache", [MarkedCache, ImplicitCache])
 each_seed = pytest.mark.parametrize("seed", SEEDS)
-
-
-@pytest.fixture
-def report_of(tmp_path):
-    def report_of(exchanges):
-        auditor = Auditor()
-        audits = [auditor.audit(exchange) for exchange in exchanges]
-        assert {audit.result for audit in audits} == {"ok"}
-        with closing(database.open_for_reading(stored(tmp_path, audits))) as db:
-            reader = Reader(db)
-            return build_report(reader, Selection(), reader.tally(Selection()), "", WhatIf())
-
-    return report_of
-
-
-def savings(report):
-    return {remedy.name: remedy.saved_usd for remedy in report.what_if.report.remedies}
 
 
 def is_victim(request, from_round):
@@ -119,11 +97,11 @@ CASES = [(MarkedCache, *case) for case in ANY_CACHE + WITH_MARKERS] + [(Implicit
 
 @each_seed
 @pytest.mark.parametrize(("cache", "fault", "fix", "remedy"), CASES)
-def test_the_loss_and_the_remedy_are_what_the_fault_cost(report_of, seed, cache, fault, fix, remedy):
+def test_the_loss_and_the_remedy_are_what_the_fault_cost(seed, cache, fault, fix, remedy):
     plan = healthy_crowd(seed, rounds=(9, 11))
     exchanges, faulty_usd = billed(map(fault, plan), cache())
     difference = faulty_usd - billed(map(fix, plan), cache())[1]
-    report = report_of(exchanges)
+    report = report_of(audited(exchanges))
     assert report.summary.billed.lost.usd == pytest.approx(difference, rel=0.1)
     assert savings(report)[remedy] == pytest.approx(difference, rel=0.1)
     assert report.what_if.report.baseline_usd == pytest.approx(faulty_usd, rel=0.05)
@@ -132,7 +110,7 @@ def test_the_loss_and_the_remedy_are_what_the_fault_cost(report_of, seed, cache,
 @each_seed
 @both_caches
 @pytest.mark.parametrize("retrieved_first", [False, True])
-def test_retrieved_text_beside_a_stable_system_prompt(report_of, seed, cache, retrieved_first):
+def test_retrieved_text_beside_a_stable_system_prompt(seed, cache, retrieved_first):
     def with_passage(request, in_system):
         passage = prose(f"passage {request.task}", 150)
         if not in_system:
@@ -143,16 +121,16 @@ def test_retrieved_text_beside_a_stable_system_prompt(report_of, seed, cache, re
     plan = healthy_crowd(seed, conversations=12, rounds=(1, 1))
     exchanges, faulty_usd = billed([with_passage(request, True) for request in plan], cache())
     difference = faulty_usd - billed([with_passage(request, False) for request in plan], cache())[1]
-    report = report_of(exchanges)
+    report = report_of(audited(exchanges))
     close = pytest.approx(difference, rel=0.1, abs=0.02 * faulty_usd)
     assert (report.summary.billed.lost.usd, savings(report).get("stable_first", 0)) == (close, close)
 
 
 @each_seed
 @both_caches
-def test_a_healthy_crowd_loses_nothing(report_of, seed, cache):
+def test_a_healthy_crowd_loses_nothing(seed, cache):
     exchanges, usd = billed(healthy_crowd(seed, conversations=6), cache())
-    report = report_of(exchanges)
+    report = report_of(audited(exchanges))
     assert (report.summary.billed.lost.tokens, report.summary.findings) == (0, [])
     assert report.what_if.report.baseline_usd == pytest.approx(usd, rel=0.03)
     assert savings(report).get("drop_unread_markers", 0) < 0.01 * usd
@@ -164,12 +142,12 @@ def with_pause(plan, pause_s):
 
 
 @each_seed
-def test_a_pause_costs_what_it_adds_and_the_longer_lifetime_what_it_is_billed(report_of, seed):
+def test_a_pause_costs_what_it_adds_and_the_longer_lifetime_what_it_is_billed(seed):
     plan = healthy_crowd(seed)
     paused = with_pause(plan, 900)
     exchanges, usd = billed(paused, MarkedCache())
     for_an_hour = [replace(request, marker=(("type", "ephemeral"), ("ttl", "1h"))) for request in paused]
-    report = report_of(exchanges)
+    report = report_of(audited(exchanges))
     [finding] = report.summary.findings
     assert finding.cost.usd == pytest.approx(usd - billed(plan, MarkedCache())[1], rel=0.1)
     saved = pytest.approx(usd - billed(for_an_hour, MarkedCache())[1], abs=0.03 * usd)
@@ -178,7 +156,7 @@ def test_a_pause_costs_what_it_adds_and_the_longer_lifetime_what_it_is_billed(re
 
 
 @each_seed
-def test_the_replay_comes_from_the_model_and_does_not_echo_the_bill(report_of, seed):
+def test_the_replay_comes_from_the_model_and_does_not_echo_the_bill(seed):
     """A provider that reads nothing bills several times as much. The replay still gives the healthy bill."""
     exchanges, healthy_usd = billed(healthy_crowd(seed), MarkedCache())
 
@@ -188,7 +166,7 @@ def test_the_replay_comes_from_the_model_and_does_not_echo_the_bill(report_of, s
         reply["usage"]["cache_read_input_tokens"] = 0
         return structs.replace(exchange, response_body=json.dumps(reply).encode())
 
-    replayed = report_of(map(read_nothing, exchanges)).what_if.report
+    replayed = report_of(audited(map(read_nothing, exchanges))).what_if.report
     assert replayed.billed_usd > 3 * healthy_usd
     assert replayed.baseline_usd == pytest.approx(healthy_usd, rel=0.05)
 

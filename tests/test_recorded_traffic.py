@@ -1,6 +1,7 @@
 """Against recorded and labelled traffic that is not part of this repository."""
 
 import json
+import re
 import subprocess
 import sys
 from collections import defaultdict
@@ -41,11 +42,28 @@ def worked(name):
     return audits_of(require_shared(f"cases/worked-{name}.jsonl.gz"))
 
 
-@pytest.mark.parametrize(("folder", "pattern"), [("corpus", "*.jsonl.gz"), ("cases", "*.jsonl.xz")])
+def judged_by(script, *arguments):
+    """What a script of the shared data prints about the program, which must pass it."""
+    command = [sys.executable, require_shared(script), "--program", PROGRAM, *arguments]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize(
+    ("folder", "pattern"), [("corpus", "*.jsonl.gz"), ("cases", "*.jsonl.xz"), ("long-runs", "*.xz")]
+)
 def test_the_scorer_finds_every_row_right(folder, pattern):
-    command = [sys.executable, require_shared("cases/score.py"), "--program", PROGRAM, *files(folder, pattern)]
-    scored = subprocess.run(command, capture_output=True, text=True)
-    assert (scored.returncode, "sections add up" in scored.stdout) == (0, True), scored.stdout + scored.stderr
+    assert "sections add up" in judged_by("cases/score.py", *files(folder, pattern))
+
+
+def test_the_planted_faults_are_predicted_without_their_replies():
+    judged_by("cases/score.py", "--predict", require_shared("cases/planted.jsonl.xz"))
+
+
+def test_every_field_case_about_the_cache_gets_the_right_report():
+    right, cases = map(int, re.findall(r"(\d+)/(\d+) cases right", judged_by("field/check.py", "cache"))[0])
+    assert right == cases >= 34
 
 
 def test_no_real_exchange_fails_and_none_that_read_all_that_was_stored_is_a_miss():

@@ -8,6 +8,7 @@ import pytest
 from click.testing import CliRunner
 
 from cachewatch.cli.main import main
+from tests.support.agents import Agent
 from tests.support.requirements import require_shared
 
 RULES = " ".join(f"Rule {n} is to answer briefly." for n in range(400))
@@ -133,3 +134,14 @@ def test_the_worked_timestamp_is_one_finding_of_two_dollars():
 def test_the_worked_unused_tools_cost_1800_dollars_a_month():
     candidate = next(it for it in worked("unused-tools")["billed"]["candidates"] if it["kind"] == "unused_tools")
     assert candidate["monthly_usd"] == pytest.approx(1800, rel=0.05)
+
+
+@pytest.mark.parametrize(("later_choice", "status"), [({"type": "auto"}, 0), ({"type": "any"}, 1)])
+def test_with_no_replies_the_gate_fails_a_tool_choice_that_changes(audit, later_choice, status):
+    agent, bodies = Agent(), []
+    for choice in [{"type": "auto"}] * 3 + [later_choice]:
+        agent.fields = {"tool_choice": choice}
+        bodies.append(agent.work().exchange().request_body.decode())
+    result = audit(bodies, "--fail-on", "any", "--format", "json")
+    found = [(finding["cause"], finding["path"]) for finding in json.loads(result.stdout)["findings"]]
+    assert (result.exit_code, found) == (status, [("parameter_changed", "tool_choice")] * status)

@@ -3,6 +3,7 @@ import json
 import lzma
 import os
 import resource
+from datetime import datetime, timedelta, timezone
 
 import pytest
 from msgspec.structs import replace
@@ -123,6 +124,29 @@ def test_a_har_file(load):
     [found, broken] = load(json.dumps({"log": {"entries": [entry, {}]}}, indent=1).encode())
     assert (found.first_byte_s, "secret" in repr(found), Auditor().audit(found).cache.verdict) == (0.5, False, "cold")
     assert broken.problem.startswith("entry 2")
+
+
+@pytest.mark.parametrize("order", [(0, 1, 2, 3), (3, 2, 1, 0), (2, 0, 3, 1)])
+def test_har_entries_are_read_in_time_order(load, order):
+    agent, auditor = Agent(), Auditor()
+    exchanges = [agent.work().exchange() for _ in order]
+    # Each is stamped in another zone, so sorting the stamps as text would not do.
+    stamps = [datetime.fromtimestamp(it.time, timezone(timedelta(hours=-n))) for n, it in enumerate(exchanges)]
+    entries = [
+        {
+            "startedDateTime": stamps[n].isoformat(),
+            "request": {
+                "method": "POST",
+                "url": exchanges[n].url,
+                "postData": {"text": exchanges[n].request_body.decode()},
+            },
+            "response": {"status": 200, "content": {"text": exchanges[n].response_body.decode()}},
+        }
+        for n in order
+    ]
+    found = load(json.dumps({"log": {"entries": entries}}).encode())
+    assert [it.time for it in found] == [it.time for it in exchanges]
+    assert [diagnosis(auditor.audit(it)) for it in found] == ["cold", "hit", "hit", "hit"]
 
 
 @pytest.mark.parametrize("api", APIS)

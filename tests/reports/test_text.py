@@ -6,7 +6,8 @@ from rich.console import Console
 from cachewatch.config import WhatIf
 from cachewatch.history.reader import Selection, read_history
 from cachewatch.records import Audit
-from cachewatch.reports import as_json, report, text
+from cachewatch.reports import report, text
+from cachewatch.summary import as_json
 from cachewatch.text import printable
 from tests.support.audits import HOSTILE, audit, compaction, culprit, loop, miss, stored, tally_of, unpriced_miss
 
