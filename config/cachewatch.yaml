@@ -79,6 +79,8 @@ what_if:
   summary_tokens: 2000
   clear_at_tokens: 50000
   clear_keep_results: 3
+  # How long pings keep the cache warm in one pause.
+  ping_for_s: 3600
 
 history:
   enabled: true
@@ -87,7 +89,7 @@ history:
 
 # Prices and rules by model name or pattern. They win over the built-in data, and each part is optional.
 # Prices are USD per million tokens. A read or write price that is left out is the input price.
-# The caching scheme is explicit, boundary, implicit or none; see docs/concepts.md.
+# The caching scheme is explicit, boundary, implicit or none; see docs/cache-rules.md.
 #models:
 #  "house-model-*":
 #    price:
@@ -102,3 +104,13 @@ history:
 #    caching: explicit
 #    cache_min_tokens: 1024
 #    cache_lifetime_s: 300
+
+# Cache rules by model, host, path, API or provider, each a regular expression. Every entry that matches applies,
+# over the built-in rules and over what was learnt. The fields are in docs/cache-rules.md.
+#cache_rules:
+#  - host: ^llm\.example\.com$
+#    model: qwen
+#    caching: implicit
+#    min_tokens: 256
+#    block_tokens: 256
+#    lifetime_s: 600
