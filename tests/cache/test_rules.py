@@ -162,3 +162,9 @@ def test_stating_the_models_own_default_effort_is_no_change(model, effort, cause
     agent = Agent(model=model).warmed()
     agent.fields = {"output_config": {"effort": effort}}
     assert diagnosis(agent.work().send(read="head")) == [(cause, None)]
+
+
+def test_a_configured_rule_may_name_a_model_by_its_alias():
+    rulebook = Rulebook(Config(cache_rules=[{"model": "^fast$", "min_tokens": 77}]))
+    assert rulebook.rules(Destination("gpt-5", requested_model="fast")).min_tokens == 77
+    assert rulebook.rules(Destination("gpt-5", requested_model="slow")).min_tokens == 1024

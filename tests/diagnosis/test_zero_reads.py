@@ -48,7 +48,7 @@ def test_short_prompts_unrelated_agents_and_occasional_misses_stay_silent():
 
 
 def test_a_few_template_tokens_read_count_as_zero_on_a_server_with_no_minimum():
-    agent = Agent("openai-chat", "smol", tools=[], history=[Item("user", "Hi.")])
+    agent = Agent("openai-chat", "smol", host="localhost", tools=[], history=[Item("user", "Hi.")])
     for minute in range(7):
         agent.system = [f"Time: 09:4{minute}\n{prose('short', 28)}"]
         agent.work(output="ok").send(read=3 * bool(minute))

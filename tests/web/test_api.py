@@ -52,11 +52,13 @@ async def test_a_conversation_has_its_rounds_subagents_findings_and_tools(serve)
     assert [item["kind"] for item in (await get(client, "findings"))["items"]] == ["timestamp"]
 
 
-@pytest.mark.parametrize(("rounds", "replayed"), [(130, 120), (450, 28)])
-async def test_a_long_conversation_is_replayed_in_part_and_says_so(serve, rounds, replayed):
-    client, _ = await serve(audits := list(loop(rounds)))
+@pytest.mark.parametrize(("most_rounds", "replayed"), [(450, 450), (160, 150)])
+async def test_a_conversation_is_replayed_whole_or_says_that_it_is_not(serve, monkeypatch, most_rounds, replayed):
+    monkeypatch.setattr("cachewatch.history.conversations.MAX_REPLAYED_ROUNDS", most_rounds)
+    client, _ = await serve(audits := list(loop(450)))
     what_if = (await get(client, "conversations/c1"))["what_if"]
-    assert what_if["note"].startswith(f"Only the last {replayed} of {rounds} rounds")
+    in_part = f"Only the last {replayed} of 450 rounds were replayed and projected."
+    assert what_if["note"] == (None if replayed == 450 else in_part)
     assert what_if["billed_usd"] == pytest.approx(sum(it.input_usd for it in audits[-replayed:]))
     assert what_if["baseline_peak_tokens"] == audits[-1].input_tokens
 

@@ -146,7 +146,7 @@ FAULTS = {
     "tool removed": (setting("tools", lambda agent: agent.tools[:-1]), "tools_changed"),
     "tools reordered": (setting("tools", lambda agent: agent.tools[::-1]), "tools_changed"),
     "system edited": (setting("system", lambda agent: [with_line(agent.system[0], 9, "Be quick.")]), "system_changed"),
-    "system block added": (setting("system", lambda agent: [*agent.system, "Be quick."]), "system_changed"),
+    "system block added": (setting("system", lambda agent: ["Be quick.", *agent.system]), "system_changed"),
     "result edited": (old_result(lambda text: with_line(text, 1, "Updated.")), "history_changed"),
     "result cleared": (old_result(lambda text: "[cleared]"), "history_changed"),
     "result shortened": (old_result(lambda text: text[:1000]), "history_changed"),
@@ -170,3 +170,10 @@ def test_a_culprits_remedy_is_listed_and_saves_most_of_its_loss(fault, cause):
     assert (culprit.cause, finding.remedy) == (cause, culprit.remedy)
     assert finding.remedy_saved_usd == savings(report)[culprit.remedy]
     assert 0.7 * finding.cost.usd < finding.remedy_saved_usd < 1.1 * finding.cost.usd
+
+
+def test_a_rare_pause_shows_pings_where_the_longer_lifetime_would_lose_money():
+    report = report_for(paused(loop(12), 2, 400))
+    [finding] = report.summary.findings
+    assert savings(report)["longer_lifetime"] < 0 < savings(report)["keep_warm"]
+    assert (finding.remedy, finding.remedy_saved_usd) == ("keep_warm", savings(report)["keep_warm"])

@@ -95,7 +95,9 @@ class Rulebook:
 
     def _resolve(self, destination: Destination, learnt: Learnt) -> Rules:
         fields = _apply({}, listed_rules(), destination)
-        configured = _apply({}, self._config.cache_rules, destination)
+        # Users know a model by the name that they ask for, which can be an alias.
+        as_asked = destination._replace(model=destination.requested_model or destination.model)
+        configured = _apply({}, self._config.cache_rules, destination, as_asked)
         configured |= _older_keys(settings_for(self._config.models, destination.model, destination.requested_model))
         if configured.get("learns", fields.get("learns", True)):
             # A server that now and then reads a smaller block than is listed still has the listed one.
@@ -112,9 +114,9 @@ def listed_rules() -> tuple[CacheRule, ...]:
     return tuple(CacheRule(**entry) for entry in entries)
 
 
-def _apply(fields: dict[str, Any], entries: Iterable[CacheRule], destination: Destination) -> dict[str, Any]:
+def _apply(fields: dict[str, Any], entries: Iterable[CacheRule], *destinations: Destination) -> dict[str, Any]:
     for entry in entries:
-        if _matches(entry, destination):
+        if any(_matches(entry, destination) for destination in destinations):
             fields = _merged(fields, entry.model_dump(exclude_unset=True, exclude=_NO_FIELDS))
     return fields
 

@@ -195,7 +195,7 @@ def _without_miss(report: CacheReport, new: Round, usage: Usage, bill: Bill) -> 
         return structs.replace(report, verdict="uncacheable", causes=(note,))
     was_read = bill.read_end >= min(NEGLIGIBLE_TOKENS, new.layout.prompt_tokens / 2)
     clock = running_clock(new)
-    notes = (as_culprit(new, clock),) if clock else ()
+    notes = (as_culprit(new, clock, lost_usd=bill.known(0.0)),) if clock else ()
     return structs.replace(report, verdict="hit" if was_read else "cold", reusable_tokens=bill.read_end, causes=notes)
 
 

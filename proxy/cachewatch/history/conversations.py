@@ -16,6 +16,9 @@ MAX_REPLAYED_ROUNDS = 10_000
 MAX_REPLAYED_BLOCKS = 10_000_000
 """Summed over the rounds. These two keep one replay to seconds, and to about 200 MB."""
 
+_SECOND_CHOICES = {"longer_lifetime": "keep_warm", "trim_in_steps": "keep_history"}
+"""Another remedy for the same fault. A finding shows it where the first would lose money and it would not."""
+
 
 class Conversation(Record, frozen=True):
     id: str
@@ -52,7 +55,12 @@ class Replay(Record, frozen=True):
         for finding in summary.findings:
             remedy = remedies.get(finding.remedy or "") if finding.nature == "loss" else None
             if remedy:
-                finding = replace(finding, remedy_title=remedy.title, remedy_saved_usd=remedy.saved_usd)
+                second = remedies.get(_SECOND_CHOICES.get(remedy.name, ""))
+                if second and remedy.saved_usd < 0 < second.saved_usd:
+                    remedy = second
+                finding = replace(
+                    finding, remedy=remedy.name, remedy_title=remedy.title, remedy_saved_usd=remedy.saved_usd
+                )
             findings.append(finding)
         return replace(summary, findings=findings)
 

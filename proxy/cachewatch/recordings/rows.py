@@ -2,6 +2,7 @@
 
 import base64
 import json
+import math
 import re
 from datetime import UTC, datetime, tzinfo
 from typing import Any, cast, get_args
@@ -82,11 +83,11 @@ def from_har_entry(entry: Any, source: str, seq: int) -> Exchange:
 
 
 def har_start(entry: Any) -> float:
-    """0 where the time is missing or bad. Reading the entry reports that."""
+    """An entry whose time is missing or bad comes last. Reading it reports that."""
     try:
-        return parse_time(dig(entry, "startedDateTime")) or 0.0
+        return parse_time(dig(entry, "startedDateTime")) or math.inf
     except BadRow:
-        return 0.0
+        return math.inf
 
 
 def is_bare_body(value: Object) -> bool:
