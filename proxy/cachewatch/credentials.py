@@ -21,7 +21,7 @@ _LOGIN = re.compile(r"^([^/?]*//)[^/?]*@")
 # Only these say whose account a request uses. Cookies and signatures change from one request to the next.
 _ACCOUNT_HEADERS = frozenset({"authorization", "x-api-key", "api-key", "x-goog-api-key"})
 _SIGV4_KEY_ID = re.compile(r"AWS4-\S+ Credential=([^/]+)")
-_SALT = os.urandom(16)
+PROCESS_SALT = os.urandom(16)
 
 
 def strip_headers(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
@@ -44,14 +44,14 @@ def strip_url(url: str) -> str:
     return _LOGIN.sub(r"\1", base) + (f"?{kept}" if kept else "")
 
 
-def fingerprint(pairs: Iterable[tuple[str, str]], url: str) -> str:
-    """Equal for equal keys within this process, and meaningless outside it. Empty without a key."""
+def fingerprint(pairs: Iterable[tuple[str, str]], url: str, salt: bytes = PROCESS_SALT) -> str:
+    """Equal for equal keys, and meaningless without the salt. Empty without a key."""
     keys = {_key_in(value) for name, value in pairs if name.lower() in _ACCOUNT_HEADERS}
     keys.update(field[4:] for field in url.partition("?")[2].split("&") if field.startswith("key="))
     if not keys:
         return ""
     material = "\n".join(sorted(keys)).encode(errors="surrogatepass")
-    return hashlib.blake2b(material, key=_SALT, digest_size=8).hexdigest()
+    return hashlib.blake2b(material, key=salt, digest_size=8).hexdigest()
 
 
 def _key_in(value: str) -> str:

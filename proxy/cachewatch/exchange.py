@@ -30,7 +30,7 @@ class Exchange(msgspec.Struct, frozen=True, kw_only=True):
     outcome: Outcome = "complete"
     app: str = DEFAULT_APP
     credential: str = ""
-    """A salted fingerprint that tells two keys apart within one process. Never written anywhere."""
+    """A salted fingerprint that tells two keys apart. It is written nowhere but in a sealed sketch."""
     source: str = "live"
     """Exchanges of different sources share no state."""
     seq: int = 0

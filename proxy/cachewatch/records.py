@@ -293,6 +293,8 @@ class Audit(Record, frozen=True, kw_only=True):
     cost_usd: float | None = None
     warning: ZeroReadWarning | None = None
     trace: Trace | None = None
+    forgotten: bool = False
+    """Its conversation's sketch was gone, so it could not be set against the round before. A loss may be missing."""
 
     @classmethod
     def about(cls, exchange: Exchange) -> "Audit":

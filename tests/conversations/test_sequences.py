@@ -1,7 +1,8 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cachewatch.apis.blocks import BlockPool, Part
+from cachewatch.apis.blocks import Part
+from cachewatch.apis.pool import BlockPool
 from cachewatch.conversations.sequences import common_prefix, equal_runs, gaps
 from cachewatch.conversations.text_changes import compare_texts
 

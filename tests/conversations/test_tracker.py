@@ -121,16 +121,6 @@ def test_a_chain_of_previous_response_ids_is_one_conversation_with_unseen_histor
     )
 
 
-def test_state_stays_in_its_budget_and_forgetting_raises_no_alarm():
-    first = Agent.configured(limits={"memory_bytes": 400_000}).warmed()
-    for number in range(100):
-        first.fork(history=[Item("user", prose(number, 100))]).send(read="head")
-    assert first.auditor.memory_bytes <= 400_000
-    assert 1 < first.auditor.conversations < 50
-    audit = first.work().send()
-    assert (audit.round, diagnosis(audit), diagnosis(first.work().send())) == (1, "hit", "hit")
-
-
 def test_identical_runs_are_one_conversation_each():
     first = Agent()
     runs = [first.fork() for _ in range(3)]

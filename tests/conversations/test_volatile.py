@@ -1,6 +1,7 @@
 import pytest
 
-from cachewatch.apis.blocks import BlockPool, text_part
+from cachewatch.apis.blocks import text_part
+from cachewatch.apis.pool import BlockPool
 from cachewatch.conversations.text_changes import compare_texts
 
 CHANGES = {

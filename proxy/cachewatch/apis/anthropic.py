@@ -49,7 +49,7 @@ def read_prompt(request: RequestBody) -> Prompt:
         has_unseen=bool(get("mcp_servers")),
         keeps_thinking=True if any(dig(edit, "keep") == "all" for edit in edits) else None,
         server_keeps_reply="thread" in request.members,
-        is_probe=get("max_tokens") == 1 and len(slots) == 1 and 0 < len(slots[0].block.text) < _PROBE_MAX_CHARS,
+        is_probe=get("max_tokens") == 1 and len(slots) == 1 and 0 < slots[0].block.chars < _PROBE_MAX_CHARS,
     )
 
 

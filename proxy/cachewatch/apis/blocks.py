@@ -1,11 +1,10 @@
-"""Blocks: the neutral pieces of a prompt, each held once however many requests resend it."""
+"""Blocks: the neutral pieces of a prompt. A block holds no text of its own, so it can be kept for long and stored."""
 
 import re
-import sys
 from dataclasses import dataclass
 from typing import Any, Literal
-from weakref import WeakValueDictionary
 
+import msgspec
 from xxhash import xxh3_64_intdigest
 
 from cachewatch.apis.media import Media
@@ -33,7 +32,6 @@ Role = Literal["system", "user", "assistant"]
 
 DEFAULT_LIFETIME = 0.0
 """A breakpoint that names no lifetime."""
-BLOCK_OVERHEAD_BYTES = 1000
 
 _BILLING_LINE = "x-anthropic-billing-header:"
 _INJECTED = re.compile(
@@ -80,69 +78,57 @@ def digest_of(text: str) -> int:
     return xxh3_64_intdigest(text.encode("utf-8", "surrogatepass"))
 
 
-class Block:
+class Recent:
+    """What is at hand of a block for a while after it was parsed.
+
+    It is no dataclass, so that msgspec cannot store it by accident.
+    """
+
+    __slots__ = ("call_id", "memo", "text")
+
+    def __init__(self, text: str, call_id: str, memo: dict[object, Any]) -> None:
+        self.text, self.call_id = text, call_id
+        self.memo = memo
+        """What later stages derive from the text, so that they do it once."""
+
+
+class Block(msgspec.Struct, array_like=True, eq=False, weakref=True):
     """Content without a position. Blocks come from a pool, so equal content is the same object."""
 
-    __slots__ = (
-        "__weakref__",
-        "_pool",
-        "call_id",
-        "content",
-        "digest",
-        "form",
-        "media",
-        "memo",
-        "name",
-        "opaque_chars",
-        "role",
-        "section",
-        "size_bytes",
-        "text",
+    digest: int
+    content: int
+    """The same for equal content under another call id or signature."""
+    form: Form
+    role: Role
+    section: Section
+    name: str
+    call_id: int
+    """A digest, or 0 if there is none."""
+    chars: int
+    opaque_chars: int
+    media: Media | None
+    family: int = 0
+    tokens: int = 0
+    """As last estimated, for that family of models."""
+    facts: bytes = b""
+    """What stands in for the text once that is gone; see `apis.facts`."""
+    recent: Recent | None = None
+
+    @property
+    def text(self) -> str:
+        """Empty once it is no longer at hand."""
+        return self.recent.text if self.recent else ""
+
+
+def block_of(part: Part, opens_prompt: bool) -> Block:
+    """The block that a part becomes, as yet without its text."""
+    section = _section(part, opens_prompt)
+    content = digest_of(f"{part.form}\0{part.name}\0{part.text}\0{part.opaque if part.media else ''}")
+    digest = digest_of(f"{content}\0{section}\0{part.role}\0{part.call_id}\0{'' if part.media else part.opaque}")
+    call_id = digest_of(part.call_id) if part.call_id else 0
+    return Block(
+        digest, content, part.form, part.role, section, part.name, call_id, len(part.text), len(part.opaque), part.media
     )
-
-    def __init__(self, part: Part, section: Section, content: int, digest: int, pool: "BlockPool") -> None:
-        self.form: Form = part.form
-        self.role: Role = part.role
-        self.section: Section = section
-        self.text = part.text
-        self.name = part.name
-        self.call_id = part.call_id
-        self.media = part.media
-        self.opaque_chars = len(part.opaque)
-        self.content = content
-        """The same for equal content under another call id or signature."""
-        self.digest = digest
-        self.memo: dict[object, Any] = {}
-        """What later stages derive from the block, so that they do it once."""
-        self._pool = pool
-        # Half as much again for the memo, which is mostly line digests.
-        self.size_bytes = sys.getsizeof(self.text) * 3 // 2 + sys.getsizeof(self.call_id) + BLOCK_OVERHEAD_BYTES
-        pool.size_bytes += self.size_bytes
-
-    def __del__(self) -> None:
-        self._pool.size_bytes -= self.size_bytes
-
-
-class BlockPool:
-    """Knows the size of all blocks that anything still refers to."""
-
-    def __init__(self) -> None:
-        self.size_bytes = 0
-        self._blocks: WeakValueDictionary[int, Block] = WeakValueDictionary()
-        self._by_content: WeakValueDictionary[int, Block] = WeakValueDictionary()
-
-    def intern(self, part: Part, opens_prompt: bool) -> Block:
-        section = _section(part, opens_prompt)
-        content = digest_of(f"{part.form}\0{part.name}\0{part.text}\0{part.opaque if part.media else ''}")
-        digest = digest_of(f"{content}\0{section}\0{part.role}\0{part.call_id}\0{'' if part.media else part.opaque}")
-        block = self._blocks.get(digest)
-        if block is None:
-            block = self._blocks[digest] = Block(part, section, content, digest, self)
-            # Under a new call id the text is still the same, and need not be tokenized again.
-            if part.form in ("call", "result"):
-                block.memo = self._by_content.get(content, block).memo
-                self._by_content[content] = block
-        return block
 
 
 def text_part(role: Role, text: str, path: str) -> Part:

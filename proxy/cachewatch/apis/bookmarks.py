@@ -1,61 +1,73 @@
-"""Lets a body that repeats an earlier body's history skip those bytes, without even scanning them as JSON."""
+"""Lets a body that repeats an earlier body's history skip those bytes, without even scanning them as JSON.
 
+A *bookmark* stands for the settled start of a history. It is kept with its conversation, and filed under the digest of
+the last whole page of the bytes that it covers. A later body looks for one under each of its own pages, the last
+first. A page only nominates: the digest of all the bytes decides.
+"""
+
+import re
 import secrets
-from collections import deque
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cache
 
 from xxhash import xxh3_64_intdigest
 
-from cachewatch.apis.items import Parse
 from cachewatch.apis.prompt import Slot
 
-MAX_BOOKMARKS = 64
-MIN_BYTES = 16_384
+PAGE_BYTES = 8192
 """A shorter history is scanned faster than it is bookmarked."""
+MAX_PROBED_PAGES = 256
+"""How far from the end of a body the settled history may end. Some clients put their tools behind it."""
 SENTINEL = b'"%s"' % secrets.token_hex(8).encode()
 """Stands in for the skipped elements. Finding it at the start of the array proves that the cut was sound."""
 
-_TAIL_BYTES = 48
 
+@dataclass(frozen=True, slots=True)
+class Bookmark:
+    """It covers the first `elements` elements of the history, and the comma after them."""
 
-class Bookmark(NamedTuple):
-    """body[start:cut] is the first `elements` elements of the history, and the comma after them."""
-
-    start: int
-    cut: int
-    tail: bytes
-    digest: int
-    key: str
-    parse: Parse
-    elements: int
-    slots: list[Slot]
-    opens_prompt: bool
     size_bytes: int
+    digest: int
+    page: int
+    reader: str
+    """The module that parsed it. One path can carry several formats."""
+    elements: int
+    opens_prompt: bool
+    slots: list[Slot]
 
-    def abridge(self, body: bytes) -> bytes:
-        return b"".join((body[: self.start], SENTINEL, b",", body[self.cut :]))
+
+FindBookmarks = Callable[[Iterable[int]], Iterable[Bookmark]]
+"""By the digests of pages."""
 
 
-def fingerprint(body: bytes, start: int, cut: int) -> tuple[bytes, int]:
-    return body[cut - _TAIL_BYTES : cut], xxh3_64_intdigest(memoryview(body)[start:cut])
+class HistoryBytes:
+    """A body from the first element of its history on. The head before it may change its length."""
+
+    def __init__(self, body: bytes, member: str) -> None:
+        found = _start_of(member).search(body)
+        self.start = found.end() if found else len(body)
+        self._body = body
+        self._view = memoryview(body)[self.start :]
+
+    def bookmark(self, find: FindBookmarks) -> Bookmark | None:
+        return next((mark for mark in find(self._pages()) if self.digest(mark.size_bytes) == mark.digest), None)
+
+    def abridged(self, mark: Bookmark) -> bytes:
+        return b"".join((self._body[: self.start], SENTINEL, b",", self._view[mark.size_bytes :]))
+
+    def digest(self, size_bytes: int) -> int:
+        return xxh3_64_intdigest(self._view[:size_bytes])
+
+    def last_page(self, size_bytes: int) -> int:
+        end = size_bytes - size_bytes % PAGE_BYTES
+        return xxh3_64_intdigest(self._view[end - PAGE_BYTES : end], seed=end)
+
+    def _pages(self) -> Iterator[int]:
+        ends = range(PAGE_BYTES, len(self._view) + 1, PAGE_BYTES)
+        return map(self.last_page, reversed(ends[-MAX_PROBED_PAGES:]))
 
 
-class Bookmarks:
-    def __init__(self, limit_bytes: int) -> None:
-        self._limit_bytes = limit_bytes
-        self._marks: deque[Bookmark] = deque()
-
-    def take(self, body: bytes) -> Bookmark | None:
-        """The tail rules out nearly all other conversations before anything is hashed."""
-        for index, mark in enumerate(self._marks):
-            if body.endswith(mark.tail, 0, mark.cut) and fingerprint(body, mark.start, mark.cut)[1] == mark.digest:
-                del self._marks[index]
-                return mark
-        return None
-
-    def add(self, mark: Bookmark) -> None:
-        if mark.cut - mark.start < MIN_BYTES or mark.size_bytes > self._limit_bytes:
-            return
-        self._marks.appendleft(mark)
-        while len(self._marks) > MAX_BOOKMARKS or sum(mark.size_bytes for mark in self._marks) > self._limit_bytes:
-            self._marks.pop()
+@cache
+def _start_of(member: str) -> re.Pattern[bytes]:
+    return re.compile(rb'"%b"\s*:\s*\[' % member.encode())

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from cachewatch.apis.jsonish import as_object, as_text, dig
 from cachewatch.apis.request import RequestBody
+from cachewatch.text import printable
 
 _SESSION = (
     "x-claude-code-session-id",
@@ -46,7 +47,7 @@ def read_identity(request: RequestBody) -> Identity:
     fields = request.headers | {key: as_text(value) for key, value in as_object(request.get("client_metadata")).items()}
 
     def first(*keys: str) -> str:
-        return next((fields[key][:_MAX_ID_CHARS] for key in keys if fields.get(key)), "")
+        return printable(next((fields[key][:_MAX_ID_CHARS] for key in keys if fields.get(key)), ""))
 
     in_body = _SESSION_IN_USER_ID.search(as_text(dig(request.get("metadata"), "user_id")))
     trigger = first("x-claude-code-context-compacted")

@@ -5,14 +5,17 @@ from typing import Any, NamedTuple
 
 from xxhash import xxh3_64_intdigest
 
-from cachewatch.apis.blocks import BlockPool, Breakpoint, Part
+from cachewatch.apis.blocks import Breakpoint, Part
 from cachewatch.apis.jsonish import Slice, load
+from cachewatch.apis.pool import BlockPool
 from cachewatch.apis.prompt import Slot
 from cachewatch.errors import OverLimit
 
 MAX_BLOCKS = 50_000
 """A million-token prompt of very short turns stays below this."""
-SLOT_OVERHEAD_BYTES = 400
+SLOT_BYTES = 900
+"""With its block, but not the block's text or its lines."""
+CHARS_PER_BYTE_OF_LINES = 8
 
 Parse = Callable[[Any], Iterable[Part | Breakpoint]]
 
@@ -33,24 +36,35 @@ class ItemCache:
         self.pool = pool
         self._young: dict[object, Item] = {}
         self._old: dict[object, Item] = {}
-        self._young_bytes = 0
+        self._young_bytes = self._old_bytes = 0
         self._generation_bytes = limit_bytes // 2
 
+    @property
+    def size_bytes(self) -> int:
+        return self._young_bytes + self._old_bytes
+
     def fetch(self, raw: Slice, path: str, parse: Parse, opens_prompt: bool) -> Item:
+        """Its blocks have their text."""
         key = (xxh3_64_intdigest(raw), parse, opens_prompt)
         item = self._young.get(key)
-        if item is None:
-            item = self._old.get(key) or self.parse(raw, path, parse, opens_prompt)
+        if item is None or not self._has_text(item):
+            item = self._old.get(key)
+            if item is None or not self._has_text(item):
+                item = self.parse(raw, path, parse, opens_prompt)
             self._keep(key, item)
         if item.path == path:
             return item
         moved = tuple(Slot(block, path + was[len(item.path) :], marker) for block, was, marker in item.slots)
         return Item(path, moved, *item[2:])
 
+    def _has_text(self, item: Item) -> bool:
+        return self.pool.keep_texts([slot.block for slot in item.slots])
+
     def _keep(self, key: object, item: Item) -> None:
         if item.size_bytes <= self._generation_bytes:
             if self._young_bytes + item.size_bytes > self._generation_bytes:
-                self._old, self._young, self._young_bytes = self._young, {}, 0
+                self._old, self._old_bytes = self._young, self._young_bytes
+                self._young, self._young_bytes = {}, 0
             self._young[key] = item
             self._young_bytes += item.size_bytes
 
@@ -65,7 +79,7 @@ class ItemCache:
                 slots[-1] = slots[-1]._replace(breakpoint_s=part.lifetime_s)
             else:
                 leading = part.lifetime_s
-        size = sum(slot.block.size_bytes + SLOT_OVERHEAD_BYTES for slot in slots) + SLOT_OVERHEAD_BYTES
+        size = sum(slot.block.chars // CHARS_PER_BYTE_OF_LINES + SLOT_BYTES for slot in slots) + SLOT_BYTES
         return Item(path, tuple(slots), leading, any(slot.block.role != "system" for slot in slots), size)
 
 

@@ -1,52 +1,69 @@
 """A block's text as digests of its lines, which is enough to tell how much of it was sent before."""
 
 import re
-from array import array
+from collections.abc import Iterable
 from itertools import accumulate
-from typing import NamedTuple
+from operator import sub
+from zlib import crc32
 
-from cachewatch.apis.blocks import Block, digest_of
+from cachewatch.apis.blocks import Block
+from cachewatch.apis.facts import Words, fact
 
 LONG_LINE_CHARS = 400
 """A longer line is cut into clauses, so that one changed word does not stand for a whole page."""
 
 _CLAUSE_END = re.compile(r'(?<=[.!?;,] )(?!\d)|(?<=[。,;])|(?<=["\]}],)')
 _MEMBER_START = re.compile(r'(?<=[,{])(?=")')
+BLANK_LINE = crc32(b"")
 
 
-class Lines(NamedTuple):
-    digests: "array[int]"
-    """Blind to the white space around a line."""
-    ends: "array[int]"
-    """The offset in the text at which each line ends."""
+class Lines:
+    __slots__ = ("digests", "ends")
+
+    def __init__(self, digests: Words, lengths: Iterable[int]) -> None:
+        self.digests = digests
+        """Blind to the white space around a line."""
+        self.ends = Words.of(accumulate(lengths))
+        """The offset in the text at which each line ends."""
 
     def chars(self, count: int) -> int:
         """The length of the first `count` lines."""
-        return self.ends[count - 1] if count else 0
+        end: int = self.ends[count - 1] if count else 0
+        return end
 
     def length(self, number: int) -> int:
-        return self.ends[number] - self.chars(number)
+        return self.chars(number + 1) - self.chars(number)
+
+    def lengths(self) -> list[int]:
+        return list(map(sub, self.ends, (0, *self.ends)))
+
+    def to_stored(self) -> tuple[Words, list[int]]:
+        """Most lengths pack into one byte."""
+        return self.digests, self.lengths()
+
+    @classmethod
+    def from_stored(cls, value: tuple[bytes, list[int]]) -> "Lines":
+        return cls(Words.of(value[0]), value[1])
 
 
+@fact("lines", Lines)
 def lines_of(block: Block) -> Lines:
-    if Lines not in block.memo:
-        pieces = split_lines(block)
-        # A bracket that closes a definition's member moves when another member is added.
-        around = ' \n"{}[],' if block.section == "tools" else None
-        digests = array("Q", [digest_of(piece.strip(around)) for piece in pieces])
-        block.memo[Lines] = Lines(digests, array("I", accumulate(map(len, pieces))))
-    lines: Lines = block.memo[Lines]
-    return lines
+    pieces = split_lines(block)
+    # A bracket that closes a definition's member moves when another member is added.
+    around = ' \n"{}[],' if block.section == "tools" else None
+    digests = [crc32(piece.strip(around).encode("utf-8", "surrogatepass")) for piece in pieces]
+    return Lines(Words.of(digests), map(len, pieces))
 
 
 def split_lines(block: Block) -> list[str]:
     """The pieces are as long as the text in all. In a tool's definition, each member starts a line."""
-    pieces = []
     # Text inside JSON has its line breaks escaped.
-    for line in block.text.replace("\\n", " \n").splitlines(keepends=True):
-        for part in _MEMBER_START.split(line) if block.section == "tools" else (line,):
-            if len(part) > LONG_LINE_CHARS:
-                pieces += _CLAUSE_END.split(part)
-            else:
-                pieces.append(part)
+    lines = block.text.replace("\\n", " \n").splitlines(keepends=True)
+    if block.section == "tools":
+        lines = [member for line in lines for member in _MEMBER_START.split(line)]
+    if max(map(len, lines), default=0) <= LONG_LINE_CHARS:
+        return lines
+    pieces: list[str] = []
+    for line in lines:
+        pieces += _CLAUSE_END.split(line) if len(line) > LONG_LINE_CHARS else [line]
     return pieces

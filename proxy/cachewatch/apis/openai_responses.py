@@ -12,7 +12,7 @@ from cachewatch.apis.prompt import Prompt, parameters, unless_default
 from cachewatch.apis.reply import Events, Reply, Usage
 from cachewatch.apis.request import RequestBody
 from cachewatch.records import ProviderDiagnosis
-from cachewatch.text import name
+from cachewatch.text import name, printable
 
 _BOOKKEEPING = ("id", "status", "internal_chat_message_metadata_passthrough")
 """Fields of an item that clients change freely and the model never sees."""
@@ -47,7 +47,7 @@ def read_prompt(request: RequestBody) -> Prompt:
         only_marked=common.only_marked(request),
         lifetime_s=common.lifetime_s(request),
         cache_key=as_text(get("prompt_cache_key")),
-        continues=as_text(get("previous_response_id")) or thread,
+        continues=printable(as_text(get("previous_response_id")) or thread),
         server_thread=thread,
         has_unseen=bool(get("prompt")) or any(slot.block.form == "reference" for slot in request.slots),
         keeps_thinking=_KEEPS_THINKING.get(as_text(dig(reasoning, "context"))),

@@ -20,6 +20,7 @@ class Api:
     read_prompt: Callable[[RequestBody], Prompt]
     read_reply: Callable[[Events], Reply]
     read_output: Parse | None = None
+    history_member: str = "messages"
 
 
 APIS = (
@@ -36,8 +37,9 @@ APIS = (
         openai_responses.read_prompt,
         openai_responses.read_reply,
         openai_responses.output_items,
+        history_member="input",
     ),
-    Api("gemini", r":(?:stream)?generateContent", gemini.read_prompt, gemini.read_reply),
+    Api("gemini", r":(?:stream)?generateContent", gemini.read_prompt, gemini.read_reply, history_member="contents"),
     Api(
         "bedrock-converse", r"/model/.+/converse(?:-stream)?", bedrock_converse.read_prompt, bedrock_converse.read_reply
     ),

@@ -3,11 +3,11 @@
 from contextlib import suppress
 from typing import Any
 
-from cachewatch.apis import bookmarks
-from cachewatch.apis.blocks import Block, BlockPool, Part
-from cachewatch.apis.bookmarks import SENTINEL, Bookmark, Bookmarks
+from cachewatch.apis.blocks import Block, Part
+from cachewatch.apis.bookmarks import PAGE_BYTES, SENTINEL, Bookmark, FindBookmarks, HistoryBytes
 from cachewatch.apis.items import Item, ItemCache, Parse, check_length
 from cachewatch.apis.jsonish import Slice, compact, dig, load, split_array, split_object
+from cachewatch.apis.pool import BlockPool
 from cachewatch.apis.prompt import Slot
 from cachewatch.errors import Unparsed
 
@@ -16,30 +16,42 @@ UNSETTLED_MESSAGES = 2
 
 
 class ParseMemory:
-    """What one request leaves for the next. It refers to blocks of `limit_bytes` at most."""
+    """What one request leaves for the next. Its items take `limit_bytes` at most."""
 
     def __init__(self, limit_bytes: int = 0) -> None:
         self.pool = BlockPool()
-        self.items = ItemCache(self.pool, limit_bytes // 2)
-        self.bookmarks = Bookmarks(limit_bytes // 2)
+        self.items = ItemCache(self.pool, limit_bytes)
 
 
 class RequestBody:
-    def __init__(self, body: bytes, headers: dict[str, str], path: str, memory: ParseMemory) -> None:
+    """Blocks that a bookmark supplied may lack their text. All others have it."""
+
+    def __init__(
+        self,
+        body: bytes,
+        headers: dict[str, str],
+        path: str,
+        memory: ParseMemory,
+        history_member: str = "messages",
+        find_bookmarks: FindBookmarks | None = None,
+    ) -> None:
         self.body = body
         self.headers = headers
         self.path = path
         self.slots: list[Slot] = []
+        self.bookmark: Bookmark | None = None
+        """For the next request, once the history has been read."""
         self._memory = memory
         self._opens_prompt = True
-        self._mark = memory.bookmarks.take(body)
-        self.members = self._abridged_members() or split_object(body)
+        self._history = HistoryBytes(body, history_member)
+        self._mark = self._history.bookmark(find_bookmarks) if find_bookmarks else None
+        self.members = self._abridged_members(history_member) or split_object(body)
 
-    def _abridged_members(self) -> dict[str, Slice] | None:
+    def _abridged_members(self, history_member: str) -> dict[str, Slice] | None:
         if self._mark:
             with suppress(Unparsed):
-                members = split_object(self._mark.abridge(self.body))
-                if bytes(members.get(self._mark.key, b""))[1:].lstrip().startswith(SENTINEL):
+                members = split_object(self._history.abridged(self._mark))
+                if memoryview(members.get(history_member, b""))[1 : 1 + len(SENTINEL)] == SENTINEL:
                     return members
         self._mark = None
         return None
@@ -61,49 +73,40 @@ class RequestBody:
 
     def add_history(self, key: str, parse: Parse) -> None:
         """Reads an array element by element, so that a grown history costs only its new elements."""
-        if self._mark and (self._mark.key, self._mark.parse) != (key, parse):
+        if self._mark and self._mark.reader != parse.__module__:
             self._mark, self.members = None, split_object(self.body)
         elements = split_array(self.members[key]) if key in self.members else None
         if elements is None:
             self.add(key, parse)
             return
         check_length(len(elements))
-        first_slot, skipped, size, mark = len(self.slots), 0, 0, self._mark
-        if mark:
+        first_slot, skipped = len(self.slots), 0
+        if mark := self._mark:
             self.slots += mark.slots
-            self._opens_prompt, skipped, size, elements = (
-                mark.opens_prompt,
-                mark.elements,
-                mark.size_bytes,
-                elements[1:],
-            )
+            self.bookmark, self._opens_prompt = mark, mark.opens_prompt
+            skipped, elements = mark.elements, elements[1:]
         settled = len(elements) - UNSETTLED_MESSAGES
         for index, raw in enumerate(elements):
-            if index == settled and (span := self._span(key, elements[index:])):
+            if index == settled and (size := self._bytes_before(key, elements[index:])) >= PAGE_BYTES:
+                digests = self._history.digest(size), self._history.last_page(size)
                 held = self.slots[first_slot:]
-                mark = Bookmark(*span, key, parse, skipped + index, held, self._opens_prompt, size)
+                self.bookmark = Bookmark(size, *digests, parse.__module__, skipped + index, self._opens_prompt, held)
             item = self._take(raw, f"{key}[{skipped + index}]", parse)
-            size += item.size_bytes
             if item.leading_breakpoint_s is not None and len(self.slots) - len(item.slots) == first_slot:
                 settled = -1  # It marks a slot outside the history, which a bookmark would not repeat.
-        if mark:
-            self._memory.bookmarks.add(mark)
 
-    def _span(self, key: str, rest: list[Any]) -> tuple[int, int, bytes, int] | None:
-        """Where the history starts in the body and where `rest` starts, measured back from the array's end."""
+    def _bytes_before(self, key: str, rest: list[Any]) -> int:
+        """How much of the history precedes its last elements, measured back from its end. 0 if that is not certain."""
         array = bytes(self.members[key])
         cut = len(array)
         for raw in reversed(rest):
             cut = array.rfind(raw, 0, cut)
+        skipped_bytes, resumed = 0, len(b"[")
         if self._mark:
-            start, resumed = self._mark.start, array.index(SENTINEL) + len(SENTINEL) + 1
-            cut, is_verbatim = self._mark.cut + cut - resumed, self.body.startswith(array[resumed:], self._mark.cut)
-        else:
-            start = self.body.find(array[:256]) + 1
-            cut, is_verbatim = start - 1 + cut, start > 0 and self.body.startswith(array, start - 1)
-        if not is_verbatim:
-            return None  # A body with lone surrogates was serialized again, and its offsets are not the original's.
-        return start, cut, *bookmarks.fingerprint(self.body, start, cut)
+            skipped_bytes, resumed = self._mark.size_bytes, len(b"[" + SENTINEL + b",")
+        # A body with lone surrogates was serialized again, and its offsets are not the original's.
+        is_verbatim = self.body.startswith(array[resumed:], self._history.start + skipped_bytes)
+        return skipped_bytes + cut - resumed if is_verbatim else 0
 
     def _take(self, raw: Slice, path: str, parse: Parse) -> Item:
         item, slots = self._memory.items.fetch(raw, path, parse, self._opens_prompt), self.slots

@@ -1,9 +1,7 @@
 """Runs the stages in order, and is the one place where a failed audit is contained."""
 
-import secrets
 from dataclasses import dataclass
 from functools import partial
-from hashlib import blake2b
 
 from msgspec.structs import replace
 
@@ -12,15 +10,15 @@ from cachewatch.apis.request import ParseMemory
 from cachewatch.audit.contents import Contents, describe_contents
 from cachewatch.audit.destinations import Upstream, Upstreams
 from cachewatch.audit.ids import Ids
-from cachewatch.audit.reading import NotARound, Reading, read_exchange
+from cachewatch.audit.reading import NotARound, Reading, read_exchange, recover_text
 from cachewatch.audit.rounds import build_round, held_history
 from cachewatch.audit.trace import trace_of
 from cachewatch.cache.table import ENTRY_BYTES, Table
 from cachewatch.config import Config
 from cachewatch.conversations.comparison import Comparison
-from cachewatch.conversations.round import Round
+from cachewatch.conversations.index import Tracked
 from cachewatch.conversations.sequel import as_sequel
-from cachewatch.conversations.tracker import Placement, Tracked, Tracker
+from cachewatch.conversations.tracker import Placement, Tracker
 from cachewatch.diagnosis.aftermath import Aftermath
 from cachewatch.diagnosis.precedent import Relative
 from cachewatch.diagnosis.verdict import Inquiry, Judge, Judgement
@@ -28,13 +26,22 @@ from cachewatch.diagnosis.zero_reads import ZeroReadWatch
 from cachewatch.errors import OverLimit, Unparsed, locate
 from cachewatch.exchange import Exchange
 from cachewatch.prices.pricer import Charged, Pricer
-from cachewatch.records import Audit, TokenUsage
+from cachewatch.records import WHOLE_EVERY_ROUNDS, Audit, TokenUsage
+from cachewatch.sketches.archive import SketchArchive
+from cachewatch.sketches.key import KeyedDigests
+from cachewatch.sketches.packing import seal_all
+from cachewatch.sketches.store import SketchStore
 from cachewatch.tokens.encoder import encoding
 from cachewatch.vocabulary import Result
 
 CONVERSATION_ID_CHARS = 12
-TABLE_SHARE = 1 / 8
-"""Of the memory budget. Conversations keep their own latest entries, so the table can be small."""
+PIECE_DIGEST_BYTES = 6
+
+# Shares of `limits.memory_bytes`. Conversations get what these leave.
+TEXT_SHARE = 1 / 4
+ITEM_SHARE = 1 / 8
+TABLE_SHARE = 1 / 16
+"""Conversations keep their own latest entries, so the table can be small."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,33 +53,45 @@ class _Notes:
 
 
 class Auditor:
-    """Feed it exchanges in the order in which they ended."""
+    """Feed it exchanges in the order in which they ended. Without a store, it writes nothing to disk."""
 
-    def __init__(self, config: Config | None = None) -> None:
+    def __init__(self, config: Config | None = None, store: SketchStore | None = None) -> None:
         self._config = config = config or Config()
+        self._store = store = store or SketchStore(config)
         self._ids = Ids()
-        self._memory = ParseMemory(config.limits.memory_bytes * 3 // 4)
-        self._upstreams = Upstreams(config)
-        self._tracker: Tracker[_Notes] = Tracker()
+        self._memory = ParseMemory(int(config.limits.memory_bytes * ITEM_SHARE))
+        self._upstreams = Upstreams(config, store)
+        self._archive = SketchArchive(store, _Notes, self._memory.pool)
+        self._tracker = Tracker(self._archive)
         self._table = Table(max(1, int(config.limits.memory_bytes * TABLE_SHARE / ENTRY_BYTES)))
         self._judge = Judge(self._table, ZeroReadWatch(config.warnings.zero_reads))
-        self._keyed = partial(_keyed_digest, secrets.token_bytes(16))
+        self._keyed = KeyedDigests(store.key, "pieces", PIECE_DIGEST_BYTES)
         encoding()
 
     @property
     def memory_bytes(self) -> int:
-        return self._memory.pool.size_bytes + self._tracker.size_bytes + self._table.size_bytes
+        parsed = self._memory.pool.text_bytes + self._memory.items.size_bytes
+        return parsed + self._tracker.index.size_bytes + self._table.size_bytes + self._store.memory_bytes
 
     @property
     def conversations(self) -> int:
-        return len(self._tracker)
+        """That are remembered, in memory or in the store."""
+        return self._store.conversations + self._tracker.index.only_in_memory
+
+    def save(self) -> None:
+        """Hands the store all that it lacks, so that another process can carry on from here."""
+        if self._store.is_on_disk:
+            self._tracker.index.save()
 
     def audit(self, exchange: Exchange) -> Audit:
         """Never raises: `result` and `reason` say what kept an exchange from being audited."""
         audit = replace(Audit.about(exchange), id=self._ids.of(exchange))
         result: Result
         try:
-            audit = self._audit(read_exchange(exchange, self._memory, self._config.limits.body_bytes), audit)
+            try:
+                audit = self._audit(self._read(exchange), audit)
+            finally:
+                self._make_room()
         except NotARound as error:
             result, reason = "ignored", str(error)
         except OverLimit as error:
@@ -84,24 +103,35 @@ class Auditor:
         except BaseException as error:  # A tokenizer panic is no Exception.
             result, reason = "failed", locate(error)
         else:
-            self._tracker.evict_while(lambda: self.memory_bytes > self._config.limits.memory_bytes)
             return audit if self._config.excerpts else audit.without_text()
         return replace(audit, result=result, reason=reason)
 
+    def _make_room(self) -> None:
+        limit_bytes = self._config.limits.memory_bytes
+        self._memory.pool.trim(int(limit_bytes * TEXT_SHARE))
+        self._tracker.index.evict_while(lambda: self.memory_bytes > limit_bytes)
+
+    def _read(self, exchange: Exchange) -> Reading:
+        find_bookmarks = partial(self._tracker.bookmarks, (exchange.source, exchange.app))
+        reading = read_exchange(exchange, self._memory, self._config.limits.body_bytes, find_bookmarks)
+        unsealed = [block for block in reading.blocks if not block.facts]
+        self._archive.count_tokens(unsealed)
+        seal_all(unsealed)
+        return self._upstreams.with_real_model(reading)
+
     def _audit(self, reading: Reading, audit: Audit) -> Audit:
-        reading = self._upstreams.with_real_model(reading)
         upstream = self._upstreams.of(reading)
-        placement = self._tracker.place(self._round(reading, upstream), audit.id[:CONVERSATION_ID_CHARS])
+        placement = self._place(reading, upstream, audit.id[:CONVERSATION_ID_CHARS])
         inquiry = self._upstreams.learn(upstream, self._inquire(placement))
         charged, judgement = self._charge_and_judge(reading, upstream, inquiry)
         audit = _with_verdict(audit, reading, placement, charged, judgement)
         return self._describe_and_remember(audit, placement, charged, judgement)
 
-    def _round(self, reading: Reading, upstream: Upstream) -> Round:
+    def _place(self, reading: Reading, upstream: Upstream, new_id: str) -> Placement[_Notes]:
         exchange, continues = reading.exchange, reading.prompt.continues
         earlier = self._tracker.by_reply((exchange.source, exchange.app), continues) if continues else None
-        held = held_history(earlier.latest, reading.api, self._memory) if earlier else []
-        return build_round(reading, upstream.rules, upstream.server, held)
+        new = build_round(reading, upstream.rules, upstream.server, held_history(earlier.latest) if earlier else [])
+        return self._tracker.place(new, new_id, partial(recover_text, reading, self._memory))
 
     def _inquire(self, placement: Placement[_Notes]) -> Inquiry:
         if placement.previous:
@@ -125,12 +155,15 @@ class Auditor:
     def _describe_and_remember(
         self, audit: Audit, placement: Placement[_Notes], charged: Charged, judgement: Judgement
     ) -> Audit:
-        earlier = placement.previous[0].notes.contents if placement.previous else None
-        bill = charged.bill
-        audit, contents = describe_contents(audit, judgement, bill, earlier, charged.window_tokens, self._config)
+        previous = placement.previous[0] if placement.previous else None
+        earlier = previous.notes.contents if previous else None
+        counted = placement.forgotten.history_blocks if placement.forgotten else 0
+        audit, contents = describe_contents(audit, judgement, charged, earlier, counted, self._config)
         notes = _Notes(judgement.aftermath, contents)
         self._tracker.record(judgement.inquiry.new, placement, notes, contents.inventory.size_bytes)
-        trace = trace_of(judgement, placement.number, contents.inventory.tool_at, bill.rates, self._keyed)
+        # A process that was killed may have stored a sketch and not its audit, so a resumed trace stands alone.
+        is_whole = placement.number % WHOLE_EVERY_ROUNDS == 1 or (previous is not None and previous.is_resumed)
+        trace = trace_of(judgement, is_whole, contents.inventory.tool_at, charged.bill.rates, self._keyed)
         return replace(audit, trace=trace)
 
 
@@ -152,6 +185,7 @@ def _with_verdict(
         conversation=placement.conversation,
         parent=placement.parent,
         round=placement.number,
+        forgotten=placement.forgotten is not None,
         estimated_input_tokens=new.layout.estimate,
         usage=usage and TokenUsage(usage.input_total, usage.cache_read, usage.cache_write, usage.output),
         estimated=usage is None,
@@ -161,7 +195,3 @@ def _with_verdict(
         cost_usd=charged.cost_usd,
         warning=judgement.warning,
     )
-
-
-def _keyed_digest(key: bytes, digest: int) -> int:
-    return int.from_bytes(blake2b(digest.to_bytes(8), key=key, digest_size=6).digest())

@@ -8,10 +8,11 @@ from cachewatch.audit.sections import split_sections
 from cachewatch.ballast.inventory import Inventory
 from cachewatch.ballast.polling import Polling
 from cachewatch.ballast.weigh import weigh
-from cachewatch.cache.bill import Bill
 from cachewatch.config import Config
 from cachewatch.conversations.round import Round
+from cachewatch.diagnosis.precedent import Relative
 from cachewatch.diagnosis.verdict import Judgement
+from cachewatch.prices.pricer import Charged
 from cachewatch.records import Audit
 from cachewatch.vocabulary import Section
 from cachewatch.window import fill
@@ -29,14 +30,16 @@ class Contents:
 
 
 def describe_contents(
-    audit: Audit, judgement: Judgement, bill: Bill, earlier: Contents | None, window_tokens: int | None, config: Config
+    audit: Audit, judgement: Judgement, charged: Charged, earlier: Contents | None, counted_history: int, config: Config
 ) -> tuple[Audit, Contents]:
+    """`counted_history` is how many blocks of the history belong to rounds that have been forgotten."""
+    bill = charged.bill
     new, previous = judgement.inquiry.new, judgement.inquiry.previous
     block_sections = [block.section for block in new.blocks]
     sections = split_sections(_as_sent(block_sections, new.held), new.layout, bill)
 
-    fresh_from = _first_fresh_block(judgement)
-    inventory = _inventory(new, earlier, config)
+    fresh_from = _first_fresh_block(judgement, counted_history)
+    inventory = _inventory(new, previous, earlier, config)
     called = inventory.called | set(new.reply.called) | (earlier.called if earlier else set())
     weights = weigh(new, bill, inventory, called, audit.round or 1, fresh_from, config.ballast)
     polling = earlier.polling.after(new, fresh_from, config.ballast) if earlier else Polling()
@@ -50,18 +53,17 @@ def describe_contents(
         ballast_by_tool=weights.by_tool,
         polling=polling.rounds >= config.ballast.polling_rounds,
         tools=weights.tools,
-        window=fill.report_window(sizes, window_tokens, sections, bill, event, config.window),
+        window=fill.report_window(sizes, charged.window_tokens, sections, bill, event, config.window),
         position=report_position(new, block_sections),
     )
     return audit, Contents(inventory, called, polling, sizes)
 
 
-def _inventory(new: Round, earlier: Contents | None, config: Config) -> Inventory:
-    if earlier and earlier.inventory.adopt(new.blocks, new.head_end):
+def _inventory(new: Round, previous: Relative | None, earlier: Contents | None, config: Config) -> Inventory:
+    inventory = Inventory()
+    if previous and earlier and earlier.inventory.holds_for(previous.round.blocks, new.blocks, new.head_end):
         inventory = earlier.inventory
-    else:
-        inventory = Inventory(config.ballast)
-    inventory.extend(new.blocks[len(inventory.blocks) :])
+    inventory.extend(new.blocks, config.ballast)
     return inventory
 
 
@@ -70,10 +72,10 @@ def _as_sent(sections: list[Section], held: range) -> list[Section]:
     return sections[: held.start] + unseen * len(held) + sections[held.stop :] if held else sections
 
 
-def _first_fresh_block(judgement: Judgement) -> int:
+def _first_fresh_block(judgement: Judgement, counted_history: int) -> int:
     """Calls and results count when they are first sent. Those that a fork inherits were counted with its parent."""
     inquiry = judgement.inquiry
     if inquiry.previous:
         return inquiry.previous.comparison.known_end
     inherited = inquiry.precedent.recurrence.blocks if inquiry.precedent else 0
-    return max(inquiry.new.head_end, inherited)
+    return max(inquiry.new.head_end + counted_history, inherited)

@@ -6,9 +6,11 @@ from cachewatch.audit.reading import Reading
 from cachewatch.cache.rules import Destination, Rulebook, Rules
 from cachewatch.cache.servers import Server
 from cachewatch.config import Config
+from cachewatch.conversations.keys import key_of
 from cachewatch.conversations.round import Round
 from cachewatch.diagnosis.verdict import Inquiry
 from cachewatch.lru import Lru
+from cachewatch.sketches.store import SketchStore
 from cachewatch.text import name
 
 MAX_SERVERS = 1000
@@ -23,9 +25,10 @@ class Upstream:
 
 
 class Upstreams:
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, store: SketchStore) -> None:
+        self._store = store
         self._rulebook = Rulebook(config)
-        self._servers: Lru[tuple[str, ...], Server] = Lru(MAX_SERVERS)
+        self._servers: Lru[int, Server] = Lru(MAX_SERVERS)
 
     def with_real_model(self, reading: Reading) -> Reading:
         """A gateway answers under its alias, and may name the model in a header."""
@@ -36,12 +39,19 @@ class Upstreams:
         return reading
 
     def of(self, reading: Reading) -> Upstream:
-        key = (reading.exchange.source, reading.host, reading.api.name, reading.model, reading.reply.served_by)
-        server = self._servers.get(key) or self._servers.setdefault(key, Server())
+        server = self._server(reading)
         if reading.reply.usage and reading.reply.usage.reports_cache:
             server.reports_cache = True
         destination = _destination(reading, marked=reading.prompt.is_marked or bool(server.takes_markers))
         return Upstream(destination, server, self._rulebook.rules(destination, server.learnt()))
+
+    def _server(self, reading: Reading) -> Server:
+        key = key_of(reading.exchange.source, reading.host, reading.api.name, reading.model, reading.reply.served_by)
+        server = self._servers.get(key)
+        if server is None:
+            server = self._servers.setdefault(key, self._store.get("servers", key, Server) or Server())
+        self._store.put("servers", key, server)
+        return server
 
     def learn(self, upstream: Upstream, inquiry: Inquiry) -> Inquiry:
         """Returns the inquiry under the minimum and the block size as they are known with this reply."""

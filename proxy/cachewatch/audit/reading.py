@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
+from cachewatch.apis.blocks import Block
+from cachewatch.apis.bookmarks import FindBookmarks
 from cachewatch.apis.identity import Identity, read_identity
-from cachewatch.apis.prompt import Prompt
+from cachewatch.apis.prompt import Prompt, Slot
 from cachewatch.apis.registry import Api, find_api, model_in
 from cachewatch.apis.reply import Events, Reply
 from cachewatch.apis.request import ParseMemory, RequestBody
@@ -31,13 +33,23 @@ class Reading:
     prompt: Prompt
     reply: Reply
     events: Events
+    reply_slots: list[Slot]
+    """The reply, where the server adds it to a history that it holds."""
+
+    @property
+    def blocks(self) -> list[Block]:
+        """All that were read, whether or not the model sees them."""
+        blocks = [slot.block for slot in (*self.prompt.slots, *self.reply_slots)]
+        return [*blocks, self.prompt.schema] if self.prompt.schema else blocks
 
     @property
     def model(self) -> str:
         return self.reply.model or self.requested_model
 
 
-def read_exchange(exchange: Exchange, memory: ParseMemory, limit_bytes: int) -> Reading:
+def read_exchange(
+    exchange: Exchange, memory: ParseMemory, limit_bytes: int, find_bookmarks: FindBookmarks | None = None
+) -> Reading:
     try:
         url = urlsplit(exchange.url)
     except ValueError:
@@ -50,7 +62,7 @@ def read_exchange(exchange: Exchange, memory: ParseMemory, limit_bytes: int) -> 
     if exchange.status is not None and not 200 <= exchange.status < 300:
         raise NotARound(f"the upstream answered {exchange.status}")
     body = _decoded(exchange.request_body, exchange.request_headers, limit_bytes)
-    request = RequestBody(body, exchange.request_headers, url.path, memory)
+    request = RequestBody(body, exchange.request_headers, url.path, memory, api.history_member, find_bookmarks)
     prompt = api.read_prompt(request)
     events = Events(_decoded(exchange.response_body, exchange.response_headers, limit_bytes))
     reply = api.read_reply(events)
@@ -71,7 +83,21 @@ def read_exchange(exchange: Exchange, memory: ParseMemory, limit_bytes: int) -> 
         prompt,
         reply,
         events,
+        _reply_slots(api, prompt, reply, memory),
     )
+
+
+def recover_text(reading: Reading, memory: ParseMemory) -> None:
+    """Parses what a bookmark skipped, if its text is gone. The blocks are the same objects, and get it back."""
+    if any(slot.block.recent is None for slot in reading.prompt.slots):
+        request = reading.request
+        reading.api.read_prompt(RequestBody(request.body, request.headers, request.path, memory))
+
+
+def _reply_slots(api: Api, prompt: Prompt, reply: Reply, memory: ParseMemory) -> list[Slot]:
+    if not (prompt.server_keeps_reply and api.read_output and reply.output):
+        return []
+    return list(memory.items.parse(reply.output, "", api.read_output, opens_prompt=False).slots)
 
 
 def _decoded(body: bytes, headers: dict[str, str], limit_bytes: int) -> bytes:

@@ -16,7 +16,7 @@ def unrendered(slots: list[Slot], rules: Rules, keeps_thinking: bool) -> set[int
     if "summary" in forms:
         summary = _of_form(slots, "summary", len(slots))[-1]
         # A summary with text replaces all that precedes it. An opaque one follows what is to be kept.
-        if slots[summary].block.text:
+        if slots[summary].block.chars:
             dropped.update(range(end_of_head(slots), summary))
     if "turn_scoped" in forms:
         last_of_user = max((at for at, slot in enumerate(slots) if slot.block.role == "user"), default=0)

@@ -4,15 +4,14 @@ from dataclasses import replace
 
 from cachewatch.apis.blocks import Block
 from cachewatch.apis.prompt import Prompt, Slot, digest_of_value
-from cachewatch.apis.registry import Api
 from cachewatch.apis.reply import Reply
-from cachewatch.apis.request import ParseMemory
 from cachewatch.audit.reading import Reading
 from cachewatch.audit.rendering import end_of_head, unrendered
 from cachewatch.cache.rules import Rules
 from cachewatch.cache.servers import Server
 from cachewatch.conversations.kinship import reads_as_summary_request, sample_of_summary
 from cachewatch.conversations.round import Round, next_turn
+from cachewatch.text import printable
 from cachewatch.tokens.families import family_of
 from cachewatch.tokens.layout import Layout, lay_out
 
@@ -45,7 +44,7 @@ def build_round(reading: Reading, rules: Rules, server: Server, held: list[Slot]
         routing=_routing(reading, rules),
         parameters=_parameters(reading.prompt, rules, blocks),
         prompt=reading.prompt,
-        reply=reply,
+        reply=replace(reply, output=None),
         rules=rules,
         slots=slots,
         blocks=blocks,
@@ -56,14 +55,15 @@ def build_round(reading: Reading, rules: Rules, server: Server, held: list[Slot]
         layout=layout,
         asks_for_summary=asks_for_summary,
         summary_sample=sample_of_summary(reading.events.text(), first_message) if asks_for_summary else 0,
+        reply_slots=reading.reply_slots,
+        bookmark=reading.request.bookmark,
     )
 
 
-def held_history(earlier: Round, api: Api, memory: ParseMemory) -> list[Slot]:
+def held_history(earlier: Round) -> list[Slot]:
     """What the server holds after a round: its input and its reply, but not its tools or instructions."""
     slots = [slot for slot in earlier.slots if not slot.path.startswith(_STATED_EACH_TIME)]
-    if api.read_output and earlier.reply.output:
-        slots += memory.items.parse(earlier.reply.output, "", api.read_output, opens_prompt=False).slots
+    slots += earlier.reply_slots
     return [slot if slot.path == _HELD_PATH else Slot(slot.block, _HELD_PATH) for slot in slots]
 
 
@@ -122,7 +122,7 @@ def _routing(reading: Reading, rules: Rules) -> dict[str, str]:
 
 
 def _stated(values: dict[str, str]) -> dict[str, str]:
-    return {name: value[:MAX_SCOPE_CHARS] for name, value in values.items() if value}
+    return {name: printable(value[:MAX_SCOPE_CHARS]) for name, value in values.items() if value}
 
 
 def _parameters(prompt: Prompt, rules: Rules, blocks: list[Block]) -> dict[str, int]:

@@ -9,17 +9,17 @@ from cachewatch.conversations.sequences import Run, common_prefix
 from cachewatch.diagnosis.precedent import Precedent
 from cachewatch.diagnosis.queries import salts_of
 from cachewatch.diagnosis.verdict import Judgement
-from cachewatch.records import WHOLE_EVERY_ROUNDS, Carried, Edit, Loan, Piece, Rates, Trace
+from cachewatch.records import Carried, Edit, Loan, Piece, Rates, Trace
 
 Keyed = Callable[[int], int]
 """Turns a digest into one that confirms no guess at the text to whoever reads the history."""
 
 
-def trace_of(judgement: Judgement, number: int, tool_at: dict[int, str], rates: Rates | None, keyed: Keyed) -> Trace:
+def trace_of(judgement: Judgement, is_whole: bool, tool_at: dict[int, str], rates: Rates | None, keyed: Keyed) -> Trace:
     inquiry = judgement.inquiry
     new, query, rules = inquiry.new, inquiry.query, inquiry.query.rules
     previous = inquiry.previous.comparison if inquiry.previous else None
-    if number % WHOLE_EVERY_ROUNDS == 1 or (previous and previous.old.model != new.model):
+    if is_whole or (previous and previous.old.model != new.model):
         previous = None
     shared_pieces = _shared_pieces(judgement)
     overlap = query.overlap

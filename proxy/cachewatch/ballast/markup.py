@@ -7,7 +7,10 @@ from typing import Any
 
 from selectolax.lexbor import LexborHTMLParser
 
+from cachewatch.apis.blocks import Block
+from cachewatch.apis.facts import fact
 from cachewatch.tokens.encoder import count_tokens
+from cachewatch.tokens.estimate import text_counts
 
 BASE64_MIN_CHARS = 400
 MAX_HTML_CHARS = 2_000_000
@@ -66,6 +69,11 @@ def markup_share(text: str, tokens: int) -> float:
         if any(map(is_html, pieces)):
             plain = "\n".join(extract_text(piece) if is_html(piece) else piece for piece in pieces)
     return 0.0 if plain is text else max(0.0, 1 - count_tokens(plain) / max(1, tokens))
+
+
+@fact("markup", float)
+def markup_share_of(block: Block) -> float:
+    return markup_share(block.text, text_counts(block).tokens)
 
 
 def _strings(text: str) -> Iterator[str]:

@@ -65,7 +65,7 @@ def weigh(
             stale = "stale_media" if age >= settings.stale_media_after_rounds else None
         elif tokens >= settings.stale_min_tokens and age >= settings.stale_after_rounds and block.form == "result":
             stale = "stale_results"
-        superseded = entry.answer is not None and entry.answer.superseded
+        superseded = entry.answer in inventory.superseded
         if tokens and (stale or superseded or entry.duplicate_share or entry.markup_share):
             # Each kind takes its share of what the kinds before it left, so no token is counted twice.
             left = tokens

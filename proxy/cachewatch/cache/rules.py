@@ -4,7 +4,7 @@ Three layers apply, each over the one before: the data file, what the server's r
 """
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cache
@@ -46,10 +46,10 @@ class Rules:
     keeps_thinking_if: Mapping[str, Any] = field(default_factory=dict)
     parameters: Mapping[str, Level] = field(default_factory=dict)
     defaults: Mapping[str, Any] = field(default_factory=dict)
-    routing_headers: Iterable[str] = ()
-    scope_headers: Iterable[str] = ()
-    account_headers: Iterable[str] = ()
-    model_headers: Iterable[str] = ()
+    routing_headers: Sequence[str] = ()
+    scope_headers: Sequence[str] = ()
+    account_headers: Sequence[str] = ()
+    model_headers: Sequence[str] = ()
     assumed: bool = True
     learns: bool = True
     advice: Mapping[str, str] = field(default_factory=dict)

@@ -8,7 +8,7 @@ from cachewatch.conversations.outline import outline_of
 from cachewatch.conversations.places import TextChange, excerpt
 from cachewatch.conversations.round import Round, opens_turn
 from cachewatch.conversations.sequences import Run, common_prefix, equal_runs, gaps
-from cachewatch.conversations.text_changes import TextComparison, compare_texts
+from cachewatch.conversations.text_changes import TextComparison, compare_texts, likeness
 from cachewatch.vocabulary import Kind, Level
 
 MAX_TEXT_DIFFS = 40
@@ -50,6 +50,8 @@ class Comparison:
     known_end: int = 0
     """Blocks of the new round from here on are what this round adds."""
     head_similarity: float = 1.0
+    is_rough: bool = False
+    """Some changed blocks were not diffed. Their kind is only a guess, and they have no place."""
 
     @property
     def adds_turn(self) -> bool:
@@ -59,19 +61,24 @@ class Comparison:
         return old_index < self.shared or old_index in self.akin
 
 
-def compare(old: Round, new: Round) -> Comparison:
+def compare(old: Round, new: Round, roughly: bool = False) -> Comparison:
     shared = common_prefix(old.blocks, new.blocks)
     comparison = Comparison(old, new, shared, known_end=max(shared, new.head_end))
     if shared == len(old.blocks) and old.head_end == new.head_end:
         comparison.runs = [Run(0, 0, shared)]
     else:
-        _Aligner(comparison).align()
+        _Aligner(comparison, roughly).align()
     return comparison
 
 
+def in_full(comparison: Comparison) -> Comparison:
+    return compare(comparison.old, comparison.new) if comparison.is_rough else comparison
+
+
 class _Aligner:
-    def __init__(self, comparison: Comparison) -> None:
+    def __init__(self, comparison: Comparison, roughly: bool) -> None:
         self.result = comparison
+        self.compare_texts = likeness if roughly else compare_texts
         self.old, self.new = comparison.old, comparison.new
         self.text_diffs: dict[Level, list[TextComparison]] = defaultdict(list)
         self.similar_head_tokens = 0.0
@@ -215,7 +222,8 @@ class _Aligner:
         done = self.text_diffs[level]
         if len(done) >= MAX_TEXT_DIFFS:
             return replace(done[-1], changes=[TextChange(done[-1].changes[0].kind)])
-        done.append(compare_texts(was, now))
+        self.result.is_rough = self.compare_texts is likeness
+        done.append(self.compare_texts(was, now))
         return done[-1]
 
     def _keep(self, level: Level, old_index: int, new_index: int, similarity: float) -> None:
@@ -249,7 +257,7 @@ class _Aligner:
         is_whole_block = text is None
         if text is None and block and old_index < len(old.blocks) and len(self.result.changes) < MAX_TEXT_DIFFS:
             before = "" if kind == "added" else _sample(old.blocks[old_index], kind)
-            text = TextChange(kind, before=before, after="" if left else _sample(block, kind))
+            text = TextChange(kind, before=before, after="" if left else _sample(block, kind) or "")
         offsets = self._tokens_before(new, index, chars), self._tokens_before(old, old_index, old_chars)
         self.result.changes.append(Change(level, kind, path, index, *offsets, text, block, freed, is_whole_block))
 
@@ -258,7 +266,7 @@ class _Aligner:
         if not chars:
             return side.layout.edges[min(index, len(side.blocks))]
         # A change at the very end of a block is still inside it, and so before a breakpoint on it.
-        share = min(1.0, chars / max(1, outline_of(side.blocks[index]).chars))
+        share = min(1.0, chars / max(1, side.blocks[index].chars))
         return side.layout.edges[index] + int(max(0, side.layout.tokens(index) - 1) * share)
 
 
@@ -273,8 +281,12 @@ def as_compaction(comparison: Comparison) -> None:
         comparison.changes = [*(change for change in comparison.changes if change.level != "messages"), compaction]
 
 
-def _sample(block: Block, kind: Kind) -> str:
-    return block.name if block.section == "tools" else excerpt(block.call_id if kind == "id" else block.text)
+def _sample(block: Block, kind: Kind) -> str | None:
+    if block.section == "tools":
+        return block.name
+    if block.recent is None:
+        return None
+    return excerpt(block.recent.call_id if kind == "id" else block.recent.text)
 
 
 def _by_name(tools: list[Block]) -> dict[tuple[str, int], int]:

@@ -1,119 +1,157 @@
-"""Finds the few conversations worth comparing a request with, however many there are."""
+"""The conversations that are remembered, in memory or in an archive, and how to find one among any number."""
 
-import heapq
-from collections.abc import Iterable, Iterator
-from itertools import accumulate
-from operator import sub
-from typing import Generic, TypeVar
+from collections import OrderedDict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
-from cachewatch.apis.blocks import Block
-from cachewatch.apis.lines import lines_of
 from cachewatch.conversations.round import Round
 
-T = TypeVar("T")
+Notes = TypeVar("Notes")
 
 PER_KEY = 3
 """Thousands of conversations can share a system prompt. The latest few stand for them all."""
-PROBED_BLOCKS = 256
-"""How far from the end of a request the end of the round before is looked for."""
-_EDGE_BLOCKS = 6
-_SAMPLED_LINES = 8
-_LINE_MIN_CHARS = 20
 
 
-class Keys:
-    """The keys under which a round is filed, and those under which to look for its relatives, best first."""
+@dataclass(eq=False, slots=True)
+class Tracked(Generic[Notes]):
+    """A conversation. Packed, this is its *sketch*."""
 
-    def __init__(self, round_: Round) -> None:
-        self._round = round_
-        self._space = hash(round_.namespace)
-        self._history = round_.history
-        self._head = hash((self._space, *(block.digest for block in round_.blocks[: round_.head_end])))
-        # A sum is blind to order, which does no harm: a key only nominates, and the comparison decides.
-        self._prefixes = list(accumulate([block.digest for block in self._history], initial=self._space))
-
-    def filed(self) -> set[int]:
-        tip = self._prefixes[-1]
-        tail = (hash((self._space, "block", block.content)) for block in self._history[-_EDGE_BLOCKS:])
-        return {
-            hash((self._head, tip)),
-            hash(tip),
-            *self._identity(),
-            *tail,
-            *self._shared_prefixes(),
-            *self._samples(),
-        }
-
-    def exact(self) -> Iterator[int]:
-        """Of rounds that this one only adds to."""
-        return (hash((self._head, prefix)) for prefix in reversed(self._prefixes[-PROBED_BLOCKS:]))
-
-    def near(self) -> Iterator[int]:
-        yield from map(hash, reversed(self._prefixes[1:][-PROBED_BLOCKS:]))
-        yield from self._identity()
-        yield from (hash((self._space, "block", block.content)) for block in reversed(self._history[-PROBED_BLOCKS:]))
-
-    def shared(self) -> Iterator[int]:
-        yield from self._shared_prefixes()
-        yield from self._samples()
-
-    def _identity(self) -> list[int]:
-        identity = self._round.identity
-        named = identity.thread or identity.session
-        keys = [hash((self._space, identity.session, identity.thread, head)) for head in (self._head, None)]
-        return keys if named else []
-
-    def _shared_prefixes(self) -> list[int]:
-        """Longest first. Rounds grow at the end, so doubling lengths are enough to find the closest relative."""
-        lengths = [length for length in (256, 64, 16, 8, 4, 3, 2, 1, 0) if length < len(self._prefixes)]
-        cache = (self._round.model, *self._round.scope.items(), *self._round.routing.items())
-        forks = [hash((self._head, self._prefixes[length], "fork")) for length in lengths[:3] if length > 1]
-        return [hash((self._head, self._prefixes[length], cache)) for length in lengths] + forks
-
-    def _samples(self) -> list[int]:
-        """Keys that survive changes to most of the opening: some of its lines, and its tools' names alone."""
-        round_ = self._round
-        agent = hash((self._space, round_.model, frozenset(block.name for block in round_.blocks[: round_.tools_end])))
-        system = round_.blocks[round_.tools_end : round_.head_end]
-        message = round_.blocks[round_.head_end : round_.opening_end]
-        lines = [line for blocks in (system, message) for line in _sampled_lines(blocks)]
-        return [hash((agent, line)) for line in (*lines, None)]
+    id: str
+    parent: str | None
+    latest: Round
+    notes: Notes
+    """What the stages after this one carry from round to round."""
+    rounds: int = 0
+    last_seen: int = 0
+    """By a count of requests, since a recording may have no times."""
+    keys: set[int] = field(default_factory=set)
+    tip: int = 0
+    """The key of its whole history."""
+    size_bytes: int = 0
+    is_resumed: bool = False
+    """Its latest round was audited by another process."""
 
 
-def _sampled_lines(blocks: list[Block]) -> list[int]:
-    """The smallest digests. Two texts that share many lines are likely to pick some of the same."""
-    return heapq.nsmallest(_SAMPLED_LINES, {line for block in blocks for line in _smallest_lines(block)})
+class Stub(NamedTuple):
+    """What is left of a conversation whose sketch is gone: enough to count on, and too little to judge by."""
+
+    id: str
+    parent: str | None
+    rounds: int
+    history_blocks: int
 
 
-def _smallest_lines(block: Block) -> list[int]:
-    if _smallest_lines not in block.memo:
-        lines = lines_of(block)
-        lengths = map(sub, lines.ends, (0, *lines.ends))
-        telling = {digest for digest, length in zip(lines.digests, lengths, strict=True) if length >= _LINE_MIN_CHARS}
-        block.memo[_smallest_lines] = heapq.nsmallest(_SAMPLED_LINES, telling)
-    smallest: list[int] = block.memo[_smallest_lines]
-    return smallest
+class Filed(NamedTuple):
+    id: str
+    last_seen: int
 
 
-class Index(Generic[T]):
-    def __init__(self) -> None:
-        self._buckets: dict[int, tuple[T, ...]] = {}
+class Archive(Protocol[Notes]):
+    """Where conversations go that memory has no room for, and where other processes left theirs."""
 
-    def file(self, value: T, keys: Iterable[int]) -> None:
-        for key in keys:
-            bucket = self._buckets.get(key, ())
-            if not bucket or bucket[0] is not value:
-                self._buckets[key] = (value, *(other for other in bucket if other is not value))[:PER_KEY]
+    def find(self, key: int) -> Sequence[Filed]: ...
 
-    def unfile(self, value: T, keys: Iterable[int]) -> None:
-        for key in keys:
-            if rest := tuple(other for other in self._buckets.pop(key, ()) if other is not value):
-                self._buckets[key] = rest
+    def load(self, conversation: str) -> Tracked[Notes] | None: ...
 
-    def find(self, keys: Iterable[int]) -> Iterator[T]:
+    def save(self, conversations: Iterable[Tracked[Notes]]) -> None: ...
+
+    def stub(self, tips: Iterable[int]) -> Stub | None: ...
+
+    def last_seen(self) -> int: ...
+
+
+class Index(Generic[Notes]):
+    def __init__(self, archive: Archive[Notes]) -> None:
+        self.size_bytes = 0
+        self._archive = archive
+        self._in_memory: OrderedDict[str, Tracked[Notes]] = OrderedDict()
+        self._unsaved: dict[str, Tracked[Notes]] = {}
+        self._never_saved: set[str] = set()
+        self._buckets: dict[int, tuple[Tracked[Notes], ...]] = {}
+
+    @property
+    def only_in_memory(self) -> int:
+        """How many conversations the archive has never had."""
+        return len(self._never_saved)
+
+    def in_memory(self, keys: Iterable[int]) -> Iterator[Tracked[Notes]]:
+        seen = set()
+        for bucket in filter(None, map(self._buckets.get, keys)):
+            for tracked in bucket:
+                if tracked.id not in seen:
+                    seen.add(tracked.id)
+                    yield tracked
+
+    def anywhere(self, keys: Iterable[int]) -> Iterator[Tracked[Notes]]:
+        """Reads from the archive only as far as the caller goes on."""
         seen = set()
         for key in keys:
-            for value in self._buckets.get(key, ()):
-                if id(value) not in seen:
-                    seen.add(id(value))
-                    yield value
+            for filed in self._filed_under(key):
+                if filed.id not in seen and (tracked := self._current(filed)) and key in tracked.keys:
+                    seen.add(filed.id)
+                    yield tracked
+
+    def _filed_under(self, key: int) -> list[Filed]:
+        last_seen = dict(self._archive.find(key))
+        for tracked in self._buckets.get(key, ()):
+            last_seen[tracked.id] = max(tracked.last_seen, last_seen.get(tracked.id, 0))
+        return sorted(map(Filed._make, last_seen.items()), key=lambda filed: -filed.last_seen)[:PER_KEY]
+
+    def _current(self, filed: Filed) -> Tracked[Notes] | None:
+        """Another process may have taken the conversation further than the copy in memory."""
+        known = self._in_memory.get(filed.id)
+        if known and known.last_seen >= filed.last_seen:
+            return known
+        loaded = self._archive.load(filed.id)
+        if loaded:
+            self._hold(loaded)
+        return loaded or known
+
+    def knows(self, conversation: str) -> bool:
+        return self._current(Filed(conversation, 0)) is not None
+
+    def put(self, tracked: Tracked[Notes]) -> None:
+        """It takes the place of the earlier round of its conversation."""
+        if tracked.id not in self._in_memory:
+            self._never_saved.add(tracked.id)
+        self._hold(tracked)
+        self._unsaved[tracked.id] = tracked
+
+    def _hold(self, tracked: Tracked[Notes]) -> None:
+        if earlier := self._in_memory.get(tracked.id):
+            self._drop(earlier)
+        self._in_memory[tracked.id] = tracked
+        self.size_bytes += tracked.size_bytes
+        for key in tracked.keys:
+            bucket = self._buckets.get(key, ())
+            if bucket and bucket[0].last_seen > tracked.last_seen:
+                self._buckets[key] = tuple(sorted((tracked, *bucket), key=lambda it: -it.last_seen)[:PER_KEY])
+            else:
+                self._buckets[key] = (tracked, *bucket[: PER_KEY - 1])
+
+    def _drop(self, tracked: Tracked[Notes]) -> None:
+        del self._in_memory[tracked.id]
+        self._unsaved.pop(tracked.id, None)
+        self.size_bytes -= tracked.size_bytes
+        for key in tracked.keys:
+            bucket = self._buckets.get(key, ())
+            if bucket == (tracked,):
+                del self._buckets[key]
+            elif tracked in bucket:
+                at = bucket.index(tracked)
+                self._buckets[key] = bucket[:at] + bucket[at + 1 :]
+
+    def save(self) -> None:
+        unsaved, self._unsaved = self._unsaved, {}
+        self._never_saved.clear()
+        self._archive.save(unsaved.values())
+
+    def evict_while(self, over_budget: Callable[[], bool]) -> None:
+        """Oldest first. The latest conversation stays whatever its size."""
+        while len(self._in_memory) > 1 and over_budget():
+            oldest = next(iter(self._in_memory.values()))
+            if oldest.id in self._unsaved:
+                self._never_saved.discard(oldest.id)
+                self._archive.save([oldest])
+            self._drop(oldest)

@@ -3,7 +3,7 @@
 import re
 
 from cachewatch.apis.blocks import Block, digest_of
-from cachewatch.conversations.comparison import Comparison
+from cachewatch.conversations.comparison import Comparison, in_full
 from cachewatch.conversations.outline import outline_of
 from cachewatch.conversations.round import Round, opens_turn
 from cachewatch.conversations.sequences import common_prefix
@@ -72,11 +72,11 @@ def continues(comparison: Comparison) -> bool:
     turns = [index for index in history if old.blocks[index].role == "assistant"]
     if turns and _has_another_task(comparison, opening) and old.blocks[turns[-1]] not in new.blocks:
         return False  # Runs of one agent look alike. Only the very same turn, call id and all, ties two together.
-    in_full = all(map(comparison.survives, history))
+    is_whole = all(map(comparison.survives, history))
     if not comparison.adds_turn:
-        return _repeats(comparison, in_full, opening, turns)
+        return _repeats(comparison, is_whole, opening, turns)
     if not has_same_head(comparison):
-        return in_full and bool(turns or _is_same_opening(comparison, opening))
+        return is_whole and bool(turns or _is_same_opening(comparison, opening))
     if not turns:
         asked = [index for index in opening if old.blocks[index].section == "user"] or opening
         return any(map(comparison.survives, asked[-2:]))
@@ -99,16 +99,16 @@ def _is_same_opening(comparison: Comparison, opening: range) -> bool:
     return turns == 1 and same_tools and 0 < len(opening) <= shared_history(comparison)
 
 
-def _repeats(comparison: Comparison, in_full: bool, opening: range, turns: list[int]) -> bool:
+def _repeats(comparison: Comparison, is_whole: bool, opening: range, turns: list[int]) -> bool:
     """With no new model turn, a request is a retry or else the next of many one-shot requests."""
     old, new = comparison.old, comparison.new
     if comparison.shared == len(old.blocks):
         return True
     if not has_same_head(comparison):
         return False
-    if in_full and _transcript_grew(comparison):
+    if is_whole and _transcript_grew(comparison):
         return True
-    if in_full and turns and old.blocks[-1].content == new.blocks[comparison.known_end - 1].content:
+    if is_whole and turns and old.blocks[-1].content == new.blocks[comparison.known_end - 1].content:
         return True
     return _rewinds(comparison, opening, turns)
 
@@ -130,8 +130,8 @@ def _transcript_grew(comparison: Comparison) -> bool:
     ]
     if not kinds:
         return False
-    was = outline_of(comparison.old.blocks[-1])
-    return "window_rolled" in kinds or digest_of(blocks[-1].text[: was.chars]) == was.text
+    was = comparison.old.blocks[-1]
+    return "window_rolled" in kinds or digest_of(blocks[-1].text[: was.chars]) == outline_of(was).text
 
 
 def _rewinds(comparison: Comparison, opening: range, turns: list[int]) -> bool:
@@ -194,7 +194,9 @@ def summarises(comparison: Comparison) -> bool:
     history = range(old.head_end, len(old.blocks))
     quoted = [old.blocks[index] for index in history if comparison.survives(index)]
     is_title = new.blocks and "title" in new.blocks[-1].text[:_SCAN_CHARS].lower() and not new.identity.asks_for_summary
-    own_head = any(change.level != "messages" and change.kind not in ACCIDENTAL_KINDS for change in comparison.changes)
     # Without a model turn it is a document that is to be summarised, not a conversation.
     has_turn = any(block.role == "assistant" for block in quoted)
-    return own_head and has_turn and not is_title and len(quoted) * 2 > len(history)
+    if not has_turn or is_title or len(quoted) * 2 <= len(history):
+        return False
+    changes = in_full(comparison).changes
+    return any(change.level != "messages" and change.kind not in ACCIDENTAL_KINDS for change in changes)

@@ -7,6 +7,7 @@ from functools import lru_cache
 import msgspec
 
 from cachewatch.apis.blocks import Block, digest_of
+from cachewatch.apis.facts import fact
 from cachewatch.apis.lines import split_lines
 from cachewatch.conversations.volatile import shape_of, values_in
 
@@ -32,7 +33,6 @@ class Shape(msgspec.Struct, frozen=True, array_like=True, gc=False):
 
 
 class Outline(msgspec.Struct, frozen=True, array_like=True, gc=False):
-    chars: int
     text: int
     without_spaces: int
     start: int
@@ -50,14 +50,8 @@ class Outline(msgspec.Struct, frozen=True, array_like=True, gc=False):
         return self.sorted_words != 0 and self.sorted_words == other.sorted_words
 
 
+@fact("outline", Outline)
 def outline_of(block: Block) -> Outline:
-    if Outline not in block.memo:
-        block.memo[Outline] = _outline(block)
-    outline: Outline = block.memo[Outline]
-    return outline
-
-
-def _outline(block: Block) -> Outline:
     text = block.text
     is_output = block.role == "assistant" or block.form == "result"
     sorted_keys = sorted_words = 0
@@ -66,7 +60,6 @@ def _outline(block: Block) -> Outline:
         if sorted_keys or not is_output:
             sorted_words = digest_of(" ".join(sorted(_WORD.findall(text))))
     return Outline(
-        chars=len(text),
         text=digest_of(text),
         without_spaces=digest_of("".join(text.split())),
         start=digest_of(text[:END_CHARS]),

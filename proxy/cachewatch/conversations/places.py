@@ -45,7 +45,7 @@ def place_of_value(block: Block, offset: int) -> TextChange:
 
 def place_in(block: Block, kind: Kind, offset: int) -> TextChange:
     text, inner, path = block.text, min(offset, len(block.text)), ""
-    if block.section == "tools":
+    if block.section == "tools" and text:
         path, member, within = _member_at(json.loads(text), inner)
         if not isinstance(member, str):
             return TextChange(kind, offset, after=excerpt(text, inner), path=path)

@@ -1,8 +1,9 @@
-"""One request as later requests need to know it."""
+"""One request as later requests need to know it. It holds no text."""
 
 from dataclasses import dataclass
 
 from cachewatch.apis.blocks import Block
+from cachewatch.apis.bookmarks import Bookmark
 from cachewatch.apis.identity import Identity
 from cachewatch.apis.prompt import Prompt, Slot
 from cachewatch.apis.reply import Reply
@@ -46,6 +47,9 @@ class Round:
     asks_for_summary: bool
     summary_sample: int
     """The digest of a phrase from a reply that holds a summary, to know the summary when it is sent back."""
+    reply_slots: list[Slot]
+    """The reply, where the server adds it to a history that it holds."""
+    bookmark: Bookmark | None
 
     @property
     def history(self) -> list[Block]:

@@ -35,7 +35,7 @@ def _reasoning_sizes(old: Round, new: Round, start: int) -> dict[int, int]:
     opaque = [
         index
         for index in range(start, len(new.blocks))
-        if new.blocks[index].form == "thinking" and new.blocks[index].opaque_chars and not new.blocks[index].text
+        if new.blocks[index].form == "thinking" and new.blocks[index].opaque_chars and not new.blocks[index].chars
     ]
     if not reasoning_tokens or not opaque:
         return {}

@@ -10,8 +10,8 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from cachewatch.apis.blocks import Block, digest_of
-from cachewatch.apis.lines import lines_of
+from cachewatch.apis.blocks import Block
+from cachewatch.apis.lines import BLANK_LINE, lines_of
 from cachewatch.conversations.outline import MAX_VALUES, outline_of
 from cachewatch.conversations.places import TextChange, place_in
 from cachewatch.conversations.sequences import common_ends, common_prefix, equal_runs, gaps
@@ -59,10 +59,11 @@ def _kind_of_whole(diff: "_LineDiff") -> Kind | None:
         return "whitespace"
     if was.sorted_keys and was.sorted_keys == now.sorted_keys:
         return "key_order"
-    if diff.now.section == "tool_results" and now.chars < SHORTENED_SHARE * was.chars:
-        if was.start == now.start or was.end == now.end or diff.ends_chars * 2 >= now.chars > 0:
+    old_chars, chars = diff.was.chars, diff.now.chars
+    if diff.now.section == "tool_results" and chars < SHORTENED_SHARE * old_chars:
+        if was.start == now.start or was.end == now.end or diff.ends_chars * 2 >= chars > 0:
             return "truncated"
-        if now.chars <= min(PLACEHOLDER_MAX_CHARS, was.chars / 2):
+        if chars <= min(PLACEHOLDER_MAX_CHARS, old_chars / 2):
             return "cleared"
     if was.has_same_words(now):
         return diff.kind_of_shuffle()
@@ -79,9 +80,9 @@ class _LineDiff:
         self.old, self.new = lines_of(was), lines_of(now)
         old, new = self.old.digests, self.new.digests
         self.gaps = list(gaps(equal_runs(old, new), len(old), len(new)))
-        self.longer_chars = max(outline_of(was).chars, outline_of(now).chars, 1)
+        self.longer_chars = max(was.chars, now.chars, 1)
         prefix, suffix = common_ends(old, new)
-        self.ends_chars = self.new.chars(prefix) + outline_of(now).chars - self.new.chars(len(new) - suffix)
+        self.ends_chars = self.new.chars(prefix) + now.chars - self.new.chars(len(new) - suffix)
         """What the two have in common at the start and at the end."""
         self.ends_share = min(1.0, self.ends_chars / self.longer_chars)
 
@@ -172,16 +173,15 @@ class _LineDiff:
         """Where the first changed value of each kind starts in its line."""
         values = values_in(self._text(number))[:MAX_VALUES]
         starts: dict[Kind, int] = {}
-        for position, (value, digest) in enumerate(zip(values, digests, strict=True)):
+        for position, (value, digest) in enumerate(zip(values, digests, strict=False)):
             is_aligned = len(digests) == len(old_digests)
             if digest != old_digests[position] if is_aligned else digest not in old_digests:
                 starts.setdefault(value.kind, value.start)
         return starts
 
     def _kind_of_edit(self, removed: list[int], added: list[int]) -> Kind:
-        blank = digest_of("")
-        removes = any(self.old.digests[number] != blank for number in removed)
-        adds = any(self.new.digests[number] != blank for number in added)
+        removes = any(self.old.digests[number] != BLANK_LINE for number in removed)
+        adds = any(self.new.digests[number] != BLANK_LINE for number in added)
         if removes and adds:
             return "edited"
         if removes:
@@ -194,8 +194,29 @@ class _LineDiff:
 
 
 def _change(was: Block, now: Block, kind: Kind, old_offset: int, offset: int) -> TextChange:
+    """The earlier text changes nothing but the column and the excerpts."""
+    change = replace(place_in(now, kind, offset), old_offset=old_offset, before=None)
+    if was.recent is None:
+        return change
     if kind not in VOLATILE_KINDS and kind not in ("added", "removed"):
-        # With both texts at hand, the place narrows from the line to the character.
         same = common_prefix(was.text[old_offset:], now.text[offset:])
-        old_offset, offset = old_offset + same, offset + same
-    return replace(place_in(now, kind, offset), old_offset=old_offset, before=place_in(was, kind, old_offset).after)
+        exact = place_in(now, kind, offset + same)
+        if (exact.path, exact.line) == (change.path, change.line):
+            change = replace(change, column=exact.column)
+        change, old_offset = replace(change, after=exact.after), old_offset + same
+    return replace(change, before=place_in(was, kind, old_offset).after)
+
+
+def likeness(was: Block, now: Block) -> TextComparison:
+    """What can be said without a diff: the share of lines that both have, in any order and whatever their values."""
+    known, lines, shapes = _line_keys(was), lines_of(now), outline_of(now).shapes
+    shared_chars = 0
+    for number, length in enumerate(lines.lengths()):
+        if (shapes[number].words if number in shapes else lines.digests[number]) in known:
+            shared_chars += length
+    kind: Kind = "removed" if shared_chars == now.chars < was.chars else "edited"
+    return TextComparison([TextChange(kind)], shared_chars / max(was.chars, now.chars, 1))
+
+
+def _line_keys(block: Block) -> set[int]:
+    return {*lines_of(block).digests, *(shape.words for shape in outline_of(block).shapes.values())}

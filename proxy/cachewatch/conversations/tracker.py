@@ -1,39 +1,29 @@
-"""Keeps the latest round of each conversation, within a memory budget, and places each request among them."""
+"""Places each request among the conversations that are remembered.
 
-from collections import OrderedDict
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from itertools import islice
-from typing import Generic, TypeVar
+Nearly every request is the plain next round of one, which a few keys find. Any other is compared with a handful of
+look-alikes, roughly, and line by line only with the closest.
+"""
 
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice, tee
+from typing import Generic
+
+from cachewatch.apis.bookmarks import Bookmark
 from cachewatch.conversations import kinship
-from cachewatch.conversations.comparison import Comparison, as_compaction, compare
-from cachewatch.conversations.index import Index, Keys
+from cachewatch.conversations.comparison import Comparison, as_compaction, compare, in_full
+from cachewatch.conversations.index import Archive, Index, Notes, Stub, Tracked
+from cachewatch.conversations.keys import Keys, Namespace, page_keys, reply_key, root_key
 from cachewatch.conversations.round import Round, opens_turn
 
-Notes = TypeVar("Notes")
-
 MAX_CANDIDATES = 5
-"""Per kind of key. Each costs a comparison."""
-CONVERSATION_BYTES = 12_000
-BYTES_PER_BLOCK = 490
-"""A round's own lists. The blocks themselves are counted by their pool."""
+"""Per kind of key. Each costs a rough comparison."""
+MAX_DIFFED = 2
+CONVERSATION_BYTES = 14_000
+BYTES_PER_BLOCK = 800
+"""With its place in the round's lists, but without its facts."""
 
-
-@dataclass(eq=False, slots=True)
-class Tracked(Generic[Notes]):
-    """A conversation."""
-
-    id: str
-    parent: str | None
-    latest: Round
-    notes: Notes
-    """What the stages after this one carry from round to round."""
-    rounds: int = 0
-    last_seen: int = 0
-    """By the tracker's count of requests, since a recording may have no times."""
-    keys: set[int] = field(default_factory=set)
-    size_bytes: int = 0
+_Compared = dict[Tracked[Notes], Comparison]
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,103 +37,97 @@ class Placement(Generic[Notes]):
     previous: tuple[Tracked[Notes], Comparison] | None = None
     """The conversation that the request continues."""
     relatives: Sequence[tuple[Tracked[Notes], Comparison]] = ()
-    """If it starts one: the conversations that look like it, the latest first."""
+    """Without one: the conversations that look like it, the latest first."""
+    forgotten: Stub | None = None
+    """The request continues a conversation whose sketch is gone."""
 
 
 class Tracker(Generic[Notes]):
-    def __init__(self) -> None:
-        self.size_bytes = 0
-        self._requests = 0
-        self._conversations: OrderedDict[Tracked[Notes], None] = OrderedDict()
-        self._index: Index[Tracked[Notes]] = Index()
+    def __init__(self, archive: Archive[Notes]) -> None:
+        self.index = Index(archive)
+        self._archive = archive
+        self._requests = archive.last_seen()
 
-    def __len__(self) -> int:
-        return len(self._conversations)
+    def bookmarks(self, namespace: Namespace, pages: Iterable[int]) -> Iterator[Bookmark]:
+        keys, same_keys = tee(page_keys(namespace, pages))
+        for tracked in chain(self.index.in_memory(keys), self.index.anywhere(same_keys)):
+            if tracked.latest.bookmark:
+                yield tracked.latest.bookmark
 
-    def place(self, new: Round, new_id: str) -> Placement[Notes]:
-        """`new_id` is for the conversation, should the request start one."""
+    def by_reply(self, namespace: Namespace, reply_id: str) -> Tracked[Notes] | None:
+        return next(self.index.anywhere([reply_key(namespace, reply_id)]), None)
+
+    def place(self, new: Round, new_id: str, recover_text: Callable[[], None]) -> Placement[Notes]:
+        """`new_id` is for the conversation, should the request start one. Only a wide search needs all its text."""
         keys = Keys(new)
-        compared: dict[Tracked[Notes], Comparison] = {}
-        previous = self._next_round_of(keys, new, compared) or _closest_predecessor(compared)
+        compared: _Compared[Notes] = {}
+        previous = self._extended(keys, new, compared) or _next_round_of(
+            self.index.in_memory(keys.earlier_tips()), new, compared
+        )
+        if previous is None:
+            recover_text()
+            previous = self._search(keys, new, compared)
         if previous:
             number = previous.rounds + 1
             return Placement(new, keys, previous.id, previous.parent, number, (previous, compared[previous]))
         relatives = sorted(compared.items(), key=lambda relative: -relative[0].last_seen)
+        stub = self._archive.stub(islice(keys.earlier_tips(), 1, None))
+        if stub and not self.index.knows(stub.id):
+            return Placement(new, keys, stub.id, stub.parent, stub.rounds + 1, None, relatives, stub)
         parent = self._named_parent(new) or _parent_by_content(relatives)
-        return Placement(new, keys, new_id, parent.id if parent else None, 1, relatives=relatives)
+        return Placement(new, keys, new_id, parent.id if parent else None, 1, None, relatives)
 
-    def _next_round_of(
-        self, keys: Keys, new: Round, compared: dict[Tracked[Notes], Comparison]
-    ) -> Tracked[Notes] | None:
-        """Stops at a conversation that fits so well that no other can fit better. Notes each comparison on the way."""
-        exact = self._extended(keys, new)
-        if exact and exact.latest.history:
-            compared[exact] = compare(exact.latest, new)
-            if _is_next_round(compared[exact]):
-                return exact
-        for probe in (keys.near(), keys.shared()):
-            candidates = (candidate for candidate in self._index.find(probe) if candidate not in compared)
-            for candidate in islice(candidates, MAX_CANDIDATES):
-                comparison = compared[candidate] = compare(candidate.latest, new)
-                if _is_next_round(comparison) and kinship.continues(comparison):
-                    return candidate
-        return None
-
-    def _extended(self, keys: Keys, new: Round) -> Tracked[Notes] | None:
-        """The conversation that the request only adds to."""
-        found = (tracked for tracked in self._index.find(keys.exact()) if kinship.may_be_same(tracked.latest, new))
+    def _extended(self, keys: Keys, new: Round, compared: _Compared[Notes]) -> Tracked[Notes] | None:
+        """The conversation in memory to which the request only adds one turn."""
+        found = (tracked for tracked in self.index.in_memory(keys.exact()) if kinship.may_be_same(tracked.latest, new))
         longest = next(found, None)
-        if longest is None or (longest.latest.model == new.model and len(longest.latest.blocks) < len(new.blocks)):
-            return longest
-        # What looks like a retry or a change of model may be another run of the same task.
-        runs = (longest, *islice(found, MAX_CANDIDATES))
-        return max(runs, key=lambda run: (run.latest.model == new.model, run.last_seen))
+        if longest is None or not longest.latest.history:
+            return None
+        if longest.latest.model != new.model or len(longest.latest.blocks) == len(new.blocks):
+            # What looks like a retry or a change of model may be another run of the same task.
+            runs = (longest, *islice(found, MAX_CANDIDATES))
+            longest = max(runs, key=lambda run: (run.latest.model == new.model, run.last_seen))
+        compared[longest] = compare(longest.latest, new)
+        return longest if _is_next_round(compared[longest]) else None
+
+    def _search(self, keys: Keys, new: Round, compared: _Compared[Notes]) -> Tracked[Notes] | None:
+        for probe in (keys.near(), keys.shared()):
+            if previous := _next_round_of(self.index.anywhere(probe), new, compared):
+                return previous
+        return _closest_predecessor(compared)
 
     def _named_parent(self, new: Round) -> Tracked[Notes] | None:
         names = (name for name in (new.identity.parent, new.identity.session) if name)
-        return next(self._index.find(hash((new.namespace, "root", name)) for name in names), None)
-
-    def by_reply(self, namespace: tuple[str, str], reply_id: str) -> Tracked[Notes] | None:
-        return next(self._index.find([hash((namespace, "reply", reply_id))]), None)
+        return next(self.index.anywhere(root_key(new.namespace, name) for name in names), None)
 
     def record(self, new: Round, placement: Placement[Notes], notes: Notes, notes_bytes: int) -> None:
-        if placement.previous:
-            conversation = placement.previous[0]
-        else:
-            conversation = Tracked(placement.conversation, placement.parent, new, notes)
-        keys = placement.keys.filed() | _names(new, conversation.parent)
-        self._index.unfile(conversation, conversation.keys - keys)
-        self._index.file(conversation, keys)
-        size = CONVERSATION_BYTES + BYTES_PER_BLOCK * len(new.blocks) + len(new.reply.output or b"") + notes_bytes
-        self.size_bytes += size - conversation.size_bytes
-        self._requests += 1
-        conversation.latest, conversation.notes = new, notes
-        conversation.keys, conversation.size_bytes = keys, size
-        conversation.rounds, conversation.last_seen = placement.number, self._requests
-        self._conversations[conversation] = None
-        self._conversations.move_to_end(conversation)
-
-    def evict_while(self, over_budget: Callable[[], bool]) -> None:
-        """Oldest first. The latest conversation stays whatever its size."""
-        while len(self._conversations) > 1 and over_budget():
-            conversation, _ = self._conversations.popitem(last=False)
-            self._index.unfile(conversation, conversation.keys)
-            self.size_bytes -= conversation.size_bytes
-            del conversation  # Frees its blocks before the budget is checked again.
+        """The round's blocks must be sealed."""
+        self._requests = max(self._requests, placement.previous[0].last_seen if placement.previous else 0) + 1
+        facts_bytes = sum([len(block.facts) for block in new.blocks])
+        tracked = Tracked(
+            id=placement.conversation,
+            parent=placement.parent,
+            latest=new,
+            notes=notes,
+            rounds=placement.number,
+            last_seen=self._requests,
+            keys=placement.keys.filed(placement.parent),
+            tip=placement.keys.tip,
+            size_bytes=CONVERSATION_BYTES + BYTES_PER_BLOCK * len(new.blocks) + facts_bytes + notes_bytes,
+        )
+        self.index.put(tracked)
 
 
-def _names(new: Round, parent: str | None) -> set[int]:
-    """The keys by which a later request can name this conversation."""
-    keys = set()
-    if new.prompt.server_keeps_reply:
-        for reply_id in filter(None, (new.reply.id, new.prompt.server_thread)):
-            keys.add(hash((new.namespace, "reply", reply_id)))
-    # The main conversation of a session is the one with tools that nothing else started.
-    identity = new.identity
-    name = identity.thread or identity.session
-    if name and new.tools_end and (identity.thread or identity.parent or not parent):
-        keys.add(hash((new.namespace, "root", name)))
-    return keys
+def _next_round_of(found: Iterable[Tracked[Notes]], new: Round, compared: _Compared[Notes]) -> Tracked[Notes] | None:
+    """Stops at a conversation that fits so well that no other can fit better. Notes each comparison on the way."""
+    for candidate in islice((tracked for tracked in found if tracked not in compared), MAX_CANDIDATES):
+        old = candidate.latest
+        # Where the history only grew, nothing but the head is left to diff.
+        has_grown = new.blocks[new.head_end : new.head_end + len(old.blocks) - old.head_end] == old.history
+        comparison = compared[candidate] = compare(old, new, roughly=not has_grown)
+        if has_grown and _is_next_round(comparison) and kinship.continues(comparison):
+            return candidate
+    return None
 
 
 def _is_next_round(comparison: Comparison) -> bool:
@@ -153,19 +137,39 @@ def _is_next_round(comparison: Comparison) -> bool:
     return turns <= 1 and all(change.level != "messages" for change in comparison.changes)
 
 
-def _closest_predecessor(compared: dict[Tracked[Notes], Comparison]) -> Tracked[Notes] | None:
+def _closest_predecessor(compared: _Compared[Notes]) -> Tracked[Notes] | None:
     """Among the conversations whose history the request has rewritten, the one of which most is left."""
-    compacted = [tracked for tracked, comparison in compared.items() if kinship.is_compaction(comparison)]
-    continued = [tracked for tracked, comparison in compared.items() if kinship.continues(comparison)]
 
     def closeness(tracked: Tracked[Notes]) -> tuple[int, bool]:
         old = tracked.latest
         return sum(map(compared[tracked].survives, range(old.head_end, len(old.blocks)))), old.asks_for_summary
 
-    best = max(continued + compacted, key=closeness, default=None)
-    if best is not None and best in compacted:
-        as_compaction(compared[best])
-    return best
+    diffs_left = MAX_DIFFED
+    for tracked in sorted(compared, key=closeness, reverse=True):
+        if not _may_precede(compared[tracked]):
+            continue
+        if compared[tracked].is_rough:
+            if not diffs_left:
+                continue
+            diffs_left -= 1
+            compared[tracked] = in_full(compared[tracked])
+        if kinship.is_compaction(compared[tracked]):
+            as_compaction(compared[tracked])
+            return tracked
+        if kinship.continues(compared[tracked]):
+            return tracked
+    return None
+
+
+def _may_precede(comparison: Comparison) -> bool:
+    """Whether a diff could show it to be the round before. Most requests with no model turn are one-shot calls."""
+    old, new = comparison.old, comparison.new
+    if not kinship.may_be_same(old, new):
+        return False
+    if not comparison.is_rough or new.opening_end < len(new.blocks):
+        return True
+    keeps_last_block = bool(old.history) and comparison.survives(len(old.blocks) - 1)
+    return keeps_last_block or kinship.continues(comparison) or kinship.is_compaction(comparison)
 
 
 def _parent_by_content(relatives: Sequence[tuple[Tracked[Notes], Comparison]]) -> Tracked[Notes] | None:

@@ -71,8 +71,8 @@ def _request(file: str, body: dict[str, Any]) -> Weight | None:
     def tokens(block: Block) -> int:
         return estimate(block, family) if block.media else text_counts(block).tokens
 
-    inventory = Inventory(Ballast())
-    inventory.extend(blocks)
+    inventory = Inventory()
+    inventory.extend(blocks, Ballast())
     sections: Counter[str] = Counter()
     for block in blocks:
         sections[block.section] += tokens(block)

@@ -7,6 +7,9 @@ from cachewatch.diagnosis.rewrites import Rewrites
 from cachewatch.diagnosis.suspect import Suspect
 from cachewatch.diagnosis.zero_reads import Streak
 
+MAX_EARLIER_ENTRIES = 128
+"""About as many rounds. Older ones are left to the table, which a restart empties."""
+
 
 @dataclass(frozen=True, slots=True)
 class Break:
@@ -27,3 +30,14 @@ class Aftermath:
     rewrites: Rewrites
     streak: Streak
     last_break: Break | None
+    earlier_entries: dict[int, Entry]
+    """Of the conversation's rounds before, oldest first. After a change or a fork, a request falls back on them."""
+
+    def all_entries(self) -> dict[int, Entry]:
+        entries = dict(self.earlier_entries)
+        for key, entry in self.entries.items():
+            entries.pop(key, None)
+            entries[key] = entry
+        while len(entries) > MAX_EARLIER_ENTRIES:
+            del entries[next(iter(entries))]
+        return entries

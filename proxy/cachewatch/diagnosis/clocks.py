@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 from cachewatch.apis.blocks import Block
+from cachewatch.apis.facts import while_recent
 from cachewatch.conversations.places import place_of_value
 from cachewatch.conversations.round import Round
 from cachewatch.diagnosis.suspect import Suspect
@@ -47,12 +48,10 @@ def running_clock(new: Round) -> Suspect | None:
     return None
 
 
+@while_recent
 def _clocks(block: Block) -> list[_Clock]:
-    if _Clock not in block.memo:
-        found = list(_TIME.finditer(block.text)) if _MAY_HOLD_TIME.search(block.text) else []
-        block.memo[_Clock] = [_clock(block.text, match) for match in found] if len(found) <= MAX_CLOCKS else []
-    clocks: list[_Clock] = block.memo[_Clock]
-    return clocks
+    found = list(_TIME.finditer(block.text)) if _MAY_HOLD_TIME.search(block.text) else []
+    return [_clock(block.text, match) for match in found] if len(found) <= MAX_CLOCKS else []
 
 
 def _clock(text: str, match: re.Match[str]) -> _Clock:
@@ -82,7 +81,7 @@ def _suspect(new: Round, index: int, offset: int) -> Suspect:
     return Suspect(
         "tools_changed" if index < new.tools_end else "system_changed",
         "It shows the time of the request. Nothing is lost while it stands still, and all behind it once it ticks.",
-        new.layout.edges[index] + new.layout.tokens(index) * offset // len(block.text),
+        new.layout.edges[index] + new.layout.tokens(index) * offset // block.chars,
         new.path(index) + place.path,
         "timestamp",
         label=f"{block.name} {place.label}",

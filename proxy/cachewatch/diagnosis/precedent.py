@@ -6,11 +6,11 @@ nobody would call a subagent's first request a miss.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from cachewatch.cache.rules import MARGIN_TOKENS
 from cachewatch.conversations import kinship
-from cachewatch.conversations.comparison import Comparison
+from cachewatch.conversations.comparison import Comparison, in_full
 from cachewatch.conversations.round import Round
 from cachewatch.diagnosis.aftermath import Aftermath
 from cachewatch.diagnosis.queries import scope_of
@@ -69,6 +69,12 @@ def of_first_round(new: Round, relatives: Sequence[Relative]) -> Precedent | Non
         if is_closer and _is_same_agent(relative.round, recurrence):
             best = Precedent(relative, recurrence, carries_history=False)
     return best
+
+
+def with_diff(precedent: Precedent) -> Precedent:
+    """Look-alikes are compared roughly. Only a miss needs the lines that differ, and only of its precedent."""
+    relative = replace(precedent.relative, comparison=in_full(precedent.relative.comparison))
+    return replace(precedent, relative=relative)
 
 
 def _is_recent(relative: Relative, new: Round) -> bool:

@@ -82,9 +82,16 @@ class Judge:
         query = query_of(new, sender)
         if precedent:
             relative = precedent.relative
-            self._table.restore(relative.aftermath.entries.items())
             query = overlapping(query, new, relative.round, relative.aftermath.keys)
+            self._restore(relative.aftermath, query)
         return Inquiry(new, previous, precedent, query, self._table.lookup(query))
+
+    def _restore(self, aftermath: Aftermath, query: Query) -> None:
+        """Earlier entries matter unless the request can read on from where that round ended."""
+        self._table.restore(aftermath.entries.items())
+        found = self._table.lookup(query).found
+        if found is None or found.blocks < len(aftermath.keys) - 1:
+            self._table.restore(aftermath.earlier_entries.items())
 
     def judge(self, inquiry: Inquiry, usage: Usage | None, bill: Bill) -> Judgement:
         """Steps 3 to 5. `usage` is None where the reply says nothing of the cache."""
@@ -98,7 +105,8 @@ class Judge:
         if usage:
             report = structs.replace(report, longer_lifetime_usd=self._longer_lifetime_saving(inquiry, bill))
             if precedent and reads.is_miss:
-                found = blame(Evidence(precedent, reads, inquiry.query, lookup, self._table), bill, rewrites)
+                evidence = Evidence(precedents.with_diff(precedent), reads, inquiry.query, lookup, self._table)
+                found = blame(evidence, bill, rewrites)
                 report = _as_miss(report, reads, found, bill)
             else:
                 report = _without_miss(report, new, usage, bill)
@@ -112,6 +120,7 @@ class Judge:
             rewrites=rewrites,
             streak=streak,
             last_break=_last_break(inquiry, found),
+            earlier_entries=precedent.relative.aftermath.all_entries() if precedent else {},
         )
         return Judgement(inquiry, reads, report, found, warning, aftermath)
 

@@ -6,6 +6,7 @@ from typing import TypeVar
 import msgspec
 
 from cachewatch.records import Audit
+from cachewatch.sqlite_files import Undecodable
 from cachewatch.summary.tally import Tally
 
 if sys.version_info >= (3, 14):
@@ -17,10 +18,6 @@ T = TypeVar("T", Audit, Tally)
 
 # SQLite checks its own structure but not the bytes of a blob; the frame's checksum does.
 _OPTIONS: dict[int, int] = {zstd.CompressionParameter.compression_level: 1, zstd.CompressionParameter.checksum_flag: 1}
-
-
-class Undecodable(Exception):
-    """A stored record is damaged."""
 
 
 def pack(record: Audit | Tally) -> bytes:

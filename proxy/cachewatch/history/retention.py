@@ -5,8 +5,8 @@ import sqlite3
 
 from cachewatch.config import History
 from cachewatch.history.codec import pack, unpack
-from cachewatch.history.database import writing
 from cachewatch.history.store import DAY, HOUR, floor, merged
+from cachewatch.sqlite_files import used_bytes, writing
 from cachewatch.summary.tally import Tally
 
 MAX_AUDITS_PER_STEP = 2000
@@ -32,13 +32,6 @@ def prune(db: sqlite3.Connection, settings: History, now: float) -> None:
     if pruned:
         # Run as a script: `execute` would stop after the first freed page.
         db.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(PASSIVE)")
-
-
-def used_bytes(db: sqlite3.Connection) -> int:
-    pages, free, size = (
-        db.execute(f"PRAGMA {it}").fetchone()[0] for it in ("page_count", "freelist_count", "page_size")
-    )
-    return int((pages - free) * size)
 
 
 def _time_after(db: sqlite3.Connection, audits: int) -> float | None:

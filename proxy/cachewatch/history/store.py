@@ -8,6 +8,7 @@ from pathlib import Path
 from cachewatch.history import database
 from cachewatch.history.codec import pack, unpack
 from cachewatch.records import Audit
+from cachewatch.sqlite_files import writing
 from cachewatch.summary.tally import Tally
 
 HOUR = 3600
@@ -51,7 +52,7 @@ def append(db: sqlite3.Connection, path: Path, audits: Sequence[Audit]) -> None:
             totals[scope, HOUR, hour].append(tally)
             totals[scope, DAY, floor(hour, DAY)].append(tally)
 
-    with database.writing(db):
+    with writing(db):
         database.check_version(db, path)  # A newer process may have migrated the file since it was opened.
         db.executemany("INSERT INTO audits (id, time, app, conversation, record) VALUES (?, ?, ?, ?, ?)", rows)
         db.executemany(_NOTE_LOAN, _loans(audits))

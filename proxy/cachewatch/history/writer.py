@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from cachewatch.config import Config
 from cachewatch.history import database, retention, store
 from cachewatch.records import Audit
+from cachewatch.sqlite_files import used_bytes
 from cachewatch.text import plural
 
 BATCH_INTERVAL_S = 0.5
@@ -122,7 +123,7 @@ class HistoryWriter:
             with self._changed:
                 batch = [audit for audit, _ in islice(self._backlog, MAX_BATCH)]
             self._append(self._db, batch)
-            if retention.used_bytes(self._db) > self._settings.max_bytes:
+            if used_bytes(self._db) > self._settings.max_bytes:
                 retention.prune(self._db, self._settings, time.time())
 
     def _append(self, db: sqlite3.Connection, batch: list[Audit]) -> None:

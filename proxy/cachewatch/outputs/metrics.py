@@ -51,6 +51,7 @@ class Metrics:
         self._observe_ballast(scope, audit)
         if audit.cache and not audit.estimated:
             self._observe_cache(scope, audit.cache)
+        self._forgotten.add(scope, audit.forgotten)
         if audit.warning:
             self._warnings.add(scope)
         if audit.window:
@@ -113,9 +114,10 @@ class Metrics:
         self._lost_usd = totals(
             "cache_lost_usd", "Price of lost tokens as billed, less their price as a read.", "cause", "kind"
         )
-        self._deliberate_usd = totals("cache_deliberate_usd", "Cache cost of compactions, which is not a loss.")
+        self._deliberate_usd = totals("cache_deliberate_usd", "Cache cost of rare, large rewrites, which is no loss.")
         self._zero_reads = totals("cache_zero_reads", "Misses that read next to nothing, and not by design.")
         self._warnings = totals("cache_warnings", "Runs of zero reads, one for each cache_read_zero log event.")
+        self._forgotten = totals("forgotten_rounds", "Requests not judged, as the round before had been forgotten.")
 
     def _observe_cache(self, scope: Labels, cache: CacheReport) -> None:
         self._zero_reads.add(scope, cache.zero_read)
@@ -201,12 +203,13 @@ class Metrics:
             self._audits.add((result,), 0)
         self.in_flight = self._gauge("requests_in_flight", "Requests being relayed.")
         self.queue_bytes = self._gauge("queue_bytes", "Size of the exchanges that wait for their audit.")
-        self.state_bytes = self._gauge("state_bytes", "Size of what the audit remembers.")
-        self.conversations = self._gauge("conversations", "Conversations that the audit remembers.")
+        self.queue_age = self._gauge("queue_age_seconds", "How long the oldest waiting audit has waited.")
+        self.state_bytes = self._gauge("state_bytes", "Size of what the audit holds in memory.")
+        self.conversations = self._gauge("conversations", "Conversations that are remembered, in memory or stored.")
         self.worker_restarts = Counter(
             "cachewatch_worker_restarts_total", "Times that the audit worker died or hung.", registry=registry
         )
         self.history_errors = Counter(
-            "cachewatch_history_errors_total", "Failed writes to the history database.", registry=registry
+            "cachewatch_history_errors_total", "Failed writes to the history or the sketches.", registry=registry
         )
         self._gauge("start_time_seconds", "When the counters began, in seconds since the epoch.").set_to_current_time()

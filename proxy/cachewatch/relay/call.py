@@ -31,11 +31,12 @@ class Call:
     target: Target
     observer: Observer
     allowance: Allowance
+    credential_salt: bytes
     ending: Ending = "client_abort"
     """A client that leaves cancels the handler wherever it waits, so this stands until something else is known."""
 
     def new_tap(self, method: str) -> Tap:
-        return Tap(self.target, method, self.request.headers, self.allowance)
+        return Tap(self.target, method, self.request.headers, self.allowance, self.credential_salt)
 
     def upstream_failed(self, error: Exception) -> None:
         self.ending = "unreachable" if isinstance(error, refusals.NEVER_CONNECTED) else "upstream_abort"

@@ -77,8 +77,10 @@ class BodyCopy:
 class Tap:
     """Notes what passes, from the start of a request until `finish`."""
 
-    def __init__(self, target: Target, method: str, headers: Mapping[str, str], allowance: Allowance) -> None:
-        self._target, self._method, self._request_headers = target, method, headers
+    def __init__(
+        self, target: Target, method: str, headers: Mapping[str, str], allowance: Allowance, salt: bytes
+    ) -> None:
+        self._target, self._method, self._request_headers, self._salt = target, method, headers, salt
         self._time, self._started = time.time(), time.monotonic()
         self._first_byte_s: float | None = None
         self._response = BodyCopy(allowance)
@@ -107,7 +109,7 @@ class Tap:
             duration_s=time.monotonic() - self._started,
             outcome=outcome,
             app=self._target.app,
-            credential=fingerprint(self._request_headers.items(), self._target.url),
+            credential=fingerprint(self._request_headers.items(), self._target.url, self._salt),
         )
         return Capture(exchange, self.request.take(), self._response.take(), self.request.loss or self._response.loss)
 

@@ -8,6 +8,7 @@ from aiohttp import web
 from yarl import URL
 
 from cachewatch.config import Config
+from cachewatch.credentials import PROCESS_SALT
 from cachewatch.errors import UserError
 from cachewatch.relay import refusals
 from cachewatch.relay.call import Call, Observer
@@ -26,7 +27,8 @@ log = structlog.get_logger()
 
 
 class Relay:
-    def __init__(self, config: Config, observer: Observer) -> None:
+    def __init__(self, config: Config, observer: Observer, credential_salt: bytes = PROCESS_SALT) -> None:
+        self._credential_salt = credential_salt
         self._address = config.listen
         self._observer = observer
         self._router = Router(config)
@@ -96,7 +98,7 @@ class Relay:
             return refusals.unknown_route(self._router.routes)
         if request.headers.get("authorization", "").startswith("AWS4-"):
             self._tell_of_sigv4(target.route)
-        call = Call(request, target, self._observer, self._allowance)
+        call = Call(request, target, self._observer, self._allowance, self._credential_salt)
         handler = asyncio.current_task()
         assert handler
         self._handlers.add(handler)

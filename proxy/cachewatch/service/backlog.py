@@ -4,7 +4,9 @@ An entry stays here until the worker has answered it, so a new worker can take o
 """
 
 import asyncio
+import time
 from collections import deque
+from contextlib import suppress
 from itertools import count
 from typing import NamedTuple
 from urllib.parse import urlsplit
@@ -33,6 +35,7 @@ class Waiting(NamedTuple):
     """The exchange to audit, without its bodies, or the event that a flush sets."""
     page_keys: list[int]
     """Of the chunks that are shared, and so not counted in `size`."""
+    since: float
 
 
 class Backlog:
@@ -48,6 +51,14 @@ class Backlog:
     @property
     def size_bytes(self) -> int:
         return self._own_bytes + self._pages.size_bytes
+
+    @property
+    def age_s(self) -> float:
+        """Of the oldest entry. A scrape asks from another thread, so the entry may go at any moment."""
+        for entries in (self._sent, self._unsent):
+            with suppress(IndexError):
+                return time.monotonic() - entries[0].since
+        return 0.0
 
     def __len__(self) -> int:
         return len(self._sent) + len(self._unsent)
@@ -71,12 +82,14 @@ class Backlog:
         if self.size_bytes + size > self._limit_bytes:
             self._pages.release(page_keys)
             return lost(exchange, QUEUE_FULL)
-        self._append(Waiting([head, *request_chunks, *capture.response_chunks], size, exchange, page_keys))
+        self._append(
+            Waiting([head, *request_chunks, *capture.response_chunks], size, exchange, page_keys, time.monotonic())
+        )
         return None
 
     def add_flush(self) -> asyncio.Event:
         flushed = asyncio.Event()
-        self._append(Waiting([messages.encode(messages.Flush())], 0, flushed, []))
+        self._append(Waiting([messages.encode(messages.Flush())], 0, flushed, [], time.monotonic()))
         return flushed
 
     async def next_to_send(self) -> Waiting:

@@ -23,7 +23,7 @@ class Job(_Message, frozen=True):
 
 
 class Flush(_Message, frozen=True):
-    """Answered by Flushed, once the history holds every earlier audit."""
+    """Answered by Flushed, once the history and the sketches hold every earlier audit."""
 
 
 class Opened(_Message, frozen=True):
@@ -58,6 +58,7 @@ WorkerMessage = Opened | Ready | Audited | Flushed | Problem
 
 HISTORY_PROBLEM = "history_problem"
 RECORDING_PROBLEM = "recording_problem"
+SKETCH_PROBLEM = "sketch_problem"
 
 _encode = msgspec.msgpack.Encoder().encode
 decode_order = msgspec.msgpack.Decoder(Order).decode

@@ -8,8 +8,8 @@ import sys
 from collections.abc import Iterable
 from contextlib import suppress
 
-from cachewatch.config import Config
 from cachewatch.service import messages
+from cachewatch.service.setup import Setup
 
 # -P keeps the working directory off the import path: `cachewatch run` starts in other people's projects.
 COMMAND = (sys.executable, "-P", "-m", "cachewatch.service.worker")
@@ -27,7 +27,7 @@ class WorkerProcess:
         self._process, self._reader, self._writer = process, reader, writer
 
     @classmethod
-    async def start(cls, config: Config) -> "WorkerProcess":
+    async def start(cls, setup: Setup) -> "WorkerProcess":
         ours, theirs = socket.socketpair()
         ours.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, SOCKET_BUFFER_BYTES)
         with theirs:
@@ -45,7 +45,7 @@ class WorkerProcess:
             except OSError:
                 writer.close()
                 raise
-        writer.write(messages.framed(pickle.dumps(config)))
+        writer.write(messages.framed(pickle.dumps(setup)))
         return cls(process, reader, writer)
 
     @property

@@ -21,6 +21,7 @@ from cachewatch.relay.routes import Route
 from cachewatch.relay.server import Relay
 from cachewatch.service.admin import admin_app
 from cachewatch.service.fanout import Fanout
+from cachewatch.service.setup import set_up
 from cachewatch.service.supervisor import Supervisor
 from cachewatch.web.site import Site
 
@@ -54,7 +55,7 @@ class Service:
 
     @property
     def problems(self) -> list[str]:
-        """The first problem with the history and the first with the recording."""
+        """The first problem with each of the history, the sketches and the recording."""
         return list(self._supervisor.problems.values())
 
     async def __aenter__(self) -> Self:
@@ -92,12 +93,14 @@ class Service:
         if self._on_audit:
             outputs.add("on_audit", self._on_audit)
 
-        self._supervisor = Supervisor(config, metrics, outputs.publish)
+        setup = set_up(config)
+        self._supervisor = Supervisor(setup, metrics, outputs.publish)
         parts.push_async_callback(self._supervisor.close)
 
         admin = web.AppRunner(admin_app(metrics, site), access_log=None, shutdown_timeout=0.5)
         parts.push_async_callback(admin.cleanup)
-        self._relay = Relay(config, Observer(self._supervisor.submit, metrics.count_request))
+        observer = Observer(self._supervisor.submit, metrics.count_request)
+        self._relay = Relay(config, observer, setup.key.derived("credentials"))
         parts.push_async_callback(self._relay.close)
         metrics.in_flight.set_function(lambda: self._relay.in_flight)
 

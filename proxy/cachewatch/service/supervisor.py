@@ -7,14 +7,24 @@ from contextlib import suppress
 import msgspec
 import structlog
 
-from cachewatch.config import Config
 from cachewatch.errors import UserError
 from cachewatch.outputs.metrics import Metrics
 from cachewatch.records import Audit
 from cachewatch.relay.capture import Capture, Loss
 from cachewatch.service.backlog import Backlog, lost
-from cachewatch.service.messages import HISTORY_PROBLEM, RECORDING_PROBLEM, Audited, Flushed, Opened, Problem, Ready
+from cachewatch.service.messages import (
+    HISTORY_PROBLEM,
+    RECORDING_PROBLEM,
+    SKETCH_PROBLEM,
+    Audited,
+    Flushed,
+    Opened,
+    Problem,
+    Ready,
+)
 from cachewatch.service.process import WorkerProcess
+from cachewatch.service.setup import Setup
+from cachewatch.text import printable
 
 LOAD_TIMEOUT_S = 120
 """Loading takes about a second; this allows for a machine under heavy load."""
@@ -27,15 +37,16 @@ log = structlog.get_logger()
 
 
 class Supervisor:
-    def __init__(self, config: Config, metrics: Metrics, publish: Callable[[Audit], None]) -> None:
-        self._config, self._metrics, self._publish = config, metrics, publish
-        self._backlog = Backlog(config.limits.queue_bytes)
+    def __init__(self, setup: Setup, metrics: Metrics, publish: Callable[[Audit], None]) -> None:
+        self._setup, self._config, self._metrics, self._publish = setup, setup.config, metrics, publish
+        self._backlog = Backlog(setup.config.limits.queue_bytes)
         self._opened: asyncio.Future[str | None] = asyncio.get_running_loop().create_future()
         self._task: asyncio.Task[None] | None = None
         self._worker: WorkerProcess | None = None
         self._ready = False
         self.problems: dict[str, str] = {}
         metrics.queue_bytes.set_function(lambda: self._backlog.size_bytes)
+        metrics.queue_age.set_function(lambda: self._backlog.age_s)
 
     @property
     def worker_pid(self) -> int | None:
@@ -43,6 +54,8 @@ class Supervisor:
 
     async def start(self) -> None:
         """Does not wait for the worker to load; only, if there is a recording, for it to be opened."""
+        if self._setup.problem:
+            self._report(SKETCH_PROBLEM, printable(self._setup.problem))
         self._task = asyncio.create_task(self._keep_a_worker())
         if self._config.record and (error := await self._opened):
             raise UserError(error)
@@ -94,7 +107,7 @@ class Supervisor:
         """Runs until the worker is of no more use, and says why."""
         feeder = None
         try:
-            self._worker = worker = await WorkerProcess.start(self._config)
+            self._worker = worker = await WorkerProcess.start(self._setup)
             async with asyncio.timeout(LOAD_TIMEOUT_S) as deadline:
                 while True:
                     match await worker.receive():
@@ -148,9 +161,9 @@ class Supervisor:
 
     def _report(self, event: str, problem: str) -> None:
         log.error(event, problem=problem)
-        if event in (HISTORY_PROBLEM, RECORDING_PROBLEM):
+        if event in (HISTORY_PROBLEM, RECORDING_PROBLEM, SKETCH_PROBLEM):
             self.problems.setdefault(event, problem)
-        if event == HISTORY_PROBLEM:
+        if event in (HISTORY_PROBLEM, SKETCH_PROBLEM):
             self._metrics.history_errors.inc()
 
     def _give_up(self, entries: int, loss: Loss) -> None:

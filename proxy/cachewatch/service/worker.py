@@ -1,12 +1,16 @@
 """The audit worker process. Its standard input is a socket to the service; when that closes, it exits."""
 
 import gc
+import math
 import os
 import pickle
+import select
 import signal
 import socket
 import threading
+import time
 from contextlib import ExitStack, closing, suppress
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -16,22 +20,33 @@ from cachewatch.exchange import Exchange
 from cachewatch.recordings.writer import RecordingWriter
 from cachewatch.service import messages
 from cachewatch.service.messages import Audited, Flush, Flushed, Opened, Problem, Ready, WorkerMessage
+from cachewatch.service.setup import Setup
 from cachewatch.text import printable
 
 NICENESS = 5
 """Enough for the relay to win a contested core, not so much that a busy machine starves the audit."""
+IDLE_S = 0.02
+"""With nothing to audit for this long, the worker saves its sketches."""
+SAVE_INTERVAL_S = 0.5
+"""It does so at least this often, which is also the most that its death can lose."""
 
 
 class _Channel:
     def __init__(self, connection: socket.socket) -> None:
         self._connection = connection
-        self._incoming = connection.makefile("rb")
         self._sending = threading.Lock()
 
+    def has_more(self, wait_s: float) -> bool:
+        return bool(select.select([self._connection], [], [], wait_s)[0])
+
     def read(self, size: int) -> bytes:
-        data = self._incoming.read(size)
-        if len(data) < size:
-            raise EOFError
+        data = self._connection.recv(size, socket.MSG_WAITALL) if size else b""
+        while len(data) < size:
+            # A signal, such as the one that resumes a stopped process, cuts even this kind of read short.
+            rest = self._connection.recv(size - len(data), socket.MSG_WAITALL)
+            if not rest:
+                raise EOFError
+            data += rest
         return data
 
     def read_frame(self) -> bytes:
@@ -78,27 +93,33 @@ class _Recorder:
 
 
 def _work(channel: _Channel, resources: ExitStack) -> None:
-    config: Config = pickle.loads(channel.read_frame())
+    setup: Setup = pickle.loads(channel.read_frame())
+    config = setup.config
     recorder = resources.enter_context(closing(_Recorder(config, channel)))
 
     # These take a second to load, and the service may be waiting to hear about the recording.
     from cachewatch.audit.auditor import Auditor
     from cachewatch.history.writer import HistoryWriter
+    from cachewatch.sketches.store import SketchStore
 
-    def tell_of_history(problem: str) -> None:
-        channel.send(Problem(messages.HISTORY_PROBLEM, printable(problem)))
+    def tell(event: str, problem: str) -> None:
+        channel.send(Problem(event, printable(problem)))
 
-    auditor = Auditor(config)
-    history = (
-        resources.enter_context(closing(HistoryWriter(config, tell_of_history))) if config.history.enabled else None
-    )
+    store = SketchStore(config, setup.key, setup.sketch_folder, partial(tell, messages.SKETCH_PROBLEM))
+    auditor = Auditor(config, resources.enter_context(closing(store)))
+    resources.callback(auditor.save)
+    history = resources.enter_context(closing(HistoryWriter(config, partial(tell, messages.HISTORY_PROBLEM))))
     gc.freeze()
     channel.send(Ready())
+    save_by = math.inf
     while True:
+        if save_by < math.inf and (time.monotonic() >= save_by or not channel.has_more(IDLE_S)):
+            auditor.save()
+            save_by = math.inf
         order = messages.decode_order(channel.read_frame())
         if isinstance(order, Flush):
-            if history:
-                history.flush()
+            auditor.save()
+            history.flush()
             channel.send(Flushed())
             continue
         request, response = channel.read(order.request_bytes), channel.read(order.response_bytes)
@@ -108,9 +129,9 @@ def _work(channel: _Channel, resources: ExitStack) -> None:
         recorder.write(exchange)
         audit = auditor.audit(exchange)
         signal.setitimer(signal.ITIMER_REAL, 0)
-        if history:
-            history.add(audit)
+        history.add(audit)
         channel.send(Audited(replace(audit, trace=None), auditor.memory_bytes, auditor.conversations))
+        save_by = min(save_by, time.monotonic() + SAVE_INTERVAL_S)
         del request, response, exchange
 
 

@@ -28,6 +28,11 @@ def caveats(tally: Tally) -> list[str]:
         notes.append(_unpriced(tally.main))
     if unknown := tally.main.verdicts.get("unknown"):
         notes.append(f"Cache use is unknown for {plural(unknown, 'request')}, left out of the share from cache.")
+    if tally.forgotten:
+        notes.append(
+            f"{plural(tally.forgotten, 'request')} could not be judged, because the round before had been forgotten, "
+            "so the loss may be higher. Raise history.max_bytes, or limits.memory_bytes where there is no history."
+        )
     if (None, OTHER) in tally.main.tools or any(tool == OTHER for _, _, tool in tally.main.ballast_by_tool):
         notes.append(f"There are too many tools to list: part of a tool's figures may be in the row {OTHER}.")
     for result in RESULTS:

@@ -21,6 +21,8 @@ class Tally(msgspec.Struct, omit_defaults=True):
     last_seen: float | None = None
     ledgers: dict[Basis, Ledger] = {}
     """Billed, estimated and predicted figures are never added together."""
+    forgotten: int = 0
+    """Requests that could not be judged, because their conversation had been forgotten."""
 
     def add(self, audit: Audit) -> None:
         self.results[audit.result] = self.results.get(audit.result, 0) + 1
@@ -31,11 +33,13 @@ class Tally(msgspec.Struct, omit_defaults=True):
         self.conversations.add(audit.conversation or audit.id, MAX_EXACT_CONVERSATIONS)
         self.first_seen = earliest(self.first_seen, audit.time)
         self.last_seen = latest(self.last_seen, audit.time)
+        self.forgotten += audit.forgotten
         self._ledger(basis_of(audit)).add(audit)
 
     def merge(self, other: "Tally") -> None:
         add_counts(self.results, other.results)
         self.reasons |= other.reasons
+        self.forgotten += other.forgotten
         self.conversations.merge(other.conversations, MAX_EXACT_CONVERSATIONS)
         self.first_seen = earliest(self.first_seen, other.first_seen)
         self.last_seen = latest(self.last_seen, other.last_seen)

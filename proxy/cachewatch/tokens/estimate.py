@@ -4,6 +4,7 @@ import string
 from typing import NamedTuple
 
 from cachewatch.apis.blocks import Block
+from cachewatch.apis.facts import fact
 from cachewatch.apis.media import Media
 from cachewatch.tokens.encoder import count_tokens
 from cachewatch.tokens.families import Family
@@ -25,22 +26,21 @@ class TextCounts(NamedTuple):
     capitals: int
 
 
+@fact("counts", TextCounts)
 def text_counts(block: Block) -> TextCounts:
-    if TextCounts not in block.memo:
-        raw = block.text.encode("utf-8", "surrogatepass")
-        in_class = (len(raw) - len(raw.translate(None, characters)) for characters in _CLASSES)
-        block.memo[TextCounts] = TextCounts(count_tokens(block.text), *in_class)
-    counts: TextCounts = block.memo[TextCounts]
-    return counts
+    raw = block.text.encode("utf-8", "surrogatepass")
+    in_class = (len(raw) - len(raw.translate(None, characters)) for characters in _CLASSES)
+    return TextCounts(count_tokens(block.text), *in_class)
 
 
 def estimate_all(blocks: list[Block], family: Family) -> list[int]:
-    return [block.memo.get(family) or estimate(block, family) for block in blocks]
+    family_id = family.id
+    return [block.tokens if block.family == family_id else estimate(block, family) for block in blocks]
 
 
 def estimate(block: Block, family: Family) -> int:
-    block.memo[family] = tokens = max(1, round(_tokens(block, family)))
-    return tokens
+    block.family, block.tokens = family.id, max(1, round(_tokens(block, family)))
+    return block.tokens
 
 
 def _tokens(block: Block, family: Family) -> float:

@@ -7,6 +7,7 @@ built-in tool sizes and the media rules are the providers' published figures, ch
 import re
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from zlib import crc32
 
 from cachewatch.tokens import media_tokens
 from cachewatch.tokens.media_tokens import ImageRule
@@ -34,6 +35,8 @@ class Family:
     per_page: int = 1500
     per_opaque_char: float = 0.012
     """Encrypted thinking. Most of what clients resend is not rendered, hence so little."""
+    id: int = 1
+    """Tells an estimate for this family from one for another, also in a later process."""
 
 
 _CLAUDE = Family(
@@ -104,4 +107,7 @@ VENDOR_PROMPT_TOKENS = {"api.venice.ai": (1560, 900)}
 
 @lru_cache(maxsize=256)
 def family_of(model: str) -> Family:
-    return next((family for pattern, family in _FAMILIES if re.search(pattern, model.lower())), OTHER)
+    for pattern, family in _FAMILIES:
+        if re.search(pattern, model.lower()):
+            return replace(family, id=crc32(pattern.encode()))
+    return OTHER

@@ -1,5 +1,7 @@
 """Where the instruction and the injected context sit. The notes are heuristics, never alerts."""
 
+from cachewatch.apis.blocks import Block
+from cachewatch.apis.facts import fact
 from cachewatch.conversations.round import Round
 from cachewatch.records import PositionReport
 from cachewatch.vocabulary import Section
@@ -52,6 +54,11 @@ def _buried_stack(new: Round, sections: list[Section], middle: tuple[int, int]) 
             run = 0
         elif edges[index + 1] - edges[index] >= DOCUMENT_MIN_TOKENS and middle[0] <= edges[index] < middle[1]:
             block = new.blocks[index]
-            run += max(1, block.text.count("</document>")) if sections[index] == "injected" else 1
+            run += max(1, documents_in(block)) if sections[index] == "injected" else 1
             longest = max(longest, run)
     return longest if longest >= STACK_DOCUMENTS else 0
+
+
+@fact("documents", int)
+def documents_in(block: Block) -> int:
+    return block.text.count("</document>")

@@ -1,0 +1,57 @@
+"""The store as the audit uses it: for conversations, and so that no block is tokenized twice."""
+
+import secrets
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import Generic
+
+import msgspec
+
+from cachewatch.apis.blocks import Block
+from cachewatch.apis.pool import BlockPool
+from cachewatch.conversations.index import Filed, Notes, Stub, Tracked
+from cachewatch.sketches.packing import Packer
+from cachewatch.sketches.store import SketchStore
+from cachewatch.tokens.estimate import TextCounts, text_counts
+
+
+class SketchArchive(Generic[Notes]):
+    def __init__(self, store: SketchStore, notes: type[Notes], pool: BlockPool) -> None:
+        self._store = store
+        self._packer = Packer(notes, pool, process=secrets.randbits(63))
+
+    def last_seen(self) -> int:
+        return self._store.last_seen()
+
+    def find(self, key: int) -> Sequence[Filed]:
+        return self._store.find(key)
+
+    def load(self, conversation: str) -> Tracked[Notes] | None:
+        """A sketch that does not open is forgotten, so that the request which wanted it is counted as not judged."""
+        with suppress(msgspec.DecodeError):
+            return self._packer.unpack(self._store.sketch(conversation) or b"")
+        self._store.forget(conversation)
+        return None
+
+    def save(self, conversations: Iterable[Tracked[Notes]]) -> None:
+        self._store.write((tracked, self._packed(tracked)) for tracked in conversations)
+
+    def _packed(self, tracked: Tracked[Notes]) -> bytes:
+        """Empty if a name in the request cannot be encoded. It then does not open, and costs no other sketch."""
+        try:
+            return self._packer.pack(tracked)
+        except (ValueError, OverflowError):
+            return b""
+
+    def stub(self, tips: Iterable[int]) -> Stub | None:
+        return next(filter(None, (self._store.get("stubs", tip, Stub) for tip in tips)), None)
+
+    def count_tokens(self, blocks: Iterable[Block]) -> None:
+        """Gives each block its token counts: those that were stored, if any conversation has ever sent it."""
+        for block in blocks:
+            if text_counts.is_known(block):
+                continue
+            if stored := self._store.get("sizes", block.content, TextCounts):
+                text_counts.note(block, stored)
+            else:
+                self._store.put("sizes", block.content, text_counts(block))
