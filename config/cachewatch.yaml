@@ -41,7 +41,7 @@ limits:
   body_bytes: 64MiB
   # Exchanges that wait for their audit.
   queue_bytes: 128MiB
-  # What is remembered of conversations.
+  # The conversations in use, and recent text. The rest are read back from the data folder.
   memory_bytes: 64MiB
   audit_timeout_s: 60
   # Distinct values of a metric label.

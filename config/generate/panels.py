@@ -242,6 +242,13 @@ HEALTH = (
 LOAD = (
     Panel(
         "lines",
+        "Age of the oldest waiting audit",
+        "It should return to zero after each burst. If it keeps growing, add a replica.",
+        "s",
+        {"{{instance}}": "cachewatch_queue_age_seconds"},
+    ),
+    Panel(
+        "lines",
         "Open requests and conversations",
         "If one replica has most of them, check that clients send a session header for the balancer to hash.",
         "short",
