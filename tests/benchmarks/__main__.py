@@ -6,12 +6,13 @@ import sys
 import aiohttp
 import uvloop
 
-from tests.benchmarks import load, overhead, scaling
+from tests.benchmarks import flat_out, load, overhead, scaling
 from tests.benchmarks.targets import start
 
 MEASUREMENTS = {
     "overhead": overhead.run,
-    "flat-out": load.flat_out,
+    "flat-out": flat_out.run,
+    "long-burst": load.long_burst,
     "streams": load.streams,
     "start-up": load.start_up,
     "prompt-size": scaling.prompt_size,

@@ -20,21 +20,18 @@ async def _warm(session, proxy):
     await proxy.drained(session, 1)
 
 
-async def flat_out(session, provider):
-    async def run(loop, rounds):
-        for _ in range(rounds):
+async def long_burst(session, provider):
+    async def run(loop):
+        for _ in range(200):
             await proxy.send(session, loop.next_body(), loop.usage)
 
-    for label, start_bytes, rounds in (("160 KB", 100_000, 25), ("600 KB", 540_000, 25), ("up to 900 KB", 0, 200)):
-        with start("cachewatch", provider.address) as proxy:
-            await _warm(session, proxy)
-            loops = [Loop(number, start_bytes) for number in range(8)]
-            started = time.perf_counter()
-            await asyncio.gather(*(run(loop, rounds) for loop in loops))
-            results = await proxy.drained(session, 1 + 8 * rounds)
-            rate = 8 * rounds / (time.perf_counter() - started)
-            results["ok"] -= 1
-            print(f"8 loops flat out, {label}: {results}, {rate:.0f} requests/s, then {proxy.resident_mb():.0f} MB")
+    with start("cachewatch", provider.address) as proxy:
+        await _warm(session, proxy)
+        started = time.perf_counter()
+        await asyncio.gather(*(run(Loop(number)) for number in range(8)))
+        results = await proxy.drained(session, 1 + 8 * 200)
+        rate = 8 * 200 / (time.perf_counter() - started)
+        print(f"8 loops growing to 900 KB: {results}, {rate:.0f} requests/s, then {proxy.resident_mb():.0f} MB")
 
 
 async def soak(session, provider):

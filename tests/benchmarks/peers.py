@@ -20,8 +20,10 @@ async def provide(request):
     pause_s = float(request.headers.get("x-pause", 0))
     response = web.StreamResponse(headers={"content-type": "text/event-stream"})
     await response.prepare(request)
-    for event in reply_events(read, written, int(request.headers.get("x-events", 100))):
-        await response.write(event)
+    events = reply_events(read, written, int(request.headers.get("x-events", 100)))
+    batch = int(request.headers.get("x-batch", 1))
+    for first in range(0, len(events), batch):
+        await response.write(b"".join(events[first : first + batch]))
         if pause_s:
             await asyncio.sleep(pause_s)
     return response
@@ -41,6 +43,7 @@ def bare_relay(upstream, session):
 
 
 async def main(port, upstream=None):
+    bytes(30 << 20)  # As in service/loop.py: freeing a large block stops glibc from mapping each body afresh.
     app = web.Application(client_max_size=2**30)
     async with aiohttp.ClientSession() as session:
         app.router.add_post("/{path:.*}", bare_relay(upstream, session) if upstream else provide)

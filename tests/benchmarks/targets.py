@@ -43,9 +43,12 @@ class Target:
         root = psutil.Process(self.process.pid)
         return [root, *root.children(recursive=True)]
 
-    def cpu_s(self):
+    def cpu_s_by_process(self):
         # The kernel's per-process clock, since /proc counts in ticks of 10 ms.
-        return sum(time.clock_gettime(~process.pid << 3 | 2) for process in self._processes())
+        return [time.clock_gettime(~process.pid << 3 | 2) for process in self._processes()]
+
+    def cpu_s(self):
+        return sum(self.cpu_s_by_process())
 
     def resident_mb(self):
         return sum(process.memory_info().rss for process in self._processes()) / 1e6
@@ -62,11 +65,11 @@ class Target:
             assert b"message_stop" in first + await reply.content.read(), (self.name, reply.status, first)
         return waited
 
-    async def ready(self, session, body):
+    async def ready(self, session, body, usage=(0, 0)):
         async with asyncio.timeout(120):
             while True:
                 try:
-                    return await self.send(session, body)
+                    return await self.send(session, body, usage)
                 except OSError:
                     assert self.process.poll() is None, f"{self.name} did not start"
                     await asyncio.sleep(0.01)

@@ -9,6 +9,9 @@ from pydoc_data.topics import topics
 
 ROUND_CHARS = 4000
 """About 1,000 tokens."""
+FRAME_BYTES = 550
+"""What the call and the JSON around its result add to a round."""
+ROUND_BYTES = ROUND_CHARS + FRAME_BYTES
 MARKER = {"cache_control": {"type": "ephemeral"}}
 
 
@@ -40,7 +43,7 @@ class Loop:
         size = len(self._tools) + len(self.system)
         while size < start_bytes:
             self._grow()
-            size += round_chars + 550
+            size += round_chars + FRAME_BYTES
 
     def _grow(self):
         if self._result:
