@@ -17,6 +17,7 @@ Slice = bytes | msgspec.Raw
 
 _OBJECT = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _ARRAY = msgspec.json.Decoder(list[msgspec.Raw])
+_COMPACT = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
 _TOO_DEEP = f"JSON nested deeper than {MAX_DEPTH} levels"
 
 
@@ -30,7 +31,7 @@ def load(raw: Slice | None) -> Any:
         raise OverLimit(_TOO_DEEP) from None
     except ValueError:
         raise Unparsed("the body is not JSON") from None
-    if data.count(b"[") + data.count(b"{") > MAX_DEPTH:
+    if len(data) > 2 * MAX_DEPTH and data.count(b"[") + data.count(b"{") > MAX_DEPTH:
         _check_depth(value)
     return value
 
@@ -68,7 +69,7 @@ def split_array(raw: Slice) -> list[msgspec.Raw] | None:
 
 def compact(value: Any) -> str:
     """Keeps key order, which is part of a prompt, and drops spacing and escapes, which are not."""
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    return _COMPACT.encode(value)
 
 
 def as_object(value: Any) -> Object:

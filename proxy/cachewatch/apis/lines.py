@@ -37,6 +37,9 @@ class Lines:
     def lengths(self) -> list[int]:
         return list(map(sub, self.ends, (0, *self.ends)))
 
+    def line(self, text: str, number: int) -> str:
+        return _with_real_breaks(text[self.chars(number) : self.ends[number]])
+
     def to_stored(self) -> tuple[Words, list[int]]:
         """Most lengths pack into one byte."""
         return self.digests, self.lengths()
@@ -48,17 +51,16 @@ class Lines:
 
 @fact("lines", Lines)
 def lines_of(block: Block) -> Lines:
-    pieces = split_lines(block)
+    pieces = _split(block)
     # A bracket that closes a definition's member moves when another member is added.
     around = ' \n"{}[],' if block.section == "tools" else None
     digests = [crc32(piece.strip(around).encode("utf-8", "surrogatepass")) for piece in pieces]
     return Lines(Words.of(digests), map(len, pieces))
 
 
-def split_lines(block: Block) -> list[str]:
+def _split(block: Block) -> list[str]:
     """The pieces are as long as the text in all. In a tool's definition, each member starts a line."""
-    # Text inside JSON has its line breaks escaped.
-    lines = block.text.replace("\\n", " \n").splitlines(keepends=True)
+    lines = _with_real_breaks(block.text).splitlines(keepends=True)
     if block.section == "tools":
         lines = [member for line in lines for member in _MEMBER_START.split(line)]
     if max(map(len, lines), default=0) <= LONG_LINE_CHARS:
@@ -67,3 +69,8 @@ def split_lines(block: Block) -> list[str]:
     for line in lines:
         pieces += _CLAUSE_END.split(line) if len(line) > LONG_LINE_CHARS else [line]
     return pieces
+
+
+def _with_real_breaks(text: str) -> str:
+    """Text inside JSON has its line breaks escaped. The length stays the same."""
+    return text.replace("\\n", " \n")

@@ -9,7 +9,7 @@ from typing import Any
 from cachewatch.apis.jsonish import Object, as_text
 from cachewatch.records import ProviderDiagnosis
 from cachewatch.wire.eventstream import EventStreamParser
-from cachewatch.wire.sse import SseParser
+from cachewatch.wire.sse import events_with
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,19 +66,21 @@ class Events:
 
     def __init__(self, body: bytes) -> None:
         body = body.removeprefix(b"\xef\xbb\xbf")
+        self._stream = b""
+        self._payloads: list[bytes] = []
         if body[:1] == b"\0":
             self._payloads = list(_aws_payloads(body))
         elif body[:1024].lstrip()[:1] in (b"{", b"[", b""):
             self._payloads = [body]
         else:
-            parser = SseParser()
-            self._payloads = parser.feed(body) + parser.close()
+            self._stream = body
 
     def mentioning(self, *words: bytes) -> Iterator[Object]:
         """Parses only events that contain one of the words. Most of a stream is text deltas, which do not."""
-        wanted = {index for word in words for index, payload in enumerate(self._payloads) if word in payload}
-        for index in sorted(wanted):
-            value = _parsed(self._payloads[index])
+        for payload in self._payloads or events_with(self._stream, words):
+            if not any(word in payload for word in words):
+                continue
+            value = _parsed(payload)
             yield from (event for event in (value if isinstance(value, list) else [value]) if isinstance(event, dict))
 
     def text(self) -> str:

@@ -50,7 +50,7 @@ class Inventory(msgspec.Struct):
 
     @property
     def size_bytes(self) -> int:
-        return len(self.lines.settled) * self.lines.settled.itemsize + self.blocks * BYTES_PER_BLOCK
+        return self.lines.size_bytes + self.blocks * BYTES_PER_BLOCK
 
     def holds_for(self, was: list[Block], blocks: list[Block], head_end: int) -> bool:
         """Whether the entries of `was` hold for these blocks too. A clock in the head does not spoil them."""
@@ -75,7 +75,6 @@ class Inventory(msgspec.Struct):
                 self._note_answer(block, entry, previous)
             if block.form in ("result", "text", "document", "media") and block.role != "assistant":
                 self._note_content(block, entry, settings)
-        self.lines.settle()
 
     def _note_answer(self, block: Block, entry: Stock, previous: Block | None) -> None:
         same_answer = previous and previous.form != "call" and block.call_id and previous.call_id == block.call_id

@@ -1,33 +1,25 @@
-"""The lines that a prompt has held so far, at four bytes each."""
-
-from bisect import bisect_left, insort
+"""The lines that a prompt has held so far, at four bytes each. A set would take fifteen times that."""
 
 import msgspec
 
-from cachewatch.apis.facts import Words
-
-MAX_INSERTED = 1000
-"""For more new lines than this, sorting all of them anew is quicker than inserting each."""
+BUCKETS = 256
 
 
 class SeenLines(msgspec.Struct):
-    settled: Words = msgspec.field(default_factory=Words.of)
-    """Sorted."""
-    fresh: set[int] = set()
+    buckets: list[bytes] = msgspec.field(default_factory=lambda: [b""] * BUCKETS)
+    """Each holds its digests end to end. A match across two of them is as rare as a collision."""
+
+    @property
+    def size_bytes(self) -> int:
+        return sum(map(len, self.buckets))
 
     def add(self, digests: set[int]) -> set[int]:
         """Returns those that had been seen."""
-        settled, seen = self.settled, digests & self.fresh
-        for digest in digests if settled else ():
-            if settled[bisect_left(settled, digest) % len(settled)] == digest:
+        buckets, seen = self.buckets, set()
+        for digest in digests:
+            packed = digest.to_bytes(4)
+            if packed in buckets[digest % BUCKETS]:
                 seen.add(digest)
-        self.fresh |= digests - seen
+            else:
+                buckets[digest % BUCKETS] += packed
         return seen
-
-    def settle(self) -> None:
-        if len(self.fresh) > MAX_INSERTED:
-            self.settled = Words.of(sorted([*self.settled, *self.fresh]))
-        else:
-            for digest in self.fresh:
-                insort(self.settled, digest)
-        self.fresh = set()

@@ -2,6 +2,9 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass
+from functools import lru_cache
+
+import msgspec
 
 from cachewatch.ballast.inventory import Inventory
 from cachewatch.cache.bill import Bill
@@ -18,13 +21,19 @@ class Weights:
     tools: tuple[ToolUse, ...]
 
 
-@dataclass(slots=True)
-class _Sum:
+class _Sum(msgspec.Struct, gc=False):
     tokens: int = 0
     usd: float = 0.0
     rounds: int = 0
 
+    def add(self, tokens: int, usd: float, rounds: int = 0) -> None:
+        self.tokens += tokens
+        self.usd += usd
+        if rounds > self.rounds:
+            self.rounds = rounds
 
+
+@lru_cache(maxsize=2000)
 def server_of(tool: str) -> str | None:
     """Clients name an MCP tool mcp__SERVER__TOOL or SERVER__TOOL."""
     server, separator, _ = tool.removeprefix("mcp__").partition("__")
@@ -41,24 +50,17 @@ def weigh(
     definitions: dict[str, _Sum] = defaultdict(_Sum)
     results: dict[str, _Sum] = defaultdict(_Sum)
 
-    def add(total: _Sum, tokens: int, usd: float, rounds: int = 0) -> None:
-        total.tokens += tokens
-        total.usd += usd
-        total.rounds = max(total.rounds, rounds)
-
     for index, block in enumerate(blocks[: new.tools_end]):
         tokens, usd = edges[index + 1] - edges[index], spent[index + 1] - spent[index]
-        add(definitions[block.name], tokens, usd)
+        definitions[block.name].add(tokens, usd)
         if block.form == "definition" and block.name not in called:
-            add(ballast["unused_tools", block.name], tokens, usd, number)
+            ballast["unused_tools", block.name].add(tokens, usd, number)
 
     for entry in inventory.entries:
         index = entry.index
         tokens, usd = edges[index + 1] - edges[index], spent[index + 1] - spent[index]
         if entry.tool:
-            total = results[entry.tool]
-            total.tokens += tokens
-            total.usd += usd
+            results[entry.tool].add(tokens, usd)
         age, block = inventory.turns - entry.turn, blocks[index]
         stale: BallastKind | None = None
         if block.media:
@@ -77,12 +79,12 @@ def weigh(
             )
             for kind, share in shares:
                 if kind and (taken := round(left * share)):
-                    add(ballast[kind, entry.tool], taken, usd * taken / tokens, age + 1)
+                    ballast[kind, entry.tool].add(taken, usd * taken / tokens, age + 1)
                     left -= taken
 
     by_kind: dict[BallastKind, _Sum] = defaultdict(_Sum)
     for (kind, _), total in ballast.items():
-        add(by_kind[kind], total.tokens, total.usd)
+        by_kind[kind].add(total.tokens, total.usd)
     calls = Counter(block.name for block in blocks[fresh_from:] if block.form == "call")
     outputs = _new_outputs(new, inventory, fresh_from)
     return Weights(

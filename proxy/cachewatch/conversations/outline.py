@@ -8,7 +8,7 @@ import msgspec
 
 from cachewatch.apis.blocks import Block, digest_of
 from cachewatch.apis.facts import fact
-from cachewatch.apis.lines import split_lines
+from cachewatch.apis.lines import lines_of
 from cachewatch.conversations.volatile import shape_of, values_in
 
 END_CHARS = 40
@@ -66,7 +66,7 @@ def outline_of(block: Block) -> Outline:
         end=digest_of(text[-END_CHARS:]),
         sorted_words=sorted_words,
         sorted_keys=sorted_keys,
-        shapes=_shapes(split_lines(block), SHAPED_OUTPUT_LINES if is_output else SHAPED_LINES),
+        shapes=_shapes(block, SHAPED_OUTPUT_LINES if is_output else SHAPED_LINES),
     )
 
 
@@ -79,10 +79,12 @@ def _sorted_keys(text: str) -> int:
         return 0
 
 
-def _shapes(lines: list[str], at_each_end: int) -> dict[int, Shape]:
-    first = range(min(at_each_end, len(lines)))
-    last = range(max(first.stop, len(lines) - at_each_end), len(lines))
-    return {number: shape for number in (*first, *last) if (shape := line_shape(lines[number]))}
+def _shapes(block: Block, at_each_end: int) -> dict[int, Shape]:
+    lines, text = lines_of(block), block.text
+    count = len(lines.ends)
+    first = range(min(at_each_end, count))
+    last = range(max(first.stop, count - at_each_end), count)
+    return {number: shape for number in (*first, *last) if (shape := line_shape(lines.line(text, number)))}
 
 
 def line_shape(line: str) -> Shape | None:

@@ -189,8 +189,7 @@ class _LineDiff:
         return "added" if adds else "whitespace"
 
     def _text(self, number: int) -> str:
-        """As `apis.lines` cut it."""
-        return self.now.text[self.new.chars(number) : self.new.ends[number]].replace("\\n", " \n")
+        return self.new.line(self.now.text, number)
 
 
 def _change(was: Block, now: Block, kind: Kind, old_offset: int, offset: int) -> TextChange:

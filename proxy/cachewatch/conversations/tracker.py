@@ -19,7 +19,7 @@ from cachewatch.conversations.round import Round, opens_turn
 MAX_CANDIDATES = 5
 """Per kind of key. Each costs a rough comparison."""
 MAX_DIFFED = 2
-CONVERSATION_BYTES = 14_000
+CONVERSATION_BYTES = 24_000
 BYTES_PER_BLOCK = 800
 """With its place in the round's lists, but without its facts."""
 

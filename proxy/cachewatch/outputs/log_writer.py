@@ -3,10 +3,14 @@
 import os
 import queue
 import threading
+import time
 from collections.abc import Callable
+from contextlib import suppress
 
 MAX_WAITING_LINES = 10_000
 """A few megabytes. Later lines are counted and dropped until the reader returns."""
+GATHER_S = 0.02
+"""The thread rests this long when it has caught up. Waking it for each line costs the relay a tenth of its time."""
 
 
 class LogWriter:
@@ -49,10 +53,14 @@ class LogWriter:
             if isinstance(item, threading.Event):
                 item.set()
                 continue
-            # Not through sys.stderr: a thread that blocks while holding its lock would hang the interpreter's exit.
-            data = f"{item}\n".encode(errors="backslashreplace")
-            try:
-                while data:
-                    data = data[os.write(self._fd, data) :]
-            except OSError:
-                continue  # A closed pipe or a full disk. There is nowhere left to say so.
+            self._write(item)
+            if self._waiting.empty():
+                time.sleep(GATHER_S)
+
+    def _write(self, line: str) -> None:
+        """Not through sys.stderr: a thread that blocks while holding its lock would hang the interpreter's exit."""
+        data = f"{line}\n".encode(errors="backslashreplace")
+        # After a closed pipe or a full disk, there is nowhere left to say so.
+        with suppress(OSError):
+            while data:
+                data = data[os.write(self._fd, data) :]

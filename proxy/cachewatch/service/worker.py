@@ -29,6 +29,8 @@ IDLE_S = 0.02
 """With nothing to audit for this long, the worker saves its sketches."""
 SAVE_INTERVAL_S = 0.5
 """It does so at least this often, which is also the most that its death can lose."""
+YOUNG_OBJECTS = 20_000
+"""Before the collector runs. An audit makes almost no cycles, and the default of 700 costs a twentieth of its time."""
 
 
 class _Channel:
@@ -110,6 +112,7 @@ def _work(channel: _Channel, resources: ExitStack) -> None:
     resources.callback(auditor.save)
     history = resources.enter_context(closing(HistoryWriter(config, partial(tell, messages.HISTORY_PROBLEM))))
     gc.freeze()
+    gc.set_threshold(YOUNG_OBJECTS)
     channel.send(Ready())
     save_by = math.inf
     while True:

@@ -1,6 +1,9 @@
 """Splits server-sent events into their data payloads. Works on bytes, so a cut inside a character is harmless."""
 
 from codecs import BOM_UTF8
+from collections.abc import Iterable
+
+_BLANK_LINE = b"\n\n"
 
 
 class SseParser:
@@ -51,3 +54,17 @@ class SseParser:
         if rest:
             self._line.append(rest)
         return lines
+
+
+def events_with(body: bytes, words: Iterable[bytes]) -> list[bytes]:
+    """The data of those events of a whole stream that hold one of the words. The others are not even split."""
+    if b"\r" in body:
+        body = body.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    ends_by_start: dict[int, int] = {}
+    for word in words:
+        end = 0
+        while (found := body.find(word, end)) >= 0:
+            start, end = body.rfind(_BLANK_LINE, 0, found) + 1, body.find(_BLANK_LINE, found)
+            ends_by_start[start] = end = len(body) if end < 0 else end
+    wanted = [body[start:end] + _BLANK_LINE for start, end in sorted(ends_by_start.items())]
+    return SseParser().feed(b"".join(wanted))
