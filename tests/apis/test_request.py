@@ -11,15 +11,24 @@ from cachewatch.apis.request import ParseMemory, RequestBody
 from tests.support.agents import APIS, Agent, Item, prose
 
 
-def slots(exchange, body, memory):
-    prompt = find_api(exchange.url).read_prompt(RequestBody(body, {}, "", memory))
-    return [(slot.block.digest, slot.path, slot.breakpoint_s) for slot in prompt.slots]
+class Reader:
+    """Offers each body the bookmarks of all earlier ones, so that the digests alone must choose."""
+
+    def __init__(self):
+        self.memory, self.bookmarks = ParseMemory(10**8), []
+
+    def slots(self, exchange, body):
+        api = find_api(exchange.url)
+        request = RequestBody(body, {}, "", self.memory, api.history_member, lambda _: reversed(self.bookmarks))
+        prompt = api.read_prompt(request)
+        self.bookmarks += filter(None, [request.bookmark])
+        return [(slot.block.digest, slot.path, slot.breakpoint_s) for slot in prompt.slots]
 
 
 @pytest.mark.parametrize("api", APIS)
 @pytest.mark.parametrize("indent", [None, 1])
 def test_memory_never_changes_the_reading(api, indent):
-    rng, agent, memory = random.Random(2), Agent(api), ParseMemory(10**8)
+    rng, agent, reader = random.Random(2), Agent(api), Reader()
     changes = [
         lambda: agent.history.__delitem__(slice(1, 4)),
         lambda: agent.history.extend([Item("assistant", "ok"), Item("user", "ok")] * 3),
@@ -34,7 +43,8 @@ def test_memory_never_changes_the_reading(api, indent):
             rng.choice(changes)()
         exchange = agent.work().exchange()
         body = json.dumps(json.loads(exchange.request_body), indent=indent).encode()
-        assert slots(exchange, body, memory) == slots(exchange, body, ParseMemory())
+        assert reader.slots(exchange, body) == Reader().slots(exchange, body)
+    assert reader.bookmarks
 
 
 def test_a_resent_history_is_not_scanned_again(monkeypatch):
@@ -45,8 +55,9 @@ def test_a_resent_history_is_not_scanned_again(monkeypatch):
 
 
 def test_a_history_that_a_later_member_overrides_is_not_taken_from_memory():
-    agent, memory = Agent().warmed(8), ParseMemory(10**8)
+    agent, reader = Agent().warmed(8), Reader()
     exchange = agent.exchange()
-    slots(exchange, exchange.request_body, memory)
+    reader.slots(exchange, exchange.request_body)
+    assert reader.bookmarks
     body = exchange.request_body[:-1] + b', "messages": [{"role": "user", "content": "Only this."}]}'
-    assert slots(exchange, body, memory) == slots(exchange, body, ParseMemory())
+    assert reader.slots(exchange, body) == Reader().slots(exchange, body)

@@ -82,6 +82,6 @@ async def test_canaries_reach_no_log_metric_or_file(provider, tmp_path, recordin
         (tmp_path / "metrics.txt").write_text(await served.scrape())
         assert await served.stop() == 0
     files = {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
-    assert any(path.parent.name == "data" for path in files)
+    assert {"history.sqlite3", "sketches.sqlite3"} <= {path.name for path in files}
     assert [path for path, content in files.items() if key.encode() in content] == []
     assert [path for path, content in files.items() if text.encode() in content] == ([record] if recording else [])

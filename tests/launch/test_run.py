@@ -69,6 +69,15 @@ async def test_it_chains_audits_sums_up_and_applies_the_gate(start, tmp_path):
     assert "cache_read_zero  a/b c " in log.read_text()
 
 
+async def test_the_next_run_carries_on_the_conversation(start):
+    for number, status in ((1, 0), (2, 1)):
+        process = await start("--fail-on", "any", "--", sys.executable, "-c", SENDS_ITS_INPUT)
+        body = prompt("review", f"Now: 2026-03-01T10:00:0{number}Z\n{RULES}", number)
+        _, errors = await soon(process.communicate(body))
+        assert process.returncode == status
+    assert "system_changed (timestamp) in 1 request" in errors.decode()
+
+
 @pytest.mark.parametrize(
     ("arguments", "status", "words"),
     [

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cachewatch.wire.sse import SseParser
+from cachewatch.wire.sse import SseParser, events_with
 from tests.support.cuts import bytewise, cut, cut_points, seeded
 
 
@@ -42,3 +42,12 @@ fragments = st.sampled_from([b"data:", b"data: ", b"data", b"\r", b"\n", b"\r\n"
 @given(st.lists(fragments | st.binary(max_size=3), max_size=40).map(b"".join), cut_points)
 def test_any_cutting_gives_the_same_events(stream, points):
     assert parse(cut(stream, points)) == parse(bytewise(stream)) == parse([stream])
+
+
+@seeded
+@given(st.lists(fragments | st.sampled_from([b"ab", b"cd", b"\n\n"]), max_size=60).map(b"".join))
+def test_searching_finds_the_events_that_splitting_would(stream):
+    def wanted(events):
+        return [event for event in events if b"ab" in event or b"cd" in event]
+
+    assert wanted(events_with(stream, (b"ab", b"cd"))) == wanted(parse([stream]))

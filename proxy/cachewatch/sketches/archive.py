@@ -3,16 +3,24 @@
 import secrets
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from typing import Generic
+from typing import Generic, NamedTuple
 
 import msgspec
 
 from cachewatch.apis.blocks import Block
 from cachewatch.apis.pool import BlockPool
+from cachewatch.ballast.markup import markup_share_of
 from cachewatch.conversations.index import Filed, Notes, Stub, Tracked
 from cachewatch.sketches.packing import Packer
 from cachewatch.sketches.store import SketchStore
 from cachewatch.tokens.estimate import TextCounts, text_counts
+
+
+class _Size(NamedTuple):
+    """The facts that need the tokenizer."""
+
+    counts: TextCounts
+    markup_share: float
 
 
 class SketchArchive(Generic[Notes]):
@@ -51,7 +59,8 @@ class SketchArchive(Generic[Notes]):
         for block in blocks:
             if text_counts.is_known(block):
                 continue
-            if stored := self._store.get("sizes", block.content, TextCounts):
-                text_counts.note(block, stored)
+            if stored := self._store.get("sizes", block.content, _Size):
+                text_counts.note(block, stored.counts)
+                markup_share_of.note(block, stored.markup_share)
             else:
-                self._store.put("sizes", block.content, text_counts(block))
+                self._store.put("sizes", block.content, _Size(text_counts(block), markup_share_of(block)))
