@@ -76,6 +76,11 @@ def used_bytes(db: sqlite3.Connection) -> int:
     return int((pages - free) * size)
 
 
+def give_back_free_pages(db: sqlite3.Connection) -> None:
+    # Run as a script: `execute` would stop after the first freed page.
+    db.executescript("PRAGMA incremental_vacuum")
+
+
 def check_version(db: sqlite3.Connection, path: Path | None, schema: Schema) -> int:
     version, application, tables = db.execute(
         "SELECT user_version, application_id, (SELECT count(*) FROM sqlite_master)"

@@ -6,13 +6,15 @@ import sys
 import aiohttp
 import uvloop
 
-from tests.benchmarks import flat_out, load, overhead, scaling
+from tests.benchmarks import flat_out, load, overhead, scaling, team
 from tests.benchmarks.targets import start
 
 MEASUREMENTS = {
     "overhead": overhead.run,
     "flat-out": flat_out.run,
     "long-burst": load.long_burst,
+    "team": team.steady,
+    "stress": team.stress,
     "streams": load.streams,
     "start-up": load.start_up,
     "prompt-size": scaling.prompt_size,

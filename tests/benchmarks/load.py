@@ -1,4 +1,4 @@
-"""The running proxy under load: flat out, for long, with many streams, and beside a huge request."""
+"""The running proxy under load: in a long burst, for long, with many streams, and beside a huge request."""
 
 import asyncio
 import io
@@ -15,7 +15,7 @@ from tests.benchmarks.workload import Loop, reply_events
 SMALL = b'{"model":"claude-sonnet-4-6","messages":[{"role":"user","content":"Hello"}]}'
 
 
-async def _warm(session, proxy):
+async def warm(session, proxy):
     await proxy.ready(session, SMALL)
     await proxy.drained(session, 1)
 
@@ -26,7 +26,7 @@ async def long_burst(session, provider):
             await proxy.send(session, loop.next_body(), loop.usage)
 
     with start("cachewatch", provider.address) as proxy:
-        await _warm(session, proxy)
+        await warm(session, proxy)
         started = time.perf_counter()
         await asyncio.gather(*(run(Loop(number)) for number in range(8)))
         results = await proxy.drained(session, 1 + 8 * 200)
@@ -36,7 +36,7 @@ async def long_burst(session, provider):
 
 async def soak(session, provider):
     with start("cachewatch", provider.address) as proxy:
-        await _warm(session, proxy)
+        await warm(session, proxy)
         loops, resident = [Loop(number, tools=3, round_chars=2000) for number in range(10_000)], []
         for round_ in range(3):
             for first in range(0, len(loops), 500):
@@ -63,7 +63,7 @@ async def streams(session, provider):
         return max(later - earlier for earlier, later in pairwise(times))
 
     with start("cachewatch", provider.address) as proxy:
-        await _warm(session, proxy)
+        await warm(session, proxy)
         opened, closed = zip(*await asyncio.gather(*(hold() for _ in range(1000))), strict=True)
         together = sum(moment < min(closed) for moment in opened)
         print(f"Streams open at once: {together:,}; {await proxy.drained(session, 1001)}; {proxy.resident_mb():.0f} MB")

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from statistics import mean, median
 
 from tests.benchmarks.targets import installed, start
-from tests.benchmarks.workload import ROUND_CHARS, Loop
+from tests.benchmarks.workload import ROUND_BYTES, Loop
 
 LOOPS, ROUNDS = 10, 30
 PAUSE_S = 0.01
@@ -25,7 +25,7 @@ async def run(session, provider):
 
 async def _compare(session, provider, proxies, size):
     cachewatch, shuffler = proxies[1], random.Random(0)
-    loops = [Loop(f"loop {number}", size - (ROUNDS + 2) // 2 * (ROUND_CHARS + 550)) for number in range(LOOPS)]
+    loops = [Loop(f"loop {number}", size - (ROUNDS + 2) // 2 * ROUND_BYTES) for number in range(LOOPS)]
     # A loop's opening stands for all its earlier rounds, so it is sent before the clock starts.
     for loop in loops:
         body = loop.next_body()

@@ -14,6 +14,7 @@ from pathlib import Path
 import psutil
 from prometheus_client.parser import text_string_to_metric_families
 
+from tests.support.scrape import Scrape
 from tests.support.servers import free_address
 
 NGINX = """daemon off; pid {folder}/pid; error_log stderr; events {{}}
@@ -82,6 +83,10 @@ class Target:
             for sample in family.samples:
                 counts[sample.labels[label]] = counts.get(sample.labels[label], 0) + int(sample.value)
         return counts
+
+    async def gauge(self, session, metric):
+        async with session.get(f"http://{self.admin}/metrics") as reply:
+            return Scrape(await reply.text()).total(metric)
 
     async def drained(self, session, requests):
         """Waits until that many requests are accounted for, and gives the count by result."""

@@ -25,8 +25,8 @@ def shorten_result(agent):
 
 
 FAULTS = {
-    ("system_changed", "timestamp"): lambda agent: set_line(agent, "It is 2026-10-01 10:15:31 and request 4 of 9."),
-    ("system_changed", "counter"): lambda agent: set_line(agent, "It is 2026-10-01 10:00:00 and request 5 of 9."),
+    ("system_changed", "timestamp"): lambda agent: set_line(agent, "It is 2026-10-01 10:22:31 and request 4 of 9."),
+    ("system_changed", "counter"): lambda agent: set_line(agent, "It is 2026-10-01 10:07:00 and request 5 of 9."),
     ("system_changed", "edited"): lambda agent: set_line(agent, "Answer in French from now on."),
     ("tools_changed", "reordered"): lambda agent: agent.tools.reverse(),
     ("tools_changed", "added"): lambda agent: agent.tools.insert(0, tool("deploy")),
@@ -36,7 +36,7 @@ FAULTS = {
 
 def run_with(fault, api, auditor):
     agent = Agent(api, auditor=auditor)
-    set_line(agent, "It is 2026-10-01 10:00:00 and request 4 of 9.")
+    set_line(agent, "It is 2026-10-01 10:07:00 and request 4 of 9.")
     agent.warmed()
     FAULTS[fault](agent)
     agent.work().send(read="head" if fault[0] == "history_changed" else 0)
@@ -61,7 +61,7 @@ def test_a_restart_before_each_request_changes_no_verdict_place_or_dollar(api, f
 def test_a_clock_keeps_its_line_and_column_and_loses_only_the_earlier_excerpt(tmp_path):
     [culprit] = run_with(("system_changed", "timestamp"), "anthropic", AlwaysRestarting(tmp_path))[4].cache.causes
     assert (culprit.path, culprit.line, culprit.column, culprit.before) == ("system[0].text", 7, 7, None)
-    assert "10:15:31" in culprit.after
+    assert "10:22:31" in culprit.after
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import sqlite3
 from cachewatch.config import History
 from cachewatch.history.codec import pack, unpack
 from cachewatch.history.store import DAY, HOUR, floor, merged
-from cachewatch.sqlite_files import used_bytes, writing
+from cachewatch.sqlite_files import give_back_free_pages, used_bytes, writing
 from cachewatch.summary.tally import Tally
 
 MAX_AUDITS_PER_STEP = 2000
@@ -30,8 +30,8 @@ def prune(db: sqlite3.Connection, settings: History, now: float) -> None:
             if not count:
                 break
     if pruned:
-        # Run as a script: `execute` would stop after the first freed page.
-        db.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(PASSIVE)")
+        give_back_free_pages(db)
+        db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
 
 
 def _time_after(db: sqlite3.Connection, audits: int) -> float | None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from cachewatch.conversations.index import PER_KEY, Filed
-from cachewatch.sqlite_files import Schema, open_file, used_bytes, writing
+from cachewatch.sqlite_files import Schema, give_back_free_pages, open_file, used_bytes, writing
 
 FILE_NAME = "sketches.sqlite3"
 EXPIRY_INTERVAL_S = 3600.0
@@ -88,7 +88,9 @@ class SketchDatabase:
                 self._put(row, now)
             for shelf, values in notes.items():
                 self._shelve(shelf, values, now)
-            self._prune(now)
+            has_pruned = self._prune(now)
+        if has_pruned:
+            give_back_free_pages(self._db)
 
     def forget(self, conversation: str) -> None:
         with writing(self._db):
@@ -119,20 +121,22 @@ class SketchDatabase:
         capacity = max(1, int(self._max_bytes * _SHARES[shelf] / NOTE_BYTES))
         self._db.execute(f"DELETE FROM {shelf} WHERE rowid <= (SELECT max(rowid) FROM {shelf}) - ?", (capacity,))
 
-    def _prune(self, now: float) -> None:
-        if time.monotonic() >= self._next_expiry:
+    def _prune(self, now: float) -> bool:
+        is_due = time.monotonic() >= self._next_expiry
+        if is_due:
             self._next_expiry = time.monotonic() + min(EXPIRY_INTERVAL_S, self._max_age_s)
             self._expire(now - self._max_age_s)
         self.size_bytes = used_bytes(self._db)
+        is_full = self.size_bytes > self._max_bytes
         while self.size_bytes > self._max_bytes and self._forget_oldest(before=math.inf):
             self.size_bytes = used_bytes(self._db)
+        return is_due or is_full
 
     def _expire(self, oldest: float) -> None:
         while self._forget_oldest(before=oldest):
             pass
         for shelf in _SHARES:
             self._db.execute(f"DELETE FROM {shelf} WHERE saved_at < ?", (oldest,))
-        self._db.execute("PRAGMA incremental_vacuum").fetchall()
         (self.conversations,) = self._db.execute("SELECT count(*) FROM conversations").fetchone()
 
     def _forget_oldest(self, before: float) -> bool:
