@@ -24,20 +24,35 @@ SCRIPTS = (
 
 
 async def steady(session, provider):
-    """Every agent is met at full size, so the first round is the dearest and the queue must recover from it."""
     for size in (160_000, 600_000):
         with start("cachewatch", provider.address) as proxy:
             await warm(session, proxy)
-            loops, ages, started = [Loop(number, size) for number in range(AGENTS)], [], time.monotonic()
-            for number, loop in enumerate(loops * ROUNDS, 1):
-                await proxy.send(session, loop.next_body(), loop.usage)
-                await asyncio.sleep(started + number / PER_SECOND - time.monotonic())
-                if number % AGENTS == 0:
-                    ages.append(f"{await proxy.gauge(session, 'queue_age_seconds'):.1f}")
-            in_time = (await proxy.counts(session, "audits_total", "result"))["ok"] - 1
-            results = await proxy.drained(session, 1 + AGENTS * ROUNDS)
-            print(f"{AGENTS} agents of {size // 1000} KB at {PER_SECOND} a second: {in_time:,} audited in time", end="")
-            print(f"; oldest waiting after each round: {', '.join(ages)} s; {results}; {proxy.resident_mb():.0f} MB")
+            loops = [Loop(number, size) for number in range(AGENTS)]
+            met_s = await _meet(session, proxy, loops)
+            print(f"{AGENTS} agents of {size // 1000} KB, all new at once: audited in {met_s:.0f} s")
+            ages = await _take_turns(session, proxy, loops)
+            in_time = (await proxy.counts(session, "audits_total", "result"))["ok"] - 1 - AGENTS
+            print(f"Then {PER_SECOND} a second: {in_time:,} of {AGENTS * ROUNDS:,} audited as the last reply ends;")
+            print(f"oldest waiting after each round {', '.join(ages)} s; {proxy.resident_mb():.0f} MB", flush=True)
+
+
+async def _meet(session, proxy, loops):
+    """A loop's opening stands for all its earlier rounds, none of which the proxy has tokenized."""
+    started = time.monotonic()
+    for loop in loops:
+        await proxy.send(session, loop.next_body(), loop.usage)
+    assert await proxy.drained(session, 1 + AGENTS) == {"ok": 1 + AGENTS}
+    return time.monotonic() - started
+
+
+async def _take_turns(session, proxy, loops):
+    ages, started = [], time.monotonic()
+    for number, loop in enumerate(loops * ROUNDS, 1):
+        await proxy.send(session, loop.next_body(), loop.usage)
+        await asyncio.sleep(started + number / PER_SECOND - time.monotonic())
+        if number % AGENTS == 0:
+            ages.append(f"{await proxy.gauge(session, 'queue_age_seconds'):.1f}")
+    return ages
 
 
 async def stress(session, provider):

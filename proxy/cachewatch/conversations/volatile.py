@@ -54,10 +54,11 @@ _MARKS = "\u0300-\u036f\u0900-\u0963\u0981-\u0e4e"
 _UUID_OR_HEX = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|(?=[0-9]{0,64}[a-f])[0-9a-f]{12,128}\b"
 _LABEL = r"(?:(?:\b|_)(?:id|uuid|guid|nonce|trace|hash|sha|cch|pid|etag)|(?-i:[A-Za-z]{0,40}[a-z]I[dD]))"
 _VALUE = re.compile(
-    rf"{_LABEL}[\"']?(?:\s?[:=#]\s?[\"']?(?P<labelled>[\w.-]*\w)|\s(?P<after_label>[\w-]*\d[\w-]*))"
+    # Every value starts with a letter or a digit. Saying so first spares trying them all at each space.
+    rf"(?=\w)(?:{_LABEL}[\"']?(?:\s?[:=#]\s?[\"']?(?P<labelled>[\w.-]*\w)|\s(?P<after_label>[\w-]*\d[\w-]*))"
     rf"|(?<![a-z0-9])(?P<id>{_UUID_OR_HEX})|(?P<timestamp>{_TIMESTAMP})"
     r"|(?P<counter>\d+(?:[.,]\d+){0,5}(?:[kmsdh]|ms|min|st|nd|rd|th|[kmg]b)?(?![a-z0-9]))"
-    r"|(?P<code>(?-i:[A-Za-z0-9]+))",
+    r"|(?P<code>(?-i:[A-Za-z0-9]+)))",
     re.IGNORECASE,
 )
 _ID_REST = re.compile(r"[A-Za-z0-9_-]*")
