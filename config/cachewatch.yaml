@@ -39,7 +39,7 @@ relay:
 limits:
   # A larger body is forwarded, but not audited.
   body_bytes: 64MiB
-  # Exchanges that wait for their audit.
+  # Copies of open requests, and exchanges that wait for their audit.
   queue_bytes: 128MiB
   # The conversations in use, and recent text. The rest are read back from the data folder.
   memory_bytes: 64MiB

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from . import thresholds as limit
-from .promql import growth
+from .promql import growth, per_second
 
 FILTERS = ('app=~"$app"', 'model=~"$model"')
 TOP = 12
@@ -28,11 +28,13 @@ def selected(metric: str, *matchers: str) -> str:
 
 def total(metric: str, *matchers: str, by: str = "") -> str:
     """Over the dashboard's time range."""
-    return f"sum by ({by}) ({growth(selected(metric, *matchers), '${__range_s}')})"
+    # Series by tool are many, and at each evaluation interval a month of them would pass Prometheus's limit of samples.
+    step = "$__rate_interval" if metric.startswith(("tool_ballast", "tool_result", "tool_definition_")) else ""
+    return f"sum by ({by}) ({growth(selected(metric, *matchers), '${__range_s}', step)})"
 
 
 def rate(metric: str, *matchers: str, by: str = "") -> str:
-    return f"sum by ({by}) (rate({selected(metric, *matchers)}[$__rate_interval]))"
+    return f"sum by ({by}) ({per_second(selected(metric, *matchers), '$__rate_interval')})"
 
 
 def quantile(share: float, histogram: str, *matchers: str, by: str) -> str:
@@ -45,7 +47,7 @@ def top(expr: str) -> str:
 
 def dollars(metric: str) -> str:
     """Zero where the model has a price and nothing was counted; no value where it has none."""
-    return f"{total(metric)} or 0 * sum({selected('cost_usd_total')})"
+    return f"{total(metric)} or 0 * sum(last_over_time({selected('cost_usd_total')}[${{__range_s}}s]))"
 
 
 def median_and_tail(histogram: str) -> dict[str, str]:
@@ -71,7 +73,7 @@ OVERVIEW = (
     Panel(
         "number",
         "Dollars lost",
-        "What misses cost beyond the price of a read, compactions aside. Fix the dearest cause first.",
+        "What misses cost beyond the price of a read, deliberate rewrites aside. Fix the dearest cause first.",
         "currencyUSD",
         {"lost": dollars("cache_lost_usd_total")},
         ((None, "green"), (limit.NOTABLE_LOST_USD, "red")),

@@ -1,20 +1,44 @@
-"""PromQL that the alerts and the dashboard share."""
+"""PromQL that the alerts and the dashboard share.
+
+Prometheus's own `increase` and `rate` miss two things here. A series is born with its first event already counted. And
+after a restart it may come back at a higher value than it had, which does not look like a reset.
+"""
 
 START_TIME = "cachewatch_start_time_seconds"
+SAME_PROXY = "on (job, instance)"
 
 
-def growth(counter: str, seconds: int | str) -> str:
-    """`increase`, but also right for a series that began inside the range.
+def growth(counter: str, seconds: int | str, step: str = "") -> str:
+    """What each process had counted by its end, or by now, less what had been counted before the range began.
 
-    A series is born with its first event already counted, and `increase` sees no rise in that. So a series that
-    some scrape lacked, or whose process is younger than the range, counts with its whole value. A series that is
-    merely new to Prometheus does not, or a new Prometheus would take a month's misses for this hour's.
+    With no `step`, ended processes are looked for at each evaluation interval.
     """
-    over = f"{counter}[{seconds}s]"
-    scrapes = f"count_over_time({START_TIME}[{seconds}s])"
-    return (
-        f"(increase({over}) and resets({over}) > 0)\n"
-        f"or ({counter} and count_over_time({over}) < on (job, instance) group_left () {scrapes})\n"
-        f"or ({counter} and on (job, instance) time() - {START_TIME} < {seconds})\n"
-        f"or increase({over})"
+    over, ago = f"[{seconds}s]", f" offset {seconds}s"
+    last_values = (
+        f"{_by_process(counter)}\n"
+        f"  or max_over_time(({_by_process(counter)})[{seconds}s:{step}])\n"
+        f"  or {_by_process(counter, ago)}"
     )
+    # A series that is merely new to Prometheus starts at its first value, or a month's misses would be this hour's.
+    in_every_scrape = (
+        f"count_over_time({counter}{over}) == {SAME_PROXY} group_left () count_over_time({START_TIME}{over})"
+    )
+    first_seen = (
+        f"min_over_time({counter}{over}) and {in_every_scrape}\n    and {SAME_PROXY} {START_TIME} < time() - {seconds}"
+    )
+    return f"sum without (started) (\n  {last_values}\n  or -({counter}{ago} or ({first_seen}))\n)"
+
+
+def _by_process(counter: str, offset: str = "") -> str:
+    started = f'count_values by (job, instance) ("started", {START_TIME}{offset})'
+    return f"{counter}{offset} * {SAME_PROXY} group_left (started) {started}"
+
+
+def per_second(counter: str, window: str) -> str:
+    """`rate`, but a series that was born within the window counts with its whole value."""
+    # Grafana gives the window as a duration only, so its seconds are counted.
+    seconds = f"(5 * scalar(count_over_time(vector(1)[{window}:5s])))"
+    newly_scraped = f"({START_TIME} unless {START_TIME} offset {window})"
+    new_series = f"({counter} unless {counter} offset {window} unless {SAME_PROXY} {newly_scraped})"
+    new_process = f"({counter} and {SAME_PROXY} {START_TIME} > time() - {seconds})"
+    return f"({new_series} or {new_process}) / {seconds}\nor rate({counter}[{window}])"

@@ -5,98 +5,134 @@ groups:
   - record: app_model:cachewatch_warnings:growth15m
     expr: |-
       sum by (app, model) (
-        (increase(cachewatch_cache_warnings_total[900s]) and resets(cachewatch_cache_warnings_total[900s]) > 0)
-        or (cachewatch_cache_warnings_total and count_over_time(cachewatch_cache_warnings_total[900s]) < on (job, instance) group_left () count_over_time(cachewatch_start_time_seconds[900s]))
-        or (cachewatch_cache_warnings_total and on (job, instance) time() - cachewatch_start_time_seconds < 900)
-        or increase(cachewatch_cache_warnings_total[900s])
+        sum without (started) (
+          cachewatch_cache_warnings_total * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds)
+          or max_over_time((cachewatch_cache_warnings_total * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[900s:])
+          or cachewatch_cache_warnings_total offset 900s * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds offset 900s)
+          or -(cachewatch_cache_warnings_total offset 900s or (min_over_time(cachewatch_cache_warnings_total[900s]) and count_over_time(cachewatch_cache_warnings_total[900s]) == on (job, instance) group_left () count_over_time(cachewatch_start_time_seconds[900s])
+            and on (job, instance) cachewatch_start_time_seconds < time() - 900))
+        )
       )
   - record: app_model:cachewatch_zero_reads:growth15m
     expr: |-
       sum by (app, model) (
-        (increase(cachewatch_cache_zero_reads_total[900s]) and resets(cachewatch_cache_zero_reads_total[900s]) > 0)
-        or (cachewatch_cache_zero_reads_total and count_over_time(cachewatch_cache_zero_reads_total[900s]) < on (job, instance) group_left () count_over_time(cachewatch_start_time_seconds[900s]))
-        or (cachewatch_cache_zero_reads_total and on (job, instance) time() - cachewatch_start_time_seconds < 900)
-        or increase(cachewatch_cache_zero_reads_total[900s])
+        sum without (started) (
+          cachewatch_cache_zero_reads_total * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds)
+          or max_over_time((cachewatch_cache_zero_reads_total * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[900s:])
+          or cachewatch_cache_zero_reads_total offset 900s * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds offset 900s)
+          or -(cachewatch_cache_zero_reads_total offset 900s or (min_over_time(cachewatch_cache_zero_reads_total[900s]) and count_over_time(cachewatch_cache_zero_reads_total[900s]) == on (job, instance) group_left () count_over_time(cachewatch_start_time_seconds[900s])
+            and on (job, instance) cachewatch_start_time_seconds < time() - 900))
+        )
       )
   - record: app_model:cachewatch_hits:growth15m
     expr: |-
       sum by (app, model) (
-        (increase(cachewatch_rounds_total{verdict="hit"}[900s]) and resets(cachewatch_rounds_total{verdict="hit"}[900s]) > 0)
-        or (cachewatch_rounds_total{verdict="hit"} and count_over_time(cachewatch_rounds_total{verdict="hit"}[900s]) < on (job, instance) group_left () count_over_time(cachewatch_start_time_seconds[900s]))
-        or (cachewatch_rounds_total{verdict="hit"} and on (job, instance) time() - cachewatch_start_time_seconds < 900)
-        or increase(cachewatch_rounds_total{verdict="hit"}[900s])
+        sum without (started) (
+          cachewatch_rounds_total{verdict="hit"} * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds)
+          or max_over_time((cachewatch_rounds_total{verdict="hit"} * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[900s:])
+          or cachewatch_rounds_total{verdict="hit"} offset 900s * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds offset 900s)
+          or -(cachewatch_rounds_total{verdict="hit"} offset 900s or (min_over_time(cachewatch_rounds_total{verdict="hit"}[900s]) and count_over_time(cachewatch_rounds_total{verdict="hit"}[900s]) == on (job, instance) group_left () count_over_time(cachewatch_start_time_seconds[900s])
+            and on (job, instance) cachewatch_start_time_seconds < time() - 900))
+        )
       )
   - record: app_model:cachewatch_input_tokens:growth15m
     expr: |-
       sum by (app, model) (
-        (increase(cachewatch_input_tokens_total[900s]) and resets(cachewatch_input_tokens_total[900s]) > 0)
-        or (cachewatch_input_tokens_total and count_over_time(cachewatch_input_tokens_total[900s]) < on (job, instance) group_left () count_over_time(cachewatch_start_time_seconds[900s]))
-        or (cachewatch_input_tokens_total and on (job, instance) time() - cachewatch_start_time_seconds < 900)
-        or increase(cachewatch_input_tokens_total[900s])
+        sum without (started) (
+          cachewatch_input_tokens_total * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds)
+          or max_over_time((cachewatch_input_tokens_total * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[900s:])
+          or cachewatch_input_tokens_total offset 900s * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds offset 900s)
+          or -(cachewatch_input_tokens_total offset 900s or (min_over_time(cachewatch_input_tokens_total[900s]) and count_over_time(cachewatch_input_tokens_total[900s]) == on (job, instance) group_left () count_over_time(cachewatch_start_time_seconds[900s])
+            and on (job, instance) cachewatch_start_time_seconds < time() - 900))
+        )
       )
   - record: app_model:cachewatch_read_tokens:growth15m
     expr: |-
       sum by (app, model) (
-        (increase(cachewatch_input_tokens_total{state="read"}[900s]) and resets(cachewatch_input_tokens_total{state="read"}[900s]) > 0)
-        or (cachewatch_input_tokens_total{state="read"} and count_over_time(cachewatch_input_tokens_total{state="read"}[900s]) < on (job, instance) group_left () count_over_time(cachewatch_start_time_seconds[900s]))
-        or (cachewatch_input_tokens_total{state="read"} and on (job, instance) time() - cachewatch_start_time_seconds < 900)
-        or increase(cachewatch_input_tokens_total{state="read"}[900s])
+        sum without (started) (
+          cachewatch_input_tokens_total{state="read"} * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds)
+          or max_over_time((cachewatch_input_tokens_total{state="read"} * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[900s:])
+          or cachewatch_input_tokens_total{state="read"} offset 900s * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds offset 900s)
+          or -(cachewatch_input_tokens_total{state="read"} offset 900s or (min_over_time(cachewatch_input_tokens_total{state="read"}[900s]) and count_over_time(cachewatch_input_tokens_total{state="read"}[900s]) == on (job, instance) group_left () count_over_time(cachewatch_start_time_seconds[900s])
+            and on (job, instance) cachewatch_start_time_seconds < time() - 900))
+        )
       )
   - record: app_model:cachewatch_lost_tokens:growth15m
     expr: |-
       sum by (app, model) (
-        (increase(cachewatch_cache_lost_tokens_total[900s]) and resets(cachewatch_cache_lost_tokens_total[900s]) > 0)
-        or (cachewatch_cache_lost_tokens_total and count_over_time(cachewatch_cache_lost_tokens_total[900s]) < on (job, instance) group_left () count_over_time(cachewatch_start_time_seconds[900s]))
-        or (cachewatch_cache_lost_tokens_total and on (job, instance) time() - cachewatch_start_time_seconds < 900)
-        or increase(cachewatch_cache_lost_tokens_total[900s])
+        sum without (started) (
+          cachewatch_cache_lost_tokens_total * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds)
+          or max_over_time((cachewatch_cache_lost_tokens_total * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[900s:])
+          or cachewatch_cache_lost_tokens_total offset 900s * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds offset 900s)
+          or -(cachewatch_cache_lost_tokens_total offset 900s or (min_over_time(cachewatch_cache_lost_tokens_total[900s]) and count_over_time(cachewatch_cache_lost_tokens_total[900s]) == on (job, instance) group_left () count_over_time(cachewatch_start_time_seconds[900s])
+            and on (job, instance) cachewatch_start_time_seconds < time() - 900))
+        )
       )
   - record: app_model_cause_kind:cachewatch_volatile_misses:growth15m
     expr: |-
       sum by (app, model, cause, kind) (
-        (increase(cachewatch_cache_misses_total{kind=~"counter|id|timestamp"}[900s]) and resets(cachewatch_cache_misses_total{kind=~"counter|id|timestamp"}[900s]) > 0)
-        or (cachewatch_cache_misses_total{kind=~"counter|id|timestamp"} and count_over_time(cachewatch_cache_misses_total{kind=~"counter|id|timestamp"}[900s]) < on (job, instance) group_left () count_over_time(cachewatch_start_time_seconds[900s]))
-        or (cachewatch_cache_misses_total{kind=~"counter|id|timestamp"} and on (job, instance) time() - cachewatch_start_time_seconds < 900)
-        or increase(cachewatch_cache_misses_total{kind=~"counter|id|timestamp"}[900s])
+        sum without (started) (
+          cachewatch_cache_misses_total{kind=~"counter|id|timestamp"} * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds)
+          or max_over_time((cachewatch_cache_misses_total{kind=~"counter|id|timestamp"} * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[900s:])
+          or cachewatch_cache_misses_total{kind=~"counter|id|timestamp"} offset 900s * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds offset 900s)
+          or -(cachewatch_cache_misses_total{kind=~"counter|id|timestamp"} offset 900s or (min_over_time(cachewatch_cache_misses_total{kind=~"counter|id|timestamp"}[900s]) and count_over_time(cachewatch_cache_misses_total{kind=~"counter|id|timestamp"}[900s]) == on (job, instance) group_left () count_over_time(cachewatch_start_time_seconds[900s])
+            and on (job, instance) cachewatch_start_time_seconds < time() - 900))
+        )
       )
   - record: app_model:cachewatch_lost_usd:growth60m
     expr: |-
       sum by (app, model) (
-        (increase(cachewatch_cache_lost_usd_total[3600s]) and resets(cachewatch_cache_lost_usd_total[3600s]) > 0)
-        or (cachewatch_cache_lost_usd_total and count_over_time(cachewatch_cache_lost_usd_total[3600s]) < on (job, instance) group_left () count_over_time(cachewatch_start_time_seconds[3600s]))
-        or (cachewatch_cache_lost_usd_total and on (job, instance) time() - cachewatch_start_time_seconds < 3600)
-        or increase(cachewatch_cache_lost_usd_total[3600s])
+        sum without (started) (
+          cachewatch_cache_lost_usd_total * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds)
+          or max_over_time((cachewatch_cache_lost_usd_total * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[3600s:])
+          or cachewatch_cache_lost_usd_total offset 3600s * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds offset 3600s)
+          or -(cachewatch_cache_lost_usd_total offset 3600s or (min_over_time(cachewatch_cache_lost_usd_total[3600s]) and count_over_time(cachewatch_cache_lost_usd_total[3600s]) == on (job, instance) group_left () count_over_time(cachewatch_start_time_seconds[3600s])
+            and on (job, instance) cachewatch_start_time_seconds < time() - 3600))
+        )
       )
   - record: app_model:cachewatch_ballast_usd:growth60m
     expr: |-
       sum by (app, model) (
-        (increase(cachewatch_ballast_usd_total[3600s]) and resets(cachewatch_ballast_usd_total[3600s]) > 0)
-        or (cachewatch_ballast_usd_total and count_over_time(cachewatch_ballast_usd_total[3600s]) < on (job, instance) group_left () count_over_time(cachewatch_start_time_seconds[3600s]))
-        or (cachewatch_ballast_usd_total and on (job, instance) time() - cachewatch_start_time_seconds < 3600)
-        or increase(cachewatch_ballast_usd_total[3600s])
+        sum without (started) (
+          cachewatch_ballast_usd_total * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds)
+          or max_over_time((cachewatch_ballast_usd_total * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[3600s:])
+          or cachewatch_ballast_usd_total offset 3600s * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds offset 3600s)
+          or -(cachewatch_ballast_usd_total offset 3600s or (min_over_time(cachewatch_ballast_usd_total[3600s]) and count_over_time(cachewatch_ballast_usd_total[3600s]) == on (job, instance) group_left () count_over_time(cachewatch_start_time_seconds[3600s])
+            and on (job, instance) cachewatch_start_time_seconds < time() - 3600))
+        )
       )
   - record: app_model:cachewatch_input_usd:growth60m
     expr: |-
       sum by (app, model) (
-        (increase(cachewatch_input_cost_usd_total[3600s]) and resets(cachewatch_input_cost_usd_total[3600s]) > 0)
-        or (cachewatch_input_cost_usd_total and count_over_time(cachewatch_input_cost_usd_total[3600s]) < on (job, instance) group_left () count_over_time(cachewatch_start_time_seconds[3600s]))
-        or (cachewatch_input_cost_usd_total and on (job, instance) time() - cachewatch_start_time_seconds < 3600)
-        or increase(cachewatch_input_cost_usd_total[3600s])
+        sum without (started) (
+          cachewatch_input_cost_usd_total * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds)
+          or max_over_time((cachewatch_input_cost_usd_total * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[3600s:])
+          or cachewatch_input_cost_usd_total offset 3600s * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds offset 3600s)
+          or -(cachewatch_input_cost_usd_total offset 3600s or (min_over_time(cachewatch_input_cost_usd_total[3600s]) and count_over_time(cachewatch_input_cost_usd_total[3600s]) == on (job, instance) group_left () count_over_time(cachewatch_start_time_seconds[3600s])
+            and on (job, instance) cachewatch_start_time_seconds < time() - 3600))
+        )
       )
   - record: app_model:cachewatch_full_rounds:growth15m
     expr: |-
       sum by (app, model) (
-        (increase(cachewatch_window_rounds_total{state="full"}[900s]) and resets(cachewatch_window_rounds_total{state="full"}[900s]) > 0)
-        or (cachewatch_window_rounds_total{state="full"} and count_over_time(cachewatch_window_rounds_total{state="full"}[900s]) < on (job, instance) group_left () count_over_time(cachewatch_start_time_seconds[900s]))
-        or (cachewatch_window_rounds_total{state="full"} and on (job, instance) time() - cachewatch_start_time_seconds < 900)
-        or increase(cachewatch_window_rounds_total{state="full"}[900s])
+        sum without (started) (
+          cachewatch_window_rounds_total{state="full"} * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds)
+          or max_over_time((cachewatch_window_rounds_total{state="full"} * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[900s:])
+          or cachewatch_window_rounds_total{state="full"} offset 900s * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds offset 900s)
+          or -(cachewatch_window_rounds_total{state="full"} offset 900s or (min_over_time(cachewatch_window_rounds_total{state="full"}[900s]) and count_over_time(cachewatch_window_rounds_total{state="full"}[900s]) == on (job, instance) group_left () count_over_time(cachewatch_start_time_seconds[900s])
+            and on (job, instance) cachewatch_start_time_seconds < time() - 900))
+        )
       )
   - record: instance_result:cachewatch_audits:growth15m
     expr: |-
       sum by (instance, result) (
-        (increase(cachewatch_audits_total{result!="ignored"}[900s]) and resets(cachewatch_audits_total{result!="ignored"}[900s]) > 0)
-        or (cachewatch_audits_total{result!="ignored"} and count_over_time(cachewatch_audits_total{result!="ignored"}[900s]) < on (job, instance) group_left () count_over_time(cachewatch_start_time_seconds[900s]))
-        or (cachewatch_audits_total{result!="ignored"} and on (job, instance) time() - cachewatch_start_time_seconds < 900)
-        or increase(cachewatch_audits_total{result!="ignored"}[900s])
+        sum without (started) (
+          cachewatch_audits_total{result!="ignored"} * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds)
+          or max_over_time((cachewatch_audits_total{result!="ignored"} * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[900s:])
+          or cachewatch_audits_total{result!="ignored"} offset 900s * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds offset 900s)
+          or -(cachewatch_audits_total{result!="ignored"} offset 900s or (min_over_time(cachewatch_audits_total{result!="ignored"}[900s]) and count_over_time(cachewatch_audits_total{result!="ignored"}[900s]) == on (job, instance) group_left () count_over_time(cachewatch_start_time_seconds[900s])
+            and on (job, instance) cachewatch_start_time_seconds < time() - 900))
+        )
       )
   - alert: CachewatchCacheReadsZero
     expr: |-

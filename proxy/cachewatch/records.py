@@ -295,6 +295,8 @@ class Audit(Record, frozen=True, kw_only=True):
     trace: Trace | None = None
     forgotten: bool = False
     """Its conversation's sketch was gone, so it could not be set against the round before. A loss may be missing."""
+    error: str | None = None
+    """What went wrong with the call: `status_429` and the like, or a word of `vocabulary.ERRORS`."""
 
     @classmethod
     def about(cls, exchange: Exchange) -> "Audit":
@@ -313,6 +315,11 @@ class Audit(Record, frozen=True, kw_only=True):
     @property
     def input_tokens(self) -> int:
         return sum(section.total for section in self.sections.values())
+
+    @property
+    def is_usage_only(self) -> bool:
+        """It was not audited, but its reply told what it cost."""
+        return self.result != "ok" and self.usage is not None and self.cache is None
 
     def without_text(self) -> "Audit":
         if self.cache is None or not self.cache.causes:

@@ -76,9 +76,10 @@ def used_bytes(db: sqlite3.Connection) -> int:
     return int((pages - free) * size)
 
 
-def give_back_free_pages(db: sqlite3.Connection) -> None:
+def give_back_free_pages(db: sqlite3.Connection, most_pages: int = 0) -> None:
+    """With no limit, all of them."""
     # Run as a script: `execute` would stop after the first freed page.
-    db.executescript("PRAGMA incremental_vacuum")
+    db.executescript(f"PRAGMA incremental_vacuum({most_pages})")
 
 
 def check_version(db: sqlite3.Connection, path: Path | None, schema: Schema) -> int:

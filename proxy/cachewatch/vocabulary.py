@@ -60,3 +60,12 @@ ACCIDENTAL_KINDS: frozenset[Kind] = VOLATILE_KINDS | {"reordered", "key_order", 
 """Changes that leave a prompt's meaning, and so the agent's identity, as it was."""
 WINDOW_KINDS: frozenset[Kind] = frozenset({"window_rolled", "compacted", "cleared", "truncated"})
 """What an agent does to make room."""
+
+ERRORS = {
+    "stream_error": "ended in an error event",
+    "upstream_abort": "cut off or never answered by the upstream",
+    "client_abort": "left by the client",
+    "no_last_event": "ended before the stream's last event",
+    "unreadable_reply": "answered with what is neither JSON nor a stream",
+}
+"""What can go wrong with a call, besides its status."""

@@ -3,7 +3,6 @@
 Only addresses, intervals and the choice of receiver differ from the shipped files.
 """
 
-import json
 import re
 import time
 from contextlib import ExitStack
@@ -17,13 +16,13 @@ from cachewatch.demo.agent import broken_run, fixed_run, long_run
 from cachewatch.demo.provider import SimulatedProvider
 from cachewatch.demo.traffic import send
 from cachewatch.service.service import Service
+from tests.support.dashboard import filled_in, panels, query_of
 from tests.support.receiver import webhook_receiver
 from tests.support.requirements import CHECKOUT, require_program
 from tests.support.scrape import Scrape
 from tests.support.servers import eventually, free_address, get_json, running
 
 CONFIG = CHECKOUT / "config"
-GRAFANA_VARIABLES = {"$app": ".*", "$model": ".*", "$__rate_interval": "5m", "${__range_s}": "3600"}
 
 
 def alertmanager_command(folder, address, receiver_url):
@@ -64,9 +63,7 @@ class Stack:
         self.proxy, self.receiver, self._prometheus = proxy, receiver, prometheus
 
     async def query(self, expr):
-        for variable, value in GRAFANA_VARIABLES.items():
-            expr = expr.replace(variable, value)
-        return (await get_json(f"http://{self._prometheus}/api/v1/query", query=expr))["data"]["result"]
+        return (await get_json(f"http://{self._prometheus}/api/v1/query", query=filled_in(expr)))["data"]["result"]
 
     async def play(self, *runs):
         """Returns once Prometheus has scraped the result and every rule has seen it."""
@@ -124,9 +121,8 @@ async def test_the_demo_fills_every_panel(stack):
     await stack.play(broken_run(2), fixed_run(2), long_run(1))
     await stack.play(long_run(2))
 
-    dashboard = json.loads((CONFIG / "grafana/dashboards/cachewatch.json").read_text())
     values = {}
-    for panel in (panel for panel in dashboard["panels"] if panel["type"] != "row"):
+    for panel in panels():
         for target in panel["targets"]:
             result = await stack.query(target["expr"])
             assert result, panel["title"]
@@ -145,3 +141,23 @@ async def test_the_demo_fills_every_panel(stack):
 
     for expr in re.findall(r"```promql\n(.*?)```", (CHECKOUT / "docs/metrics.md").read_text(), re.DOTALL):
         assert await stack.query(expr), expr
+
+
+async def test_totals_add_up_over_real_restarts(tmp_path):
+    prometheus, admin = free_address(), free_address()
+    totals = {"Dollars lost": "cache_lost_usd_total", "Spend": "cost_usd_total"}
+    expected = dict.fromkeys(totals, 0)
+    async with SimulatedProvider() as provider:
+        config = Config(listen="127.0.0.1:0", admin_listen=admin, upstream=provider.url, data_dir=tmp_path)
+        with running(*prometheus_command(tmp_path, prometheus, free_address(), admin)):
+            # The second process counts more than the first, so that its series do not fall.
+            for runs in ([broken_run(1)], [broken_run(2), broken_run(3)], []):
+                async with Service(config) as proxy:
+                    stack = Stack(proxy, prometheus, receiver=None)
+                    await stack.play(*runs)
+                    counted = await Scrape.of(proxy.admin_url)
+                    for title, metric in totals.items():
+                        expected[title] += counted.total(metric)
+                        [shown] = await stack.query(query_of(title))
+                        assert float(shown["value"][1]) == pytest.approx(expected[title])
+    assert min(expected.values()) > 0

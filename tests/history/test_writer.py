@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 
 from cachewatch.config import Config
-from cachewatch.history import database, writer
+from cachewatch.history import database, retention, writer
 from cachewatch.history.reader import Selection, read_history
 from cachewatch.history.writer import HistoryWriter
 from tests.support.audits import audit, loop, stored
@@ -88,6 +88,29 @@ def test_expired_audits_are_pruned_at_start(start, path):
     with start(max_age_days=2) as history:
         write(history)
     assert counts(path) == {1}
+
+
+def test_one_wrong_clock_deletes_nothing_and_a_long_pause_still_does_in_the_end(start, path, monkeypatch):
+    now = time.time()
+    stored(path.parent, [audit(time=now)])
+    for days, kept in ((40, 1), (0, 1), (80, 1), (80.1, 1), (80.6, 0)):
+        monkeypatch.setattr(time, "time", lambda days=days: now + days * 86_400)
+        with start() as history:
+            history.flush()
+        assert counts(path) == {kept}
+
+
+def test_audits_are_written_while_pruning_goes_on(start, path, problems, monkeypatch):
+    def endless_pruning(*_):
+        while True:
+            yield
+
+    monkeypatch.setattr(retention, "steps", endless_pruning)
+    with start() as history:
+        write(history, 3)
+        assert counts(path) == {3}
+        history.add(audit(time=None))
+    assert (counts(path), problems) == ({4}, [])
 
 
 def test_the_size_limit_holds_while_writing(start, path):

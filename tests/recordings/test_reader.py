@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from cachewatch.audit.auditor import Auditor
 from cachewatch.errors import UserError
 from cachewatch.exchange import Exchange
+from cachewatch.recordings import reader
 from cachewatch.recordings.reader import BrokenRow, read
 from cachewatch.recordings.rows import BadRow, parse_time
 from cachewatch.recordings.writer import RecordingWriter
@@ -201,3 +202,31 @@ def test_recording_to_a_pipe_is_refused(tmp_path):
     os.mkfifo(tmp_path / "pipe")
     with pytest.raises(UserError, match="is a pipe"):
         RecordingWriter(tmp_path / "pipe", LIMIT)
+
+
+def har_entry(second):
+    request = {"method": "POST", "url": ROW["url"], "postData": {"text": f'{{"text": "\U0001f600 {second}"}}'}}
+    return {"startedDateTime": f"2026-11-03T09:42:{second:02}Z", "request": request, "response": {"status": 200}}
+
+
+@pytest.mark.parametrize("indent", [None, 1])
+@pytest.mark.parametrize("opening", [b"", b"\xef\xbb\xbf"])
+@pytest.mark.parametrize("value", [{"log": {"entries": [har_entry(n) for n in (3, 1, 2)]}}, [ROW, {}, ROW]])
+def test_a_large_document_reads_like_a_small_one_without_being_parsed_whole(load, monkeypatch, indent, opening, value):
+    content = opening + json.dumps(value, indent=indent, ensure_ascii=False).encode()
+    small, parsed_chars, decode = load(content), [], json.JSONDecoder.raw_decode
+    monkeypatch.setattr(reader, "LARGE_BYTES", 200)
+    monkeypatch.setattr(
+        json.JSONDecoder,
+        "raw_decode",
+        lambda self, text, idx=0: parsed_chars.append(len(text)) or decode(self, text, idx),
+    )
+    assert load(content) == small
+    assert max(parsed_chars) < len(content) * 0.6
+    assert [row.seq for row in small] == ([1, 2, 0] if "log" in value else [0, 1, 2])
+
+
+def test_a_large_har_file_that_is_cut_short_is_refused_in_one_line(load, monkeypatch):
+    monkeypatch.setattr(reader, "LARGE_BYTES", 200)
+    [broken] = load(json.dumps({"log": {"entries": [har_entry(n) for n in range(9)]}}, indent=1).encode()[:-99])
+    assert "must be whole and valid" in broken.problem

@@ -17,7 +17,7 @@ class WatchedRelay:
 
     async def exchange(self, index=0):
         await until(lambda: len(self.captures) > index)
-        exchange, request_chunks, response_chunks, _ = self.captures[index]
+        exchange, request_chunks, response_chunks, *_ = self.captures[index]
         return replace(exchange, request_body=b"".join(request_chunks), response_body=b"".join(response_chunks))
 
     async def ending(self):

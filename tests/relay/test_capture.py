@@ -3,7 +3,7 @@ from tests.support.sockets import fetch, reply
 
 
 def test_a_copy_holds_exactly_the_limit():
-    allowance = Allowance(body_bytes=4, free_bytes=100)
+    allowance = Allowance(body_bytes=4, total_bytes=100)
     full, over = BodyCopy(allowance), BodyCopy(allowance)
     for copy, chunks in ((full, [b"ab", b"cd"]), (over, [b"ab", b"cde", b"f"])):
         for chunk in chunks:
@@ -14,13 +14,21 @@ def test_a_copy_holds_exactly_the_limit():
 
 
 def test_open_copies_share_their_room():
-    allowance = Allowance(body_bytes=10, free_bytes=10)
+    allowance = Allowance(body_bytes=10, total_bytes=10)
     first, second, third = (BodyCopy(allowance) for _ in range(3))
     first.add(bytes(6))
     second.add(bytes(6))
     first.take()
     third.add(bytes(10))
     assert (first.loss, second.loss, third.loss) == (None, NO_ROOM, None)
+
+
+def test_the_queue_takes_from_the_same_room_and_a_reply_has_a_reserve():
+    allowance = Allowance(body_bytes=100, total_bytes=10, queued_bytes=lambda: 8)
+    request, answer = BodyCopy(allowance), BodyCopy(allowance, reserve_bytes=2)
+    request.add(bytes(3))
+    answer.add(bytes(4))
+    assert (request.loss, answer.loss) == (NO_ROOM, None)
 
 
 async def test_a_reply_past_the_limit_is_forwarded_whole(start_relay, upstream):

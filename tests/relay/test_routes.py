@@ -56,7 +56,7 @@ async def test_an_unreachable_upstream_is_named_and_the_key_is_not(start_relay, 
     relay = await start_relay(refusing_url)
     with capture_logs() as log:
         response = await fetch(relay.url, "/v1?key=CANARY")
-    assert (response.status, await relay.ending(), relay.captures) == (502, "unreachable", [])
+    assert (response.status, await relay.ending(), (await relay.exchange()).status) == (502, "unreachable", 502)
     assert refusing_url in json.loads(response.body)["error"]["message"]
     assert [event["upstream"] for event in log] == [refusing_url]
     assert "CANARY" not in f"{response}{log}"

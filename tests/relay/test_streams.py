@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack
 
 import pytest
 
-from cachewatch.relay import upstreams
+from cachewatch.relay import connections
 from cachewatch.service.loop import allow_many_streams
 from tests.support.codings import COMPRESS
 from tests.support.sockets import (
@@ -178,11 +178,13 @@ async def test_a_thousand_streams_are_open_at_once(relay, upstream):
 
 
 async def test_an_idle_upstream_connection_is_not_kept(start_relay, upstream, monkeypatch):
-    monkeypatch.setattr(upstreams, "IDLE_CONNECTION_S", 0.05)
+    monkeypatch.setattr(connections, "IDLE_CONNECTION_S", 0.05)
     relay = await start_relay(upstream.url)
     upstream.answer = reply()
-    await fetch(relay.url)
-    await until(upstream.peers[0].reader.at_eof)
+    async with connect(relay.url) as client:
+        await client.send(request())
+        await client.message()
+        await until(upstream.peers[0].reader.at_eof)
 
 
 async def test_stopping_lets_an_upload_and_its_reply_finish(relay, upstream):

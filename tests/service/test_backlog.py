@@ -23,7 +23,8 @@ async def test_a_burst_of_growing_rounds_fits_where_its_sum_would_not_and_comes_
 def test_unrelated_bodies_overflow_and_a_dropped_one_leaves_nothing_behind():
     backlog = Backlog(1_050_000)
     losses = [backlog.add(capture(random.Random(n).randbytes(100_000))) for n in range(12)]
-    assert [loss and loss.result for loss in losses] == [None] * 10 + ["dropped"] * 2
-    for _ in range(10):
+    assert [loss and loss.audit.result for loss in losses] == [None] * 10 + ["dropped"] * 2
+    assert [loss.is_reply_queued for loss in losses[10:]] == [True, True]
+    for _ in range(12):
         backlog.pop_oldest()
     assert backlog.size_bytes == 0

@@ -74,7 +74,7 @@ def test_everything_expires(tmp_path, monkeypatch):
     Agent(auditor=restarts.start()).warmed()
     restarts.stop()
     now = time.time()
-    for days, is_kept in ((1, True), (3, False)):
+    for days, is_kept in ((1, True), (40, True), (3, False)):
         monkeypatch.setattr(time, "time", lambda days=days: now + days * 86_400)
         assert restarts.start().conversations == is_kept
         restarts.stop()

@@ -19,8 +19,15 @@ class Api:
     path_ending: str
     read_prompt: Callable[[RequestBody], Prompt]
     read_reply: Callable[[Events], Reply]
+    last_words: tuple[bytes, ...]
+    """A stream that holds none of these was cut short."""
     read_output: Parse | None = None
     history_member: str = "messages"
+
+
+def _stated(member: bytes) -> tuple[bytes, ...]:
+    """Earlier events have it as null."""
+    return b'"%b":"' % member, b'"%b": "' % member
 
 
 APIS = (
@@ -29,25 +36,45 @@ APIS = (
         r"/v1/messages|^/messages|/publishers/anthropic/models/[^/]+:(?:stream)?rawPredict",
         anthropic.read_prompt,
         anthropic.read_reply,
+        (b"message_stop", *_stated(b"stop_reason")),
     ),
-    Api("openai-chat", r"/chat/completions", openai_chat.read_prompt, openai_chat.read_reply),
+    Api(
+        "openai-chat",
+        r"/chat/completions",
+        openai_chat.read_prompt,
+        openai_chat.read_reply,
+        (b"[DONE]", *_stated(b"finish_reason")),
+    ),
     Api(
         "openai-responses",
         r"/responses(?:/compact)?",
         openai_responses.read_prompt,
         openai_responses.read_reply,
+        (b"response.completed", b"response.incomplete", b"response.failed", b"response.done"),
         openai_responses.output_items,
         history_member="input",
     ),
-    Api("gemini", r":(?:stream)?generateContent", gemini.read_prompt, gemini.read_reply, history_member="contents"),
     Api(
-        "bedrock-converse", r"/model/.+/converse(?:-stream)?", bedrock_converse.read_prompt, bedrock_converse.read_reply
+        "gemini",
+        r":(?:stream)?generateContent",
+        gemini.read_prompt,
+        gemini.read_reply,
+        (*_stated(b"finishReason"), b"blockReason"),
+        history_member="contents",
+    ),
+    Api(
+        "bedrock-converse",
+        r"/model/.+/converse(?:-stream)?",
+        bedrock_converse.read_prompt,
+        bedrock_converse.read_reply,
+        (b"messageStop",),
     ),
     Api(
         "bedrock-invoke",
         r"/model/.+/invoke(?:-with-response-stream)?",
         bedrock_invoke.read_prompt,
         bedrock_invoke.read_reply,
+        (b"invocationMetrics", b"message_stop"),
     ),
 )
 

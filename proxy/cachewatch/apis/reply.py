@@ -2,7 +2,7 @@
 
 import base64
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -68,7 +68,8 @@ class Events:
         body = body.removeprefix(b"\xef\xbb\xbf")
         self._stream = b""
         self._payloads: list[bytes] = []
-        if body[:1] == b"\0":
+        self._is_framed = body[:1] == b"\0"
+        if self._is_framed:
             self._payloads = list(_aws_payloads(body))
         elif body[:1024].lstrip()[:1] in (b"{", b"[", b""):
             self._payloads = [body]
@@ -82,6 +83,21 @@ class Events:
                 continue
             value = _parsed(payload)
             yield from (event for event in (value if isinstance(value, list) else [value]) if isinstance(event, dict))
+
+    @property
+    def is_stream(self) -> bool:
+        return self._is_framed or b"data:" in self._stream
+
+    @property
+    def is_unreadable(self) -> bool:
+        """Such as a gateway's login page, or half of a JSON reply. No body at all is not."""
+        if self.is_stream:
+            return False
+        return bool(self._stream) or any(body.strip() and _parsed(body) is None for body in self._payloads)
+
+    def holds(self, words: Iterable[bytes]) -> bool:
+        """It searches from the end."""
+        return any(part.rfind(word) >= 0 for word in words for part in (self._stream, *self._payloads[::-1]))
 
     def text(self) -> str:
         """What the model wrote, in any API's shape. Good enough to recognise it when it is quoted back."""

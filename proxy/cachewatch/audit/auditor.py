@@ -1,5 +1,6 @@
 """Runs the stages in order, and is the one place where a failed audit is contained."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -10,7 +11,8 @@ from cachewatch.apis.request import ParseMemory
 from cachewatch.audit.contents import Contents, describe_contents
 from cachewatch.audit.destinations import Upstream, Upstreams
 from cachewatch.audit.ids import Ids
-from cachewatch.audit.reading import NotARound, Reading, read_exchange, recover_text
+from cachewatch.audit.reading import FailedCall, NotARound, Reading, read_exchange, recover_text
+from cachewatch.audit.reply_only import with_usage
 from cachewatch.audit.rounds import build_round, held_history
 from cachewatch.audit.trace import trace_of
 from cachewatch.cache.table import ENTRY_BYTES, Table
@@ -23,7 +25,7 @@ from cachewatch.diagnosis.aftermath import Aftermath
 from cachewatch.diagnosis.precedent import Relative
 from cachewatch.diagnosis.verdict import Inquiry, Judge, Judgement
 from cachewatch.diagnosis.zero_reads import ZeroReadWatch
-from cachewatch.errors import OverLimit, Unparsed, locate
+from cachewatch.errors import NotAuditable, OverLimit, Unparsed, locate
 from cachewatch.exchange import Exchange
 from cachewatch.prices.pricer import Charged, Pricer
 from cachewatch.records import WHOLE_EVERY_ROUNDS, Audit, TokenUsage
@@ -90,10 +92,13 @@ class Auditor:
         try:
             try:
                 audit = self._audit(self._read(exchange), audit)
+            except FailedCall as call:
+                audit = self._in_its_conversation(replace(audit, error=call.error), exchange)
+                raise
             finally:
                 self._make_room()
         except NotARound as error:
-            result, reason = "ignored", str(error)
+            return replace(audit, result="ignored", reason=str(error))
         except OverLimit as error:
             result, reason = "skipped", str(error)
         except Unparsed as error:
@@ -104,7 +109,31 @@ class Auditor:
             result, reason = "failed", locate(error)
         else:
             return audit if self._config.excerpts else audit.without_text()
-        return replace(audit, result=result, reason=reason)
+        return self._with_usage(replace(audit, result=result, reason=reason), exchange)
+
+    def count(self, exchange: Exchange, result: Result, reason: str) -> Audit:
+        """For an exchange whose request was not kept. Never raises."""
+        audit = replace(Audit.about(exchange), id=self._ids.of(exchange), result=result, reason=reason)
+        return self._with_usage(audit, exchange)
+
+    def _with_usage(self, audit: Audit, exchange: Exchange) -> Audit:
+        try:
+            return with_usage(audit, exchange, self._upstreams.rulebook, self._config)
+        except FailedCall as call:
+            return replace(audit, error=call.error)
+        except Exception:  # The audit already says that something is wrong, and the reply may be what is.
+            return audit
+
+    def _in_its_conversation(self, audit: Audit, exchange: Exchange) -> Audit:
+        """The request is placed as if it had no reply, and is not remembered: the provider stored nothing."""
+        unanswered = replace(exchange, status=None, outcome="complete", response_headers={}, response_body=b"")
+        with suppress(NotAuditable, NotARound):
+            reading = self._read(unanswered)
+            placement = self._place(reading, self._upstreams.of(reading), audit.id[:CONVERSATION_ID_CHARS])
+            self._tracker.expect_retry(placement)
+            audit = replace(audit, api=reading.api.name, model=reading.model or None, upstream=reading.host)
+            return replace(audit, conversation=placement.conversation, parent=placement.parent, round=placement.number)
+        return audit
 
     def _make_room(self) -> None:
         limit_bytes = self._config.limits.memory_bytes
@@ -145,8 +174,8 @@ class Auditor:
         new = inquiry.new
         predicted = reading.exchange.status is None
         usage = inquiry.usage_by_the_rules() if predicted else new.reply.usage
-        pricer = Pricer(self._config.models, reading.origin, new)
-        charged = pricer.charge(usage or Usage(new.layout.total), reading.exchange.request_headers)
+        pricer = Pricer.of(self._config.models, reading.origin, new)
+        charged = pricer.charge(usage or Usage(new.layout.total), new, reading.exchange.request_headers)
         tells_of_cache = predicted or upstream.server.reports_cache or new.rules.ignores_markers
         if not tells_of_cache or new.rules.caching == "none":
             usage = None
@@ -182,6 +211,7 @@ def _with_verdict(
         model=new.model or None,
         upstream=new.host,
         outcome="stream_error" if new.reply.failed else audit.outcome,
+        error=reading.error,
         conversation=placement.conversation,
         parent=placement.parent,
         round=placement.number,

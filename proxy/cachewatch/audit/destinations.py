@@ -27,12 +27,12 @@ class Upstream:
 class Upstreams:
     def __init__(self, config: Config, store: SketchStore) -> None:
         self._store = store
-        self._rulebook = Rulebook(config)
+        self.rulebook = Rulebook(config)
         self._servers: Lru[int, Server] = Lru(MAX_SERVERS)
 
     def with_real_model(self, reading: Reading) -> Reading:
         """A gateway answers under its alias, and may name the model in a header."""
-        rules = self._rulebook.rules(_destination(reading, marked=False))
+        rules = self.rulebook.rules(_destination(reading, marked=False))
         for header in rules.model_headers:
             if model := name(reading.exchange.response_headers.get(header)):
                 return replace(reading, reply=replace(reading.reply, model=model))
@@ -43,7 +43,7 @@ class Upstreams:
         if reading.reply.usage and reading.reply.usage.reports_cache:
             server.reports_cache = True
         destination = _destination(reading, marked=reading.prompt.is_marked or bool(server.takes_markers))
-        return Upstream(destination, server, self._rulebook.rules(destination, server.learnt()))
+        return Upstream(destination, server, self.rulebook.rules(destination, server.learnt()))
 
     def _server(self, reading: Reading) -> Server:
         key = key_of(reading.exchange.source, reading.host, reading.api.name, reading.model, reading.reply.served_by)
@@ -63,9 +63,9 @@ class Upstreams:
         _observe_billing_line(server, inquiry, usage.cache_read)
         if new.rules.needs_markers:
             return inquiry
-        listed = self._rulebook.rules(upstream.destination)
+        listed = self.rulebook.rules(upstream.destination)
         server.observe_read(inquiry.lookup.tokens, usage.cache_read, listed.min_tokens)
-        rules = self._rulebook.rules(upstream.destination, server.learnt())
+        rules = self.rulebook.rules(upstream.destination, server.learnt())
         if rules is new.rules or rules.caching != new.rules.caching:
             return inquiry
         return replace(inquiry, new=replace(new, rules=rules))

@@ -1,6 +1,7 @@
 """The first stage: an exchange's bytes as a prompt and a reply, or the reason why it is no round."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from cachewatch.apis.blocks import Block
@@ -18,6 +19,21 @@ from cachewatch.wire.coding import decode
 
 class NotARound(Exception):
     """A probe, a token count or an error: relayed, but no part of any conversation."""
+
+
+class FailedCall(NotARound):
+    """A call to a model that was not billed. It still belongs to a conversation."""
+
+    def __init__(self, reason: str, error: str) -> None:
+        super().__init__(reason)
+        self.error = error
+
+
+class Address(NamedTuple):
+    api: Api
+    host: str
+    path: str
+    origin: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,28 +62,31 @@ class Reading:
     def model(self) -> str:
         return self.reply.model or self.requested_model
 
+    @property
+    def error(self) -> str | None:
+        """Many clients leave as soon as they have the last event, which is no error."""
+        if self.reply.failed:
+            return "stream_error"
+        is_cut = self.events.is_stream and not self.events.holds(self.api.last_words)
+        if self.exchange.outcome != "complete" and (is_cut or self.reply.usage is None):
+            return self.exchange.outcome
+        if is_cut:
+            return "no_last_event"
+        return "unreadable_reply" if self.reply.usage is None and self.events.is_unreadable else None
+
 
 def read_exchange(
     exchange: Exchange, memory: ParseMemory, limit_bytes: int, find_bookmarks: FindBookmarks | None = None
 ) -> Reading:
-    try:
-        url = urlsplit(exchange.url)
-    except ValueError:
-        raise Unparsed("the URL is not valid") from None
-    api = find_api(url.path, exchange.api) if exchange.method.upper() == "POST" else None
-    if api is None:
-        raise NotARound("not a call to a model")
-    if exchange.status is None and exchange.outcome != "complete":
-        raise NotARound("no reply arrived")
-    if exchange.status is not None and not 200 <= exchange.status < 300:
-        raise NotARound(f"the upstream answered {exchange.status}")
+    api, host, path, origin = address_of(exchange)
+    check_answered(exchange)
     body = _decoded(exchange.request_body, exchange.request_headers, limit_bytes)
-    request = RequestBody(body, exchange.request_headers, url.path, memory, api.history_member, find_bookmarks)
+    request = RequestBody(body, exchange.request_headers, path, memory, api.history_member, find_bookmarks)
     prompt = api.read_prompt(request)
-    events = Events(_decoded(exchange.response_body, exchange.response_headers, limit_bytes))
+    events = events_of(exchange, limit_bytes)
     reply = api.read_reply(events)
     if reply.usage is None and reply.failed:
-        raise NotARound("the reply is an error")
+        raise FailedCall("the reply is an error", "stream_error")
     if reply.usage is None and not prompt.slots:
         raise Unparsed("the body holds no prompt")
     if prompt.is_probe:
@@ -75,9 +94,9 @@ def read_exchange(
     return Reading(
         exchange,
         api,
-        name(url.hostname),
-        "/".join(exchange.url.partition("?")[0].split("/")[:4])[:200],
-        prompt.model or model_in(url.path),
+        host,
+        origin,
+        prompt.model or model_in(path),
         request,
         read_identity(request),
         prompt,
@@ -85,6 +104,31 @@ def read_exchange(
         events,
         _reply_slots(api, prompt, reply, memory),
     )
+
+
+def address_of(exchange: Exchange) -> Address:
+    try:
+        url = urlsplit(exchange.url)
+    except ValueError:
+        raise Unparsed("the URL is not valid") from None
+    api = find_api(url.path, exchange.api) if exchange.method.upper() == "POST" else None
+    if api is None:
+        raise NotARound("not a call to a model")
+    return Address(api, name(url.hostname), url.path, "/".join(exchange.url.partition("?")[0].split("/")[:4])[:200])
+
+
+def check_answered(exchange: Exchange) -> None:
+    status, outcome = exchange.status, exchange.outcome
+    if status is None and outcome != "complete":
+        raise FailedCall("no reply arrived", outcome)
+    if status is not None and not 200 <= status < 300:
+        # Where no reply began, the status is the relay's own.
+        was_answered = outcome == "complete" or bool(exchange.response_headers)
+        raise FailedCall(f"the upstream answered {status}", f"status_{status}" if was_answered else outcome)
+
+
+def events_of(exchange: Exchange, limit_bytes: int) -> Events:
+    return Events(_decoded(exchange.response_body, exchange.response_headers, limit_bytes))
 
 
 def recover_text(reading: Reading, memory: ParseMemory) -> None:

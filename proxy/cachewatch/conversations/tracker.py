@@ -15,10 +15,12 @@ from cachewatch.conversations.comparison import Comparison, as_compaction, compa
 from cachewatch.conversations.index import Archive, Index, Notes, Stub, Tracked
 from cachewatch.conversations.keys import Keys, Namespace, page_keys, reply_key, root_key
 from cachewatch.conversations.round import Round, opens_turn
+from cachewatch.lru import Lru
 
 MAX_CANDIDATES = 5
 """Per kind of key. Each costs a rough comparison."""
 MAX_DIFFED = 2
+MAX_REFUSED = 1000
 CONVERSATION_BYTES = 24_000
 BYTES_PER_BLOCK = 800
 """With its place in the round's lists, but without its facts."""
@@ -47,6 +49,7 @@ class Tracker(Generic[Notes]):
         self.index = Index(archive)
         self._archive = archive
         self._requests = archive.last_seen()
+        self._ids_of_refused: Lru[int, str] = Lru(MAX_REFUSED)
 
     def bookmarks(self, namespace: Namespace, pages: Iterable[int]) -> Iterator[Bookmark]:
         keys, same_keys = tee(page_keys(namespace, pages))
@@ -75,7 +78,13 @@ class Tracker(Generic[Notes]):
         if stub and not self.index.knows(stub.id):
             return Placement(new, keys, stub.id, stub.parent, stub.rounds + 1, None, relatives, stub)
         parent = self._named_parent(new) or _parent_by_content(relatives)
-        return Placement(new, keys, new_id, parent.id if parent else None, 1, None, relatives)
+        conversation = self._ids_of_refused.get(keys.tip) or new_id
+        return Placement(new, keys, conversation, parent.id if parent else None, 1, None, relatives)
+
+    def expect_retry(self, placement: Placement[Notes]) -> None:
+        """A conversation whose first request was refused keeps that id when the request is sent again."""
+        if placement.number == 1:
+            self._ids_of_refused.setdefault(placement.keys.tip, placement.conversation)
 
     def _extended(self, keys: Keys, new: Round, compared: _Compared[Notes]) -> Tracked[Notes] | None:
         """The conversation in memory to which the request only adds one turn."""
@@ -103,6 +112,7 @@ class Tracker(Generic[Notes]):
     def record(self, new: Round, placement: Placement[Notes], notes: Notes, notes_bytes: int) -> None:
         """The round's blocks must be sealed."""
         self._requests = max(self._requests, placement.previous[0].last_seen if placement.previous else 0) + 1
+        self._ids_of_refused.discard(placement.keys.tip)
         facts_bytes = sum([len(block.facts) for block in new.blocks])
         tracked = Tracked(
             id=placement.conversation,

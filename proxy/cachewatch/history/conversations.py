@@ -33,6 +33,8 @@ class Conversation(Record, frozen=True):
     window: WindowReport | None
     position: PositionReport | None
     """Window and position are those of the latest round."""
+    errors: int = 0
+    """Error replies and cut streams."""
 
     @property
     def name(self) -> str:
@@ -80,6 +82,7 @@ def describe_conversation(reader: Reader, stored: StoredConversation) -> Convers
         totals=headline(tally.main_basis, tally.main),
         window=last.window,
         position=last.position,
+        errors=reader.count_errors(stored.id),
     )
 
 

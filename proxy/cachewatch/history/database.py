@@ -7,7 +7,7 @@ from pathlib import Path
 
 import platformdirs
 
-from cachewatch import sqlite_files
+from cachewatch import believed_time, sqlite_files
 from cachewatch.config import Config
 from cachewatch.sqlite_files import BUSY_TIMEOUT_S, Schema, closed_on_error, open_file
 from cachewatch.sqlite_files import HistoryError as HistoryError
@@ -32,7 +32,13 @@ MIGRATIONS: Sequence[Sequence[str]] = (
         "CREATE TABLE revision (number INTEGER NOT NULL)",
         "INSERT INTO revision VALUES (0)",
     ),
-    ("CREATE TABLE loans (writer TEXT PRIMARY KEY, pieces INTEGER NOT NULL, time REAL NOT NULL)",),
+    (
+        "CREATE TABLE loans (writer TEXT PRIMARY KEY, pieces INTEGER NOT NULL, time REAL NOT NULL)",
+        "CREATE TABLE errors (time REAL NOT NULL, app TEXT NOT NULL, conversation TEXT, record BLOB NOT NULL)",
+        "CREATE INDEX errors_by_time ON errors (time)",
+        "CREATE INDEX errors_by_conversation ON errors (conversation, time)",
+        believed_time.TABLE,
+    ),
 )
 """Step N takes version N to N + 1. A released step is never edited: append a new one."""
 

@@ -1,13 +1,13 @@
 """Queries over one consistent snapshot of the history."""
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from cachewatch.history import database
+from cachewatch.history import database, unstored
 from cachewatch.history.codec import unpack
 from cachewatch.history.store import ALL_APPS, DAY, HOUR, floor, merged
 from cachewatch.records import Audit
@@ -47,7 +47,7 @@ def read_history(path: Path) -> Iterator["Reader"]:
     """Raises HistoryError, also for damage that only a query meets."""
     with database.explained(path), closing(database.open_for_reading(path)) as db:
         db.execute("BEGIN")
-        yield Reader(db)
+        yield Reader(db, unstored.read(path))
 
 
 @lru_cache(maxsize=4)
@@ -57,12 +57,12 @@ def _sum_of_past(blobs: tuple[bytes, ...]) -> Tally:
 
 
 class Reader:
-    def __init__(self, db: sqlite3.Connection) -> None:
-        self._db = db
+    def __init__(self, db: sqlite3.Connection, missing: Sequence[unstored.Missing] = ()) -> None:
+        self._db, self._missing = db, missing
 
     def revision(self) -> int:
         """Changes whenever the history does."""
-        return int(self._db.execute("SELECT number FROM revision").fetchone()[0])
+        return int(self._db.execute("SELECT number FROM revision").fetchone()[0]) + len(self._missing)
 
     def apps(self, limit: int) -> list[str]:
         query = "SELECT DISTINCT app FROM totals WHERE app != ? ORDER BY app LIMIT ?"
@@ -73,9 +73,13 @@ class Reader:
         since = _FIRST_TIME if selection.since is None else selection.since
         hour, day = -floor(-since, HOUR), -floor(-since, DAY)
         tally = Tally()
-        query = f"SELECT record FROM audits WHERE {selection.where('audits')} AND time < :hour ORDER BY time"
-        for (record,) in self._db.execute(query, selection.values(hour=hour)):
-            tally.add(unpack(record, Audit))
+        for table in ("audits", "errors"):
+            query = f"SELECT record FROM {table} WHERE {selection.where(table)} AND time < :hour ORDER BY time"
+            for (record,) in self._db.execute(query, selection.values(hour=hour)):
+                audit = unpack(record, Audit)
+                # A cut stream is in both tables.
+                if table == "audits" or audit.result != "ok":
+                    tally.add(audit)
         app = ALL_APPS if selection.app is None else selection.app
         query = "SELECT tally FROM totals WHERE app = ? AND span = ? AND start >= ? AND start < ? ORDER BY start"
         spans = (HOUR, hour, day), (DAY, day, -_FIRST_TIME)
@@ -83,6 +87,9 @@ class Reader:
         if blobs:
             tally.merge(_sum_of_past(blobs[:-1]))
             tally.merge(unpack(blobs[-1], Tally))
+        for missing in self._missing:
+            if missing.time >= since and selection.app in (None, missing.app):
+                tally.merge(missing.tally())
         return tally
 
     def conversation(self, conversation: str) -> StoredConversation | None:
@@ -128,6 +135,19 @@ class Reader:
             selection.values(limit=limit, offset=offset),
         )
 
+    def latest_errors(self, selection: Selection, limit: int, offset: int = 0) -> list[Audit]:
+        """Error replies and cut streams, newest first."""
+        clauses = f"WHERE {selection.where('errors')} ORDER BY time DESC, rowid DESC LIMIT :limit OFFSET :offset"
+        return self._audits(clauses, selection.values(limit=limit, offset=offset), table="errors")
+
+    def errors(self, conversation: str, limit: int, offset: int = 0) -> list[Audit]:
+        clauses = "WHERE conversation = ? ORDER BY time DESC, rowid DESC LIMIT ? OFFSET ?"
+        return self._audits(clauses, (conversation, limit, offset), table="errors")
+
+    def count_errors(self, conversation: str) -> int:
+        query = "SELECT count(*) FROM errors WHERE conversation = ?"
+        return int(self._db.execute(query, (conversation,)).fetchone()[0])
+
     def rounds(self, conversation: str, limit: int, offset: int = 0) -> list[Audit]:
         """A conversation's last `limit` requests before its last `offset`, oldest first."""
         clauses = "WHERE conversation = ? ORDER BY n DESC LIMIT ? OFFSET ?"
@@ -147,5 +167,5 @@ class Reader:
         found = self._db.execute("SELECT conversation, n FROM audits WHERE id = ?", (request,)).fetchone()
         return found or (None, None)
 
-    def _audits(self, clauses: str, values: Any) -> list[Audit]:
-        return [unpack(blob, Audit) for (blob,) in self._db.execute(f"SELECT record FROM audits {clauses}", values)]
+    def _audits(self, clauses: str, values: Any, table: str = "audits") -> list[Audit]:
+        return [unpack(blob, Audit) for (blob,) in self._db.execute(f"SELECT record FROM {table} {clauses}", values)]

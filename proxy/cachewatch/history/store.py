@@ -5,6 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from cachewatch.history import database
 from cachewatch.history.codec import pack, unpack
 from cachewatch.records import Audit
@@ -26,7 +28,7 @@ def floor(time: float, span: int) -> int:
 
 
 def append(db: sqlite3.Connection, path: Path, audits: Sequence[Audit]) -> None:
-    """All or nothing. A request that was not audited is only counted; an audit with no time is filed under 0."""
+    """All or nothing. A request that is no round and no error is only counted. One with no time is filed under 0."""
     rows = []
     latest: dict[str, Audit] = {}
     # Adding an audit costs as much as merging a tally, so each is added once and only the groups fan out.
@@ -55,6 +57,7 @@ def append(db: sqlite3.Connection, path: Path, audits: Sequence[Audit]) -> None:
     with writing(db):
         database.check_version(db, path)  # A newer process may have migrated the file since it was opened.
         db.executemany("INSERT INTO audits (id, time, app, conversation, record) VALUES (?, ?, ?, ?, ?)", rows)
+        db.executemany("INSERT INTO errors VALUES (?, ?, ?, ?)", _errors(audits))
         db.executemany(_NOTE_LOAN, _loans(audits))
         for conversation, tallies in conversations.items():
             _add_to_conversation(db, conversation, latest[conversation], tallies)
@@ -62,6 +65,13 @@ def append(db: sqlite3.Connection, path: Path, audits: Sequence[Audit]) -> None:
             stored = db.execute("SELECT tally FROM totals WHERE app = ? AND span = ? AND start = ?", key).fetchone()
             db.execute("REPLACE INTO totals VALUES (?, ?, ?, ?)", (*key, pack(merged(stored and stored[0], tallies))))
         db.execute("UPDATE revision SET number = number + 1")
+
+
+def _errors(audits: Sequence[Audit]) -> Iterator[tuple[float, str, str | None, bytes]]:
+    """Apart from the rounds, since most of them are none."""
+    for audit in audits:
+        if audit.error:
+            yield audit.time or 0, audit.app, audit.conversation, pack(replace(audit.without_text(), trace=None))
 
 
 def _loans(audits: Sequence[Audit]) -> Iterator[tuple[str, int, float]]:

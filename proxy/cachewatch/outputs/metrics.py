@@ -42,7 +42,15 @@ class Metrics:
         self._requests.add((self._upstreams.label(upstream), outcome))
 
     def observe(self, audit: Audit) -> None:
+        self.count_result(audit)
+        self.add_figures(audit)
+
+    def count_result(self, audit: Audit) -> None:
         self._audits.add((audit.result,))
+
+    def add_figures(self, audit: Audit) -> None:
+        if audit.is_usage_only:
+            self._observe_bill(self._budget.scope(audit.app, audit.model), audit)
         if audit.result != "ok":
             return
         scope = self._budget.scope(audit.app, audit.model)
@@ -95,13 +103,16 @@ class Metrics:
         if audit.estimated:
             for section, tokens in audit.sections.items():
                 self._estimated.add((*scope, section), tokens.total)
-            return
+        else:
+            self._observe_bill(scope, audit)
+
+    def _observe_bill(self, scope: Labels, audit: Audit) -> None:
         for section, tokens in audit.sections.items():
             self._input.add((*scope, section, "read"), tokens.read)
             self._input.add((*scope, section, "written"), tokens.written)
             self._input.add((*scope, section, "uncached"), tokens.uncached)
         self._output.add(scope, audit.usage.output if audit.usage else 0)
-        self._cost.add(by_verdict, audit.cost_usd)
+        self._cost.add((*scope, audit.cache.verdict if audit.cache else "unknown"), audit.cost_usd)
         self._input_cost.add(scope, audit.input_usd)
         self._unpriced.add(scope, audit.cost_usd is None)
 

@@ -27,59 +27,61 @@ class Charged:
 class Pricer:
     models: dict[str, Model]
     origin: str
-    round: Round
+    names: tuple[str, str]
+    """Of the model: the one that answered, and the one that was asked for."""
+    time: float | None
+    context: dict[str, str]
+    long_write_factor: float
 
-    def charge(self, usage: Usage, request_headers: dict[str, str]) -> Charged:
-        return Charged(*self._cost(usage), self._context_window(request_headers.get("anthropic-beta", "")))
+    @classmethod
+    def of(cls, models: dict[str, Model], origin: str, new: Round) -> "Pricer":
+        names = (new.model, new.requested_model)
+        return cls(models, origin, names, new.time, new.reply.price_context, new.rules.long_write_factor)
+
+    def charge(self, usage: Usage, new: Round, request_headers: dict[str, str]) -> Charged:
+        prompt_tokens = new.layout.prompt_tokens if usage.summed else usage.input_total
+        bill, cost_usd = self.cost(usage, prompt_tokens, _written_long(usage, new))
+        return Charged(bill, cost_usd, self._context_window(request_headers.get("anthropic-beta", "")))
 
     def _context_window(self, betas: str) -> int | None:
-        new = self.round
-        listed = catalogue.context_window(self.origin, new.model) or catalogue.context_window(
-            self.origin, self.round.requested_model
-        )
-        configured = settings_for(self.models, new.model, self.round.requested_model).context_window
+        listed = next(filter(None, (catalogue.context_window(self.origin, name) for name in self.names)), None)
+        configured = settings_for(self.models, *self.names).context_window
         return configured or (1_000_000 if "context-1m" in betas else listed)
 
-    def _cost(self, usage: Usage) -> tuple[Bill, float | None]:
-        # A tier follows the size of one pass, not the sum over a server-side loop.
-        tier_tokens = usage.context_tokens or (self.round.layout.prompt_tokens if usage.summed else usage.input_total)
-        own = (self.round.model, self.round.requested_model)
-        tariff = self._tariff(own, tier_tokens)
-        written_long = self._written_long(usage)
+    def cost(self, usage: Usage, prompt_tokens: int, written_long: int) -> tuple[Bill, float | None]:
+        """A tier follows `prompt_tokens`, the size of one pass, not the sum over a server-side loop."""
+        tariff = self._tariff(self.names, usage.context_tokens or prompt_tokens)
         bill = Bill.of(usage, written_long, tariff.rates if tariff else None)
         if tariff is None:
             return bill, None
-        if usage.charged_usd and not settings_for(self.models, *own).price:
+        if usage.charged_usd and not settings_for(self.models, *self.names).price:
             return _scaled(bill, tariff.rates, usage.charged_prompt_usd), usage.charged_usd
         total = _cost_usd(usage, written_long, tariff)
         for model, extra in usage.unlisted:
-            extra_tariff = self._tariff((model,) if model else own, extra.input_total)
+            extra_tariff = self._tariff((model,) if model else self.names, extra.input_total)
             if extra_tariff is None:
                 return bill, None
             total += _cost_usd(extra, extra.cache_write_long or 0, extra_tariff)
         return bill, round(total, 10)
 
     def _tariff(self, names: tuple[str, ...], prompt_tokens: int) -> Tariff | None:
-        new, factor = self.round, self.round.rules.long_write_factor
+        factor = self.long_write_factor
         if price := settings_for(self.models, *names).price:
             return catalogue.configured_tariff(price, prompt_tokens, factor)
         known = (
-            catalogue.listed_tariff(self.origin, name, new.time, new.reply.price_context, prompt_tokens, factor)
-            for name in names
+            catalogue.listed_tariff(self.origin, name, self.time, self.context, prompt_tokens, factor) for name in names
         )
         return next(filter(None, known), None)
 
-    def _written_long(self, usage: Usage) -> int:
-        """Where the reply does not split its writes by lifetime, the request's breakpoints do."""
-        new = self.round
-        if usage.cache_write_long is not None:
-            return usage.cache_write_long
-        longer = [
-            end for end, lifetime_s in new.breakpoints if lifetime_s >= (new.rules.long_lifetime_s or float("inf"))
-        ]
-        if longer and longer[-1] == new.breakpoints[-1][0]:
-            return usage.cache_write
-        return min(usage.cache_write, max(0, new.layout.edges[longer[-1]] - usage.cache_read)) if longer else 0
+
+def _written_long(usage: Usage, new: Round) -> int:
+    """Where the reply does not split its writes by lifetime, the request's breakpoints do."""
+    if usage.cache_write_long is not None:
+        return usage.cache_write_long
+    longer = [end for end, lifetime_s in new.breakpoints if lifetime_s >= (new.rules.long_lifetime_s or float("inf"))]
+    if longer and longer[-1] == new.breakpoints[-1][0]:
+        return usage.cache_write
+    return min(usage.cache_write, max(0, new.layout.edges[longer[-1]] - usage.cache_read)) if longer else 0
 
 
 def _scaled(bill: Bill, rates: Rates, charged_usd: float | None) -> Bill:

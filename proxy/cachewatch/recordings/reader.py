@@ -1,4 +1,4 @@
-"""Streams the exchanges out of a file: JSON Lines row by row, any other JSON document at once."""
+"""Streams the exchanges out of a file: JSON Lines row by row, and any other document from its bytes in memory."""
 
 import gzip
 import io
@@ -11,17 +11,20 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import IO, Any, cast
 
-from cachewatch.apis.jsonish import dig
 from cachewatch.exchange import Exchange
 from cachewatch.files import label_of, open_input
-from cachewatch.recordings import rows
+from cachewatch.recordings import archives, rows
+from cachewatch.recordings.archives import Archive
 from cachewatch.recordings.rows import BadRow
 
 BODIES_PER_ROW = 4
 """A row holds two bodies, and JSON escapes make each longer. The same limit holds for a whole HAR file."""
 LINES_TO_DECIDE = 20
+LARGE_BYTES = 8 * 2**20
+"""Parsed, JSON takes up to ten times its size. So a larger HAR file or array is parsed an entry at a time."""
 
 _BLANK = re.compile(r"[\s\ufeff]*")
+_ONLY_SPACE = re.compile(rb"[ \t\r\n\xef\xbb\xbf]*+")
 _DAMAGED = (EOFError, gzip.BadGzipFile, lzma.LZMAError, zlib.error)
 
 
@@ -35,6 +38,7 @@ class BrokenRow:
 
 
 _Line = tuple[int, bytes | BadRow]
+_SPACE = b" \t\r\n\xef\xbb\xbf"
 
 
 def read(
@@ -67,7 +71,7 @@ def _lines(stream: IO[bytes], limit: int) -> Iterator[_Line]:
                 while line and not line.endswith(b"\n"):
                     line = stream.readline(2**20)
                 yield number, BadRow(f"the line is longer than {limit:,} bytes; raise limits.body_bytes")
-            elif line.strip(b" \t\r\n\xef\xbb\xbf"):
+            elif not _ONLY_SPACE.fullmatch(line):
                 yield number, line
     except _DAMAGED:
         yield number + 1, BadRow("the compressed file is cut short or damaged from here on")
@@ -80,12 +84,13 @@ def _values(stream: IO[bytes], limit: int) -> Iterator[tuple[int, Any]]:
     is_document = False
     for number, line in lines:
         opening.append((number, line))
-        if isinstance(line, BadRow) or (
-            line.lstrip(b"\xef\xbb\xbf").startswith(b"{") and isinstance(_parsed(line), dict)
-        ):
+        if isinstance(line, BadRow) or len(line) > LARGE_BYTES:
+            is_document &= len(opening) > 1 and not isinstance(line, BadRow) and not line.startswith(b"{")
+            break
+        if line.lstrip(b"\xef\xbb\xbf").startswith(b"{") and isinstance(_parsed(line), dict):
             is_document = False
             break
-        start = line.strip(b" \t\r\n\xef\xbb\xbf")
+        start = line.strip(_SPACE)
         is_document |= len(opening) == 1 and start[:1] in (b"{", b"[")
         if (len(opening) == 1 and start == b"[") or len(opening) == LINES_TO_DECIDE:
             break
@@ -97,15 +102,19 @@ def _values(stream: IO[bytes], limit: int) -> Iterator[tuple[int, Any]]:
 
 
 def _parsed(line: bytes) -> Any:
+    if len(line) > LARGE_BYTES and (archive := archives.split(line)):
+        return archive
     try:
         return json.loads(line.decode("utf-8-sig"))
-    except (ValueError, RecursionError) as error:
+    except (ValueError, RecursionError, MemoryError) as error:
         return _problem(error)
 
 
 def _problem(error: Exception) -> BadRow:
     if isinstance(error, json.JSONDecodeError):
         return BadRow(f"not valid JSON: {error.msg.removesuffix(' at')} at column {error.colno}")
+    if isinstance(error, MemoryError):
+        return BadRow("too large for the memory at hand; split the file")
     if isinstance(error, UnicodeDecodeError):
         return BadRow("not UTF-8; save the file as UTF-8")
     return BadRow("JSON nested too deeply" if isinstance(error, RecursionError) else "a number is too long")
@@ -115,12 +124,16 @@ def _document(lines: Iterator[_Line], limit: int) -> Iterator[tuple[int, Any]]:
     """One or more indented values, such as a HAR file or what jq prints."""
     content, last = bytearray(), 0
     for number, line in lines:
-        content += b"\n" * (number - last - 1) + (b"" if isinstance(line, BadRow) else line)
+        content += b"\n" * (number - last - 1)
+        content += b"" if isinstance(line, BadRow) else line
         last = number
         if isinstance(line, BadRow) or len(content) > limit:
             too_large = BadRow(f"the document is larger than {limit:,} bytes; split it or raise limits.body_bytes")
             yield number, line if isinstance(line, BadRow) else too_large
             return
+    if len(content) > LARGE_BYTES and (archive := archives.split(content)):
+        yield 1, archive
+        return
     number, position, counted = 1, 0, 0
     try:
         text = content.decode("utf-8-sig")
@@ -128,26 +141,20 @@ def _document(lines: Iterator[_Line], limit: int) -> Iterator[tuple[int, Any]]:
             number, counted = number + text.count("\n", counted, blank.end()), blank.end()
             value, position = json.JSONDecoder().raw_decode(text, blank.end())
             yield number, value
-    except (ValueError, RecursionError) as error:
+    except (ValueError, RecursionError, MemoryError) as error:
         yield getattr(error, "lineno", number), _problem(error)
 
 
 def _rows(value: Any, label: str, line: int, seq: int) -> Iterator[Exchange | BrokenRow]:
-    entries = dig(value, "log", "entries")
-    is_har = isinstance(entries, list)
-    members = (
-        entries if is_har else value if isinstance(value, list) and value and isinstance(value[0], dict) else [value]
-    )
-    numbered = list(enumerate(members))
-    if is_har:
-        # Browsers export in the order of their list, which may be sorted by anything.
-        numbered.sort(key=lambda pair: rows.har_start(pair[1]))
-    for index, member in numbered:
+    archive = value if isinstance(value, Archive) else archives.of(value)
+    for index in archive.order():
         try:
-            yield rows.from_har_entry(member, label, seq + index) if is_har else _exchange(member, label, seq + index)
-        except (BadRow, RecursionError) as error:
+            member = archive.member(index)
+            read_member = rows.from_har_entry if archive.is_har else _exchange
+            yield read_member(member, label, seq + index)
+        except (BadRow, RecursionError, UnicodeDecodeError) as error:
             problem = error if isinstance(error, BadRow) else _problem(error)
-            where = f"entry {index + 1}: " if is_har or len(members) > 1 else ""
+            where = f"entry {index + 1}: " if archive.is_har or len(archive.members) > 1 else ""
             yield BrokenRow(label, line, f"{where}{problem}", label, seq + index)
 
 

@@ -2,7 +2,6 @@
 
 import base64
 import json
-import math
 import re
 from datetime import UTC, datetime, tzinfo
 from typing import Any, cast, get_args
@@ -80,14 +79,6 @@ def from_har_entry(entry: Any, source: str, seq: int) -> Exchange:
         is_base64 = as_text(dig(message, content, "encoding")).lower() == "base64"
         row[f"{side}_body{'_base64' * is_base64}"] = dig(message, content, "text")
     return from_row(row, source, seq)
-
-
-def har_start(entry: Any) -> float:
-    """An entry whose time is missing or bad comes last. Reading it reports that."""
-    try:
-        return parse_time(dig(entry, "startedDateTime")) or math.inf
-    except BadRow:
-        return math.inf
 
 
 def is_bare_body(value: Object) -> bool:

@@ -4,23 +4,20 @@ import base64
 import gzip
 import json
 import os
-import re
+from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from cachewatch.apis.registry import find_api
+from cachewatch.credentials import secrets_in, strip_url
 from cachewatch.errors import NotAuditable, UserError
 from cachewatch.exchange import Exchange
+from cachewatch.recordings.redaction import Redaction
 from cachewatch.wire.coding import decode
 
-_SECRET_MEMBER = re.compile(
-    r'("(?:authorization(?:_token)?|(?:x-)?api[_-]?key|access_token|client_secret)"\s*:\s*)"(?:[^"\\]++|\\.)*+"',
-    re.IGNORECASE,
-)
-"""Remote MCP servers and some gateways take their tokens in the body."""
 _REFUSED_KEY = (401, 403)
-"""These replies often quote the key."""
+"""These replies often quote a part of the key."""
 
 
 class RecordingWriter:
@@ -35,29 +32,35 @@ class RecordingWriter:
             self._file.close()
             raise UserError(f"cannot record to {path}: it is a pipe or a terminal; name a file")
 
-    def write(self, exchange: Exchange) -> None:
-        """Only calls to a model are kept: any other route could be a login."""
+    def write(self, exchange: Exchange, secrets: Iterable[str] = ()) -> None:
+        """Only calls to a model are kept: any other route could be a login.
+
+        `secrets` are the credentials that were already taken out of its headers and URL.
+        """
         api = find_api(urlsplit(exchange.url).path, exchange.api)
         if api is None:
             return
+        headers = [*exchange.request_headers.items(), *exchange.response_headers.items()]
+        redaction = Redaction({*secrets, *secrets_in(headers, exchange.url)})
+        request = self._message(
+            "request", exchange.request_headers, exchange.request_body, redaction, redaction.request
+        )
+        reply_body = b"" if exchange.status in _REFUSED_KEY else exchange.response_body
+        clean_reply = redaction.error if (exchange.status or 0) >= 400 else redaction.reply
         row = {
             "source": exchange.source,
             "seq": exchange.seq,
             "api": api.name,
-            "app": exchange.app,
+            "app": redaction.text(exchange.app),
             "time": None if exchange.time is None else datetime.fromtimestamp(exchange.time, UTC).isoformat(),
             "first_byte_s": exchange.first_byte_s,
             "duration_s": exchange.duration_s,
             "method": exchange.method,
-            "url": exchange.url,
+            "url": redaction.text(strip_url(exchange.url)),
             "status": exchange.status,
             "outcome": exchange.outcome,
-            **self._message("request", exchange.request_headers, exchange.request_body),
-            **self._message(
-                "response",
-                exchange.response_headers,
-                b"" if exchange.status in _REFUSED_KEY else exchange.response_body,
-            ),
+            **request,
+            **self._message("response", exchange.response_headers, reply_body, redaction, clean_reply),
         }
         line = b"\n" * self._was_cut() + json.dumps(row).encode() + b"\n"
         # One gzip member per row, so that the file is whole whenever the process stops.
@@ -84,13 +87,23 @@ class RecordingWriter:
         self._file.seek(-1, os.SEEK_END)
         return self._file.read(1) != b"\n"
 
-    def _message(self, side: str, headers: dict[str, str], body: bytes) -> dict[str, object]:
+    def _message(
+        self, side: str, headers: dict[str, str], body: bytes, redaction: Redaction, clean: Callable[[str], str]
+    ) -> dict[str, object]:
         try:
             body = decode(body, headers.get("content-encoding", ""), self._limit_bytes)
-            headers = {
-                key: value for key, value in headers.items() if key not in ("content-encoding", "content-length")
-            }
-            text = _SECRET_MEMBER.sub(r'\1"[removed]"', body.decode())
-        except (NotAuditable, UnicodeDecodeError):
-            return {f"{side}_headers": headers, f"{side}_body_base64": base64.b64encode(body).decode()}
-        return {f"{side}_headers": headers, f"{side}_body": text}
+        except NotAuditable:
+            body = b""  # What cannot be read cannot be rid of credentials.
+        try:
+            content = {f"{side}_body": clean(body.decode())}
+        except UnicodeDecodeError:
+            content = {f"{side}_body_base64": base64.b64encode(_cleaned_bytes(body, redaction, clean)).decode()}
+        headers = {key: value for key, value in headers.items() if key not in ("content-encoding", "content-length")}
+        return {f"{side}_headers": redaction.headers(headers), **content}
+
+
+def _cleaned_bytes(body: bytes, redaction: Redaction, clean: Callable[[str], str]) -> bytes:
+    """AWS frames, which start with a zero, or else text with a broken character."""
+    if body.startswith(b"\0"):
+        return redaction.binary(body)
+    return clean(body.decode(errors="surrogateescape")).encode(errors="surrogateescape")

@@ -9,7 +9,7 @@ from aiohttp import web
 
 from cachewatch.exchange import Outcome
 from cachewatch.relay import refusals
-from cachewatch.relay.capture import Allowance, Capture, Tap
+from cachewatch.relay.capture import Allowance, Capture, Secrecy, Tap
 from cachewatch.relay.routes import Target
 
 Ending = Outcome | Literal["unreachable", "unknown_route"]
@@ -18,11 +18,13 @@ log = structlog.get_logger()
 
 
 class Observer(NamedTuple):
-    """Called on the event loop, so neither may block or raise."""
+    """Called on the event loop, so none may block or raise."""
 
     captured: Callable[[Capture], None]
     request_ended: Callable[[str, Ending], None]
     """Takes the name of the route."""
+    queued_bytes: Callable[[], int] = lambda: 0
+    """What the captures that wait for their audit take."""
 
 
 @dataclass(slots=True)
@@ -31,12 +33,12 @@ class Call:
     target: Target
     observer: Observer
     allowance: Allowance
-    credential_salt: bytes
+    secrecy: Secrecy
     ending: Ending = "client_abort"
     """A client that leaves cancels the handler wherever it waits, so this stands until something else is known."""
 
     def new_tap(self, method: str) -> Tap:
-        return Tap(self.target, method, self.request.headers, self.allowance, self.credential_salt)
+        return Tap(self.target, method, self.request.headers, self.allowance, self.secrecy)
 
     def upstream_failed(self, error: Exception) -> None:
         self.ending = "unreachable" if isinstance(error, refusals.NEVER_CONNECTED) else "upstream_abort"

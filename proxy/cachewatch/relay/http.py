@@ -7,21 +7,24 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 from yarl import URL
 
+from cachewatch.exchange import Outcome
 from cachewatch.relay import refusals
-from cachewatch.relay.call import Call
+from cachewatch.relay.call import Call, Ending
 from cachewatch.relay.capture import BodyCopy, Tap
 from cachewatch.relay.headers import HOP_BY_HOP, NOT_FOR_UPSTREAM, end_to_end
+from cachewatch.relay.upstreams import Link
 
 UPSTREAM_REPLY = web.RequestKey("upstream_reply", aiohttp.ClientResponse)
 UPSTREAM_ERRORS = (aiohttp.ClientError, HttpProcessingError, OSError)
+_OUTCOMES: dict[Ending, Outcome] = {"complete": "complete", "client_abort": "client_abort"}
 
 
-async def relay_http(call: Call, session: aiohttp.ClientSession) -> web.StreamResponse:
+async def relay_http(call: Call, link: Link) -> web.StreamResponse:
     request, target = call.request, call.target
     tap = call.new_tap(request.method)
     try:
         try:
-            reply = await session.request(
+            reply = await link.session.request(
                 request.method,
                 URL(target.url, encoded=True),
                 headers=end_to_end(request.headers, NOT_FOR_UPSTREAM),
@@ -33,15 +36,15 @@ async def relay_http(call: Call, session: aiohttp.ClientSession) -> web.StreamRe
             call.upstream_failed(error)
             refusal = refusals.upstream_failed(target.route, error)
             tap.status = refusal.status
+            if link.connector.is_reusing and refusals.is_drop(error):
+                # Without a relay, the client would have met this close itself, and it knows what to do then.
+                call.hang_up()
             return refusal
         tap.status, tap.response_headers = reply.status, reply.headers
         return await pass_reply(call, reply, tap)
     finally:
-        match call.ending:
-            case "complete" | "client_abort" | "upstream_abort":
-                call.observer.captured(tap.finish(call.ending))
-            case _:
-                tap.request.take()
+        link.connector.end_request()
+        call.observer.captured(tap.finish(_OUTCOMES.get(call.ending, "upstream_abort")))
 
 
 async def pass_reply(call: Call, reply: aiohttp.ClientResponse, tap: Tap | None = None) -> web.StreamResponse:

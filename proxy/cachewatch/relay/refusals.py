@@ -20,11 +20,16 @@ _REASONS: tuple[tuple[type[Exception], str], ...] = (
     (aiohttp.WSServerHandshakeError, "its WebSocket handshake is not valid"),
     (aiohttp.ClientResponseError, "its reply is not valid HTTP"),
 )
+_DROPPED = "it dropped the connection"
 NEVER_CONNECTED = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError)
 
 
+def is_drop(error: Exception) -> bool:
+    return reason_for(error) == _DROPPED
+
+
 def reason_for(error: Exception) -> str:
-    return next((words for kind, words in _REASONS if isinstance(error, kind)), "it dropped the connection")
+    return next((words for kind, words in _REASONS if isinstance(error, kind)), _DROPPED)
 
 
 def upstream_failed(route: Route, error: Exception) -> web.Response:

@@ -12,10 +12,11 @@ from cachewatch.credentials import PROCESS_SALT
 from cachewatch.errors import UserError
 from cachewatch.relay import refusals
 from cachewatch.relay.call import Call, Observer
-from cachewatch.relay.capture import Allowance
-from cachewatch.relay.headers import APP_HEADER, MAX_HEADER_BYTES, MAX_HEADERS
+from cachewatch.relay.capture import Allowance, Secrecy
+from cachewatch.relay.headers import APP_HEADER
 from cachewatch.relay.http import UPSTREAM_REPLY, relay_http
 from cachewatch.relay.listener import listen
+from cachewatch.relay.parsing import TolerantRunner
 from cachewatch.relay.routes import Route, Router
 from cachewatch.relay.upstreams import Upstreams
 from cachewatch.relay.websocket import relay_websocket
@@ -28,28 +29,19 @@ log = structlog.get_logger()
 
 class Relay:
     def __init__(self, config: Config, observer: Observer, credential_salt: bytes = PROCESS_SALT) -> None:
-        self._credential_salt = credential_salt
+        self._secrecy = Secrecy(credential_salt, is_recording=config.record is not None)
         self._address = config.listen
         self._observer = observer
         self._router = Router(config)
         self._upstreams = Upstreams(config.relay)
-        self._allowance = Allowance.of(config.limits)
+        self._allowance = Allowance.of(config.limits, observer.queued_bytes)
         self._handlers: set[asyncio.Task[Any]] = set()
         self._stopping = asyncio.Event()
         self._told_of_sigv4: set[str] = set()
         app = web.Application()
         app.router.add_route("*", "/{path:(?s:.*)}", self._handle)
         app.on_response_prepare.append(self._finish_headers)
-        self._runner = web.AppRunner(
-            app,
-            access_log=None,
-            auto_decompress=False,
-            handler_cancellation=True,
-            max_line_size=MAX_HEADER_BYTES,
-            max_field_size=MAX_HEADER_BYTES,
-            max_headers=MAX_HEADERS,
-            shutdown_timeout=0.5,
-        )
+        self._runner = TolerantRunner(app, shutdown_timeout=0.5)
 
     @property
     def routes(self) -> list[Route]:
@@ -98,14 +90,14 @@ class Relay:
             return refusals.unknown_route(self._router.routes)
         if request.headers.get("authorization", "").startswith("AWS4-"):
             self._tell_of_sigv4(target.route)
-        call = Call(request, target, self._observer, self._allowance, self._credential_salt)
+        call = Call(request, target, self._observer, self._allowance, self._secrecy)
         handler = asyncio.current_task()
         assert handler
         self._handlers.add(handler)
         try:
             if request.headers.get("upgrade", "").lower() == "websocket":
                 return await relay_websocket(call, self._upstreams, self._stopping)
-            return await relay_http(call, self._upstreams.session)
+            return await relay_http(call, self._upstreams.link_of(request))
         finally:
             self._handlers.discard(handler)
             self._observer.request_ended(target.route.name, call.ending)

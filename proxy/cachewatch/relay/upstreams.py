@@ -1,15 +1,24 @@
-"""Connections to upstreams, with each of aiohttp's conveniences that would change traffic switched off."""
+"""Each client's connections to upstreams, with every convenience of aiohttp that would change traffic switched off.
 
-import ssl
+No upstream connection passes from one client connection to another. A server may close an idle one just as a request
+is sent, and a request is never sent twice, so a shared pool would fail clients that could not have failed alone.
+"""
+
+import asyncio
+from typing import NamedTuple
 
 import aiohttp
+from aiohttp import web
 
 from cachewatch.config import Relay
-from cachewatch.errors import UserError
+from cachewatch.relay.connections import Connector
 from cachewatch.relay.headers import MAX_HEADER_BYTES, MAX_HEADERS
+from cachewatch.relay.tls import client_context
 
-IDLE_CONNECTION_S = 4
-"""Under the 5 s after which common servers drop an idle connection, so that no request meets a closing socket."""
+
+class Link(NamedTuple):
+    session: aiohttp.ClientSession
+    connector: Connector
 
 
 class Upstreams:
@@ -17,13 +26,21 @@ class Upstreams:
         self._timeout = aiohttp.ClientTimeout(
             total=None, connect=settings.connect_timeout_s, sock_read=settings.read_timeout_s
         )
-        self._connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=IDLE_CONNECTION_S, ssl=_tls(settings))
-        self.session = self.new_session()
+        self._tls = client_context(settings)
+        self._links: dict[asyncio.Task[None], Link] = {}
+        self._closing: set[asyncio.Task[None]] = set()
 
-    def new_session(self, *middlewares: aiohttp.ClientMiddlewareType) -> aiohttp.ClientSession:
+    def link_of(self, request: web.Request) -> Link:
+        """It lasts as long as the client's connection, which one task serves."""
+        if request.task not in self._links:
+            self._links[request.task] = self.new_link()
+            request.task.add_done_callback(self._unlink)
+        return self._links[request.task]
+
+    def new_link(self, *middlewares: aiohttp.ClientMiddlewareType) -> Link:
+        connector = Connector(self._tls)
         session = aiohttp.ClientSession(
-            connector=self._connector,
-            connector_owner=False,
+            connector=connector,
             timeout=self._timeout,
             cookie_jar=aiohttp.DummyCookieJar(),
             auto_decompress=False,
@@ -35,21 +52,15 @@ class Upstreams:
         )
         # aiohttp would repeat a GET, PUT or DELETE after a reset, and has no public switch for that.
         session._retry_connection = False
-        return session
+        return Link(session, connector)
+
+    def _unlink(self, client: asyncio.Task[None]) -> None:
+        if link := self._links.pop(client, None):
+            closing = asyncio.create_task(link.session.close())
+            self._closing.add(closing)
+            closing.add_done_callback(self._closing.discard)
 
     async def close(self) -> None:
-        await self.session.close()
-        await self._connector.close()
-
-
-def _tls(settings: Relay) -> ssl.SSLContext:
-    context = ssl.create_default_context()
-    # Python 3.13 turned this on, and it rejects the root certificates of many TLS-inspecting gateways.
-    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
-    context.set_alpn_protocols(["http/1.1"])
-    if settings.ca_bundle:
-        try:
-            context.load_verify_locations(settings.ca_bundle)
-        except OSError:
-            raise UserError(f"relay.ca_bundle: {settings.ca_bundle} is not a readable PEM certificate file") from None
-    return context
+        for client in list(self._links):
+            self._unlink(client)
+        await asyncio.gather(*self._closing)

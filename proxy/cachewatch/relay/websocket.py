@@ -53,7 +53,8 @@ async def relay_websocket(call: Call, upstreams: Upstreams, stopping: asyncio.Ev
         call.ending = "complete"
         return refusals.bad_request("the WebSocket handshake is not valid")
     handshake = _Handshake()
-    async with upstreams.new_session(handshake) as session:
+    link = upstreams.new_link(handshake)
+    async with link.session as session:
         try:
             upstream = await session.ws_connect(
                 URL(target.url, encoded=True),
@@ -71,6 +72,8 @@ async def relay_websocket(call: Call, upstreams: Upstreams, stopping: asyncio.Ev
         except UPSTREAM_ERRORS as error:
             call.upstream_failed(error)
             return refusals.upstream_failed(target.route, error)
+        finally:
+            link.connector.end_request()
         client: _Client = web.WebSocketResponse(
             protocols=[upstream.protocol] if upstream.protocol else [],
             # Answering a close at once would end this handler before the upstream has heard of it.

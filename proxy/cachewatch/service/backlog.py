@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from cachewatch.exchange import Exchange
 from cachewatch.records import Audit
-from cachewatch.relay.capture import Capture, Loss
+from cachewatch.relay.capture import REPLY_RESERVE_SHARE, Capture, Loss
 from cachewatch.service import messages
 from cachewatch.service.pages import SharedPages
 
@@ -36,6 +36,15 @@ class Waiting(NamedTuple):
     page_keys: list[int]
     """Of the chunks that are shared, and so not counted in `size`."""
     since: float
+    reply: list[bytes]
+    loss: Loss | None = None
+    """Its request was not kept, and the loss has been counted."""
+
+
+class Refusal(NamedTuple):
+    audit: Audit
+    is_reply_queued: bool
+    """The worker will answer with the same record, and the usage in it."""
 
 
 class Backlog:
@@ -67,29 +76,39 @@ class Backlog:
     def awaits_answer(self) -> bool:
         return bool(self._sent)
 
-    def add(self, capture: Capture) -> Audit | None:
-        """Returns the record of the loss if the capture cannot be audited."""
+    def add(self, capture: Capture) -> Refusal | None:
         exchange = replace(capture.exchange, seq=next(self._seq))
-        if capture.loss:
-            return lost(exchange, capture.loss)
-        sizes = sum(map(len, capture.request_chunks)), sum(map(len, capture.response_chunks))
-        head = messages.encode(messages.Job(exchange, *sizes))
-        size = ENTRY_OVERHEAD_BYTES + len(head) + sum(sizes)
-        request_chunks, page_keys = capture.request_chunks, list[int]()
+        if capture.loss is None and self._add_whole(exchange, capture):
+            return None
+        loss = capture.loss or QUEUE_FULL
+        entry = _reply_only(exchange, capture.response_chunks, loss)
+        has_room = self.size_bytes + entry.size <= self._limit_bytes * (1 + REPLY_RESERVE_SHARE)
+        if has_room:
+            self._append(entry)
+        return Refusal(lost(exchange, loss), is_reply_queued=has_room)
+
+    def _add_whole(self, exchange: Exchange, capture: Capture) -> bool:
+        request, reply = capture.request_chunks, capture.response_chunks
+        sizes = sum(map(len, request)), sum(map(len, reply))
+        head = messages.encode(messages.Job(exchange, *sizes, capture.secrets))
+        size, page_keys = ENTRY_OVERHEAD_BYTES + len(head) + sum(sizes), list[int]()
         if len(self) >= SHARE_FROM_ENTRIES and sizes[0] <= SHARE_UP_TO_BYTES:
-            page_keys, request_chunks = self._pages.hold(b"".join(request_chunks))
+            page_keys, request = self._pages.hold(b"".join(request))
             size -= sizes[0]
         if self.size_bytes + size > self._limit_bytes:
             self._pages.release(page_keys)
-            return lost(exchange, QUEUE_FULL)
-        self._append(
-            Waiting([head, *request_chunks, *capture.response_chunks], size, exchange, page_keys, time.monotonic())
-        )
-        return None
+            return False
+        self._append(Waiting([head, *request, *reply], size, exchange, page_keys, time.monotonic(), reply))
+        return True
+
+    def add_reply_of(self, failed: Waiting, loss: Loss) -> None:
+        """For an entry that cost a worker its life. It takes less room than that had."""
+        assert isinstance(failed.subject, Exchange)
+        self._append(_reply_only(failed.subject, failed.reply, loss), first=True)
 
     def add_flush(self) -> asyncio.Event:
         flushed = asyncio.Event()
-        self._append(Waiting([messages.encode(messages.Flush())], 0, flushed, [], time.monotonic()))
+        self._append(Waiting([messages.encode(messages.Flush())], 0, flushed, [], time.monotonic(), []))
         return flushed
 
     async def next_to_send(self) -> Waiting:
@@ -110,10 +129,17 @@ class Backlog:
         self._unsent.extendleft(reversed(self._sent))
         self._sent.clear()
 
-    def _append(self, entry: Waiting) -> None:
-        self._unsent.append(entry)
+    def _append(self, entry: Waiting, first: bool = False) -> None:
+        self._unsent.insert(0 if first else len(self._unsent), entry)
         self._own_bytes += entry.size
         self._arrival.set()
+
+
+def _reply_only(exchange: Exchange, reply: list[bytes], loss: Loss) -> Waiting:
+    reply_bytes = sum(map(len, reply))
+    head = messages.encode(messages.Job(exchange, 0, reply_bytes, loss=(loss.result, loss.reason)))
+    size = ENTRY_OVERHEAD_BYTES + len(head) + reply_bytes
+    return Waiting([head, *reply], size, exchange, [], time.monotonic(), reply, loss)
 
 
 def lost(exchange: Exchange, loss: Loss) -> Audit:

@@ -6,6 +6,7 @@ import msgspec
 
 from cachewatch.exchange import Exchange
 from cachewatch.records import Audit
+from cachewatch.vocabulary import Result
 
 LENGTH = struct.Struct(">I")
 
@@ -20,6 +21,9 @@ class Job(_Message, frozen=True):
     exchange: Exchange
     request_bytes: int
     response_bytes: int
+    secrets: frozenset[str] = frozenset()
+    loss: tuple[Result, str] | None = None
+    """Why the request was not kept. The reply is then only counted."""
 
 
 class Flush(_Message, frozen=True):
@@ -46,6 +50,13 @@ class Flushed(_Message, frozen=True):
     pass
 
 
+class Settled(_Message, frozen=True):
+    """The `seq` of the audits that the history now holds, and of those that it never will."""
+
+    stored: list[int]
+    lost: list[int]
+
+
 class Problem(_Message, frozen=True):
     """For the log."""
 
@@ -54,9 +65,10 @@ class Problem(_Message, frozen=True):
 
 
 Order = Job | Flush
-WorkerMessage = Opened | Ready | Audited | Flushed | Problem
+WorkerMessage = Opened | Ready | Audited | Flushed | Settled | Problem
 
 HISTORY_PROBLEM = "history_problem"
+HISTORY_NOTICE = "history_notice"
 RECORDING_PROBLEM = "recording_problem"
 SKETCH_PROBLEM = "sketch_problem"
 

@@ -5,8 +5,10 @@ import pickle
 import socket
 import subprocess
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+
+import msgspec
 
 from cachewatch.service import messages
 from cachewatch.service.setup import Setup
@@ -17,7 +19,8 @@ SOCKET_BUFFER_BYTES = 2**20
 """Room for a whole large prompt, so that handing it over takes one write."""
 BATCH_BYTES = 2**20
 """The most that is written before other streams get their turn."""
-EXIT_TIMEOUT_S = 10
+EXIT_TIMEOUT_S = 20
+"""Longer than the history waits for a disk that hangs."""
 
 
 class WorkerProcess:
@@ -75,13 +78,16 @@ class WorkerProcess:
         (length,) = messages.LENGTH.unpack(await self._reader.readexactly(messages.LENGTH.size))
         return messages.decode_report(await self._reader.readexactly(length))
 
-    async def stop(self, *, gently: bool) -> int:
-        """Returns the exit status. A gentle stop lets the worker close its files."""
+    async def finish(self, on_message: Callable[[messages.WorkerMessage], None]) -> None:
+        """Lets the worker close its files, and hears what it has to say until then."""
+        with suppress(TimeoutError, EOFError, OSError, msgspec.DecodeError):
+            self._writer.write_eof()
+            async with asyncio.timeout(EXIT_TIMEOUT_S):
+                while True:
+                    on_message(await self.receive())
+
+    async def stop(self) -> int:
+        """Returns the exit status."""
         self._writer.transport.abort()
-        try:
-            if gently:
-                with suppress(subprocess.TimeoutExpired):
-                    await asyncio.to_thread(self._process.wait, EXIT_TIMEOUT_S)
-        finally:
-            self._process.kill()
+        self._process.kill()
         return await asyncio.to_thread(self._process.wait)

@@ -22,7 +22,7 @@ from cachewatch.relay.server import Relay
 from cachewatch.service.admin import admin_app
 from cachewatch.service.fanout import Fanout
 from cachewatch.service.setup import set_up
-from cachewatch.service.supervisor import Supervisor
+from cachewatch.service.supervisor import Outlets, Supervisor
 from cachewatch.web.site import Site
 
 log = structlog.get_logger()
@@ -85,21 +85,22 @@ class Service:
         parts.push_async_callback(webhook.close)
         self.generated_token = site.generated_token
 
-        outputs = Fanout()
-        outputs.add("metrics", metrics.observe)
-        outputs.add("log", AuditLog().observe)
+        results, outputs = Fanout(), Fanout()
+        results.add("metrics", metrics.count_result)
+        results.add("log", AuditLog().observe)
+        outputs.add("metrics", metrics.add_figures)
         outputs.add("webhook", webhook.observe)
         outputs.add("site", site.observe)
         if self._on_audit:
             outputs.add("on_audit", self._on_audit)
 
         setup = set_up(config)
-        self._supervisor = Supervisor(setup, metrics, outputs.publish)
+        self._supervisor = Supervisor(setup, metrics, Outlets(results.publish, outputs.publish))
         parts.push_async_callback(self._supervisor.close)
 
         admin = web.AppRunner(admin_app(metrics, site), access_log=None, shutdown_timeout=0.5)
         parts.push_async_callback(admin.cleanup)
-        observer = Observer(self._supervisor.submit, metrics.count_request)
+        observer = Observer(self._supervisor.submit, metrics.count_request, self._supervisor.queued_bytes)
         self._relay = Relay(config, observer, setup.key.derived("credentials"))
         parts.push_async_callback(self._relay.close)
         metrics.in_flight.set_function(lambda: self._relay.in_flight)

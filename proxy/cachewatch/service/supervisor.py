@@ -3,16 +3,20 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
+from typing import NamedTuple
 
 import msgspec
 import structlog
 
 from cachewatch.errors import UserError
+from cachewatch.exchange import Exchange
+from cachewatch.history.writer import describe_unstored
 from cachewatch.outputs.metrics import Metrics
 from cachewatch.records import Audit
 from cachewatch.relay.capture import Capture, Loss
-from cachewatch.service.backlog import Backlog, lost
+from cachewatch.service.backlog import Backlog, Waiting, lost
 from cachewatch.service.messages import (
+    HISTORY_NOTICE,
     HISTORY_PROBLEM,
     RECORDING_PROBLEM,
     SKETCH_PROBLEM,
@@ -21,8 +25,11 @@ from cachewatch.service.messages import (
     Opened,
     Problem,
     Ready,
+    Settled,
+    WorkerMessage,
 )
 from cachewatch.service.process import WorkerProcess
+from cachewatch.service.receipts import Receipts
 from cachewatch.service.setup import Setup
 from cachewatch.text import printable
 
@@ -36,21 +43,34 @@ STOPPED = Loss("dropped", "cachewatch stopped before the audit")
 log = structlog.get_logger()
 
 
+class Outlets(NamedTuple):
+    """Each exchange goes to both, once."""
+
+    announce: Callable[[Audit], None]
+    """As soon as the result is known. A loss is, even while the worker stands still."""
+    publish: Callable[[Audit], None]
+    """With all that will ever be known."""
+
+
 class Supervisor:
-    def __init__(self, setup: Setup, metrics: Metrics, publish: Callable[[Audit], None]) -> None:
-        self._setup, self._config, self._metrics, self._publish = setup, setup.config, metrics, publish
+    def __init__(self, setup: Setup, metrics: Metrics, outlets: Outlets) -> None:
+        self._setup, self._config, self._metrics, self._outlets = setup, setup.config, metrics, outlets
+        self._receipts = Receipts(setup.config)
         self._backlog = Backlog(setup.config.limits.queue_bytes)
         self._opened: asyncio.Future[str | None] = asyncio.get_running_loop().create_future()
         self._task: asyncio.Task[None] | None = None
         self._worker: WorkerProcess | None = None
         self._ready = False
         self.problems: dict[str, str] = {}
-        metrics.queue_bytes.set_function(lambda: self._backlog.size_bytes)
+        metrics.queue_bytes.set_function(self.queued_bytes)
         metrics.queue_age.set_function(lambda: self._backlog.age_s)
 
     @property
     def worker_pid(self) -> int | None:
         return self._worker.pid if self._worker and self._ready else None
+
+    def queued_bytes(self) -> int:
+        return self._backlog.size_bytes
 
     async def start(self) -> None:
         """Does not wait for the worker to load; only, if there is a recording, for it to be opened."""
@@ -61,13 +81,16 @@ class Supervisor:
             raise UserError(error)
 
     def submit(self, capture: Capture) -> None:
-        if loss := self._backlog.add(capture):
-            self._publish(loss)
+        if refusal := self._backlog.add(capture):
+            self._outlets.announce(refusal.audit)
+            if not refusal.is_reply_queued:
+                self._publish_bare(refusal.audit)
 
     async def drain(self) -> None:
         """Returns once everything submitted so far has been published, and the history written."""
         if self._task:
             await self._backlog.add_flush().wait()
+            await self._receipts.write()
 
     async def close(self) -> None:
         if self._task:
@@ -76,32 +99,51 @@ class Supervisor:
             self._task = None
         idle = self._ready and not self._backlog
         self._give_up(len(self._backlog), STOPPED)
-        if self._worker:
-            await self._worker.stop(gently=idle)
+        try:
+            if self._worker and idle:
+                await self._worker.finish(self._note)
+        finally:
+            if self._worker:
+                await self._worker.stop()
+            self._count_unstored()
+            await self._receipts.write()
 
     async def _keep_a_worker(self) -> None:
         failed_starts = 0
         while True:
             fate = await self._use_one_worker()
             was_ready, self._ready = self._ready, False
-            status = await self._worker.stop(gently=False) if self._worker else None
+            status = await self._worker.stop() if self._worker else None
             self._worker = None
             log.error("worker_restarted", reason=f"the audit worker {fate}", exit_status=status)
+            self._count_unstored()
             self._metrics.worker_restarts.inc()
             self._metrics.state_bytes.set(0)
             self._metrics.conversations.set(0)
             if not self._opened.done():
                 self._opened.set_result(f"cannot record: the audit worker {fate} as it started")
             if was_ready:
-                # The worker takes entries in order, so only the oldest can be at fault.
-                self._give_up(int(self._backlog.awaits_answer), Loss("failed", f"the audit worker {fate}"))
-                self._backlog.rewind()
+                self._resume_after(Loss("failed", f"the audit worker {fate}"))
                 failed_starts = 0
                 continue
             if failed_starts == len(RETRY_DELAYS_S) - 1:
                 self._give_up(len(self._backlog), NO_WORKER)
             await asyncio.sleep(RETRY_DELAYS_S[failed_starts])
             failed_starts = min(failed_starts + 1, len(RETRY_DELAYS_S) - 1)
+
+    def _resume_after(self, loss: Loss) -> None:
+        """The worker takes entries in order, so only the oldest can be at fault. Its reply gets one more chance."""
+        suspect = self._backlog.pop_oldest() if self._backlog.awaits_answer else None
+        self._backlog.rewind()
+        if suspect and isinstance(suspect.subject, Exchange) and suspect.loss is None:
+            self._outlets.announce(lost(suspect.subject, loss))
+            self._backlog.add_reply_of(suspect, loss)
+        elif suspect:
+            self._abandon(suspect, loss)
+
+    def _count_unstored(self) -> None:
+        if audits := self._receipts.give_up():
+            self._report(HISTORY_PROBLEM, printable(describe_unstored(audits, self._receipts.path)))
 
     async def _use_one_worker(self) -> str:
         """Runs until the worker is of no more use, and says why."""
@@ -118,7 +160,7 @@ class Supervisor:
                         case Audited() | Flushed() as answer:
                             self._settle(answer)
                             self._restart_clock(deadline)
-                        case Opened() | Problem() as news:
+                        case news:
                             self._note(news)
         except TimeoutError:
             return "hung (limits.audit_timeout_s)"
@@ -143,21 +185,29 @@ class Supervisor:
         deadline.reschedule(due if self._backlog.awaits_answer else None)
 
     def _settle(self, answer: Audited | Flushed) -> None:
-        subject = self._backlog.pop_oldest().subject
-        if isinstance(subject, asyncio.Event):
-            subject.set()
+        entry = self._backlog.pop_oldest()
+        if isinstance(entry.subject, asyncio.Event):
+            entry.subject.set()
         elif isinstance(answer, Audited):
             self._metrics.state_bytes.set(answer.memory_bytes)
             self._metrics.conversations.set(answer.conversations)
-            self._publish(answer.audit)
+            self._receipts.expect(answer.audit)
+            if entry.loss is None:
+                self._outlets.announce(answer.audit)
+            self._outlets.publish(answer.audit)
 
-    def _note(self, news: Opened | Problem) -> None:
-        if isinstance(news, Problem):
-            self._report(news.event, news.problem)
-        elif not self._opened.done():
-            self._opened.set_result(news.error)
-        elif news.error:
-            self._report(RECORDING_PROBLEM, news.error)
+    def _note(self, news: WorkerMessage) -> None:
+        match news:
+            case Settled(stored, lost_seqs):
+                self._receipts.settle(stored, lost_seqs)
+            case Problem(event, notice) if event == HISTORY_NOTICE:
+                log.warning(event, notice=notice)
+            case Problem(event, problem):
+                self._report(event, problem)
+            case Opened(error) if not self._opened.done():
+                self._opened.set_result(error)
+            case Opened(error) if error:
+                self._report(RECORDING_PROBLEM, error)
 
     def _report(self, event: str, problem: str) -> None:
         log.error(event, problem=problem)
@@ -168,8 +218,18 @@ class Supervisor:
 
     def _give_up(self, entries: int, loss: Loss) -> None:
         for _ in range(entries):
-            subject = self._backlog.pop_oldest().subject
-            if isinstance(subject, asyncio.Event):
-                subject.set()
-            else:
-                self._publish(lost(subject, loss))
+            self._abandon(self._backlog.pop_oldest(), loss)
+
+    def _abandon(self, entry: Waiting, loss: Loss) -> None:
+        if isinstance(entry.subject, asyncio.Event):
+            entry.subject.set()
+            return
+        audit = lost(entry.subject, entry.loss or loss)
+        if entry.loss is None:
+            self._outlets.announce(audit)
+        self._publish_bare(audit)
+
+    def _publish_bare(self, audit: Audit) -> None:
+        """No worker will see it, so it has no usage and the history will not hear of it."""
+        self._receipts.never_sent(audit)
+        self._outlets.publish(audit)

@@ -19,7 +19,7 @@ from cachewatch.errors import UserError, locate
 from cachewatch.exchange import Exchange
 from cachewatch.recordings.writer import RecordingWriter
 from cachewatch.service import messages
-from cachewatch.service.messages import Audited, Flush, Flushed, Opened, Problem, Ready, WorkerMessage
+from cachewatch.service.messages import Audited, Flush, Flushed, Opened, Problem, Ready, Settled, WorkerMessage
 from cachewatch.service.setup import Setup
 from cachewatch.text import printable
 
@@ -75,11 +75,11 @@ class _Recorder:
         else:
             channel.send(Opened())
 
-    def write(self, exchange: Exchange) -> None:
+    def write(self, exchange: Exchange, secrets: frozenset[str]) -> None:
         if self._writer is None:
             return
         try:
-            self._writer.write(exchange)
+            self._writer.write(exchange, secrets)
         except OSError as error:
             if not self._failing:
                 problem = f"cannot write the recording, so it lacks some requests: {error.strerror}"
@@ -110,7 +110,13 @@ def _work(channel: _Channel, resources: ExitStack) -> None:
     store = SketchStore(config, setup.key, setup.sketch_folder, partial(tell, messages.SKETCH_PROBLEM))
     auditor = Auditor(config, resources.enter_context(closing(store)))
     resources.callback(auditor.save)
-    history = resources.enter_context(closing(HistoryWriter(config, partial(tell, messages.HISTORY_PROBLEM))))
+    history = HistoryWriter(
+        config,
+        on_problem=partial(tell, messages.HISTORY_PROBLEM),
+        on_settled=lambda stored, lost: channel.send(Settled(stored, lost)),
+        on_notice=partial(tell, messages.HISTORY_NOTICE),
+    )
+    resources.callback(history.close)
     gc.freeze()
     gc.set_threshold(YOUNG_OBJECTS)
     channel.send(Ready())
@@ -129,11 +135,15 @@ def _work(channel: _Channel, resources: ExitStack) -> None:
         exchange = replace(order.exchange, request_body=request, response_body=response)
         # The service kills a worker that hangs. Should the service be dead too, the alarm does.
         signal.setitimer(signal.ITIMER_REAL, min(2 * config.limits.audit_timeout_s + 1, 86400))
-        recorder.write(exchange)
-        audit = auditor.audit(exchange)
+        if order.loss:
+            audit = auditor.count(exchange, *order.loss)
+        else:
+            recorder.write(exchange, order.secrets)
+            audit = auditor.audit(exchange)
         signal.setitimer(signal.ITIMER_REAL, 0)
-        history.add(audit)
+        # In this order, the service has heard of an audit before it hears that it is stored.
         channel.send(Audited(replace(audit, trace=None), auditor.memory_bytes, auditor.conversations))
+        history.add(audit)
         save_by = min(save_by, time.monotonic() + SAVE_INTERVAL_S)
         del request, response, exchange
 

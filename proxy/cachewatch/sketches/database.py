@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from cachewatch import believed_time
 from cachewatch.conversations.index import PER_KEY, Filed
 from cachewatch.sqlite_files import Schema, give_back_free_pages, open_file, used_bytes, writing
 
@@ -31,6 +32,7 @@ SCHEMA = Schema(
             " keys BLOB NOT NULL, sketch BLOB NOT NULL)",
             "CREATE INDEX conversations_by_age ON conversations (saved_at)",
             "CREATE TABLE keys (key INTEGER NOT NULL, n INTEGER NOT NULL, PRIMARY KEY (key, n)) WITHOUT ROWID",
+            believed_time.TABLE,
             *(
                 f"CREATE TABLE {shelf} (key INTEGER NOT NULL UNIQUE, saved_at REAL NOT NULL, value BLOB NOT NULL)"
                 for shelf in ("sizes", "stubs", "servers")
@@ -125,7 +127,7 @@ class SketchDatabase:
         is_due = time.monotonic() >= self._next_expiry
         if is_due:
             self._next_expiry = time.monotonic() + min(EXPIRY_INTERVAL_S, self._max_age_s)
-            self._expire(now - self._max_age_s)
+            self._expire(believed_time.advance(self._db, now) - self._max_age_s)
         self.size_bytes = used_bytes(self._db)
         is_full = self.size_bytes > self._max_bytes
         while self.size_bytes > self._max_bytes and self._forget_oldest(before=math.inf):

@@ -73,6 +73,9 @@ class Ledger(msgspec.Struct, omit_defaults=True):
         self.resent_tokens += audit.resent_tokens
         if audit.cache:
             self._add_cache(audit, audit.cache, input_tokens)
+        elif audit.usage and (audit.usage.cache_read or audit.usage.cache_write):
+            self.read_tokens += audit.usage.cache_read
+            self.judged_tokens += input_tokens
         self._add_contents(audit)
         if audit.polling:
             self.polling.add(input_tokens, audit.input_usd)

@@ -4,7 +4,7 @@ from cachewatch.summary.figures import Figure
 from cachewatch.summary.ledger import OTHER, Basis, Ledger
 from cachewatch.summary.tally import Tally
 from cachewatch.text import plural
-from cachewatch.vocabulary import RESULTS
+from cachewatch.vocabulary import ERRORS, RESULTS, Result
 
 NAMED_MODELS = 3
 
@@ -38,9 +38,38 @@ def caveats(tally: Tally) -> list[str]:
     for result in RESULTS:
         # Probes and token counts are routine: worth a word only when they are all there is.
         if result in tally.results and result != "ok" and (result != "ignored" or not tally.audited):
-            example = f" (for example: {tally.reasons[result]})" if result in tally.reasons else ""
-            notes.append(f"Not audited: {plural(tally.results[result], 'request')} {result}{example}.")
+            notes.append(_not_audited(tally, result))
+    if tally.unstored.count:
+        notes.append(
+            f"Not in the totals: {plural(tally.unstored.count, 'audit')} ({Figure.of(tally.unstored).dollars}) "
+            "that could not be stored in the history. The log says why."
+        )
+    if tally.errors:
+        notes.append(_errors(tally.errors))
     return notes
+
+
+def describe_error(error: str) -> str:
+    return ERRORS.get(error) or f"answered with {error.replace('_', ' ')}"
+
+
+def _not_audited(tally: Tally, result: Result) -> str:
+    requests, counted = tally.results[result], tally.usage_only.get(result, 0)
+    example = f" (for example: {tally.reasons[result]})" if result in tally.reasons else ""
+    note = f"Not audited: {plural(requests, 'request')} {result}{example}."
+    if counted:
+        whose = "The usage" if counted == requests else f"The usage of {counted:,}"
+        return f"{note} {whose} is in the spend, as section unseen; misses and ballast are missing."
+    return note
+
+
+def _errors(errors: dict[str, int]) -> str:
+    ranked = sorted(errors.items(), key=lambda item: (-item[1], item[0]))
+    kinds = "; ".join(f"{count:,} {describe_error(error)}" for error, count in ranked)
+    note = f"{plural(sum(errors.values()), 'call')} went wrong: {kinds}."
+    if errors.keys() & ERRORS.keys():
+        return f"{note} Such a call may have been billed for more than its reply shows."
+    return note
 
 
 def _unpriced(ledger: Ledger) -> str:

@@ -4,7 +4,7 @@ import msgspec
 from msgspec import field
 
 from cachewatch.records import Audit
-from cachewatch.summary.counters import Distinct, add_counts
+from cachewatch.summary.counters import Cost, Distinct, add_counts
 from cachewatch.summary.ledger import Basis, Ledger, basis_of
 from cachewatch.summary.rows import earliest, latest
 from cachewatch.vocabulary import Result
@@ -23,12 +23,23 @@ class Tally(msgspec.Struct, omit_defaults=True):
     """Billed, estimated and predicted figures are never added together."""
     forgotten: int = 0
     """Requests that could not be judged, because their conversation had been forgotten."""
+    errors: dict[str, int] = {}
+    """Calls that went wrong, audited or not."""
+    usage_only: dict[Result, int] = {}
+    """Requests that were not audited, but whose usage is in the spend."""
+    unstored: Cost = field(default_factory=Cost)
+    """Audits that never reached the history, and so are in no other figure."""
 
     def add(self, audit: Audit) -> None:
         self.results[audit.result] = self.results.get(audit.result, 0) + 1
+        if audit.error:
+            add_counts(self.errors, {audit.error: 1})
         if audit.result != "ok":
             if audit.reason:
                 self.reasons[audit.result] = audit.reason
+            if audit.is_usage_only:
+                self.usage_only[audit.result] = self.usage_only.get(audit.result, 0) + 1
+                self._ledger("billed").add(audit)
             return
         self.conversations.add(audit.conversation or audit.id, MAX_EXACT_CONVERSATIONS)
         self.first_seen = earliest(self.first_seen, audit.time)
@@ -40,6 +51,9 @@ class Tally(msgspec.Struct, omit_defaults=True):
         add_counts(self.results, other.results)
         self.reasons |= other.reasons
         self.forgotten += other.forgotten
+        add_counts(self.errors, other.errors)
+        add_counts(self.usage_only, other.usage_only)
+        self.unstored.merge(other.unstored)
         self.conversations.merge(other.conversations, MAX_EXACT_CONVERSATIONS)
         self.first_seen = earliest(self.first_seen, other.first_seen)
         self.last_seen = latest(self.last_seen, other.last_seen)

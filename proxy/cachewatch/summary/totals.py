@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+from msgspec import field
 from msgspec.structs import asdict
 
 from cachewatch.records import Record
@@ -82,6 +83,9 @@ class Summary(Record, frozen=True):
     billed: Totals
     estimated: Totals | None
     predicted: Totals | None
+    errors: dict[str, int] = field(default_factory=dict)
+    forgotten: int = 0
+    unstored: int = 0
 
     @property
     def main(self) -> Totals:
@@ -118,6 +122,9 @@ def summarise(tally: Tally, runs_per_month: int, excerpts: Excerpts | None = Non
         billed=totals["billed"],
         estimated=totals.get("estimated"),
         predicted=totals.get("predicted"),
+        errors=tally.errors,
+        forgotten=tally.forgotten,
+        unstored=tally.unstored.count,
     )
 
 

@@ -76,6 +76,14 @@ def rounds(visit: Visit) -> object:
     return _paged(visit, lambda limit, offset: visit.reader.rounds(stored.id, limit, offset)[::-1], audit_fields)
 
 
+def errors(visit: Visit) -> object:
+    return _paged(visit, partial(visit.reader.latest_errors, visit.selection), audit_fields)
+
+
+def conversation_errors(visit: Visit) -> object:
+    return _paged(visit, partial(visit.reader.errors, details.find_conversation(visit).id), audit_fields)
+
+
 def requests(visit: Visit) -> object:
     return _paged(visit, partial(visit.reader.latest_requests, visit.selection), audit_fields)
 
@@ -95,6 +103,8 @@ ROUTES: dict[str, Callable[[Visit], object]] = {
     ROOT + "conversations/{id}": conversation,
     ROOT + "conversations/{id}/subagents": subagents,
     ROOT + "conversations/{id}/rounds": rounds,
+    ROOT + "conversations/{id}/errors": conversation_errors,
+    ROOT + "errors": errors,
     ROOT + "requests": requests,
     ROOT + "requests/{id}": request,
 }

@@ -17,6 +17,8 @@ LISTED_SUBAGENTS = 5
 MAX_NESTED_ROWS = 100
 MAX_DEPTH = 3
 LISTED_APPS = 50
+OVERVIEW_ERRORS = 5
+LISTED_ERRORS = 20
 
 
 class Branch(NamedTuple):
@@ -51,7 +53,12 @@ def overview(visit: Visit) -> str:
         return _page(visit, "empty.html", summary=summary)
     roots = visit.reader.latest_conversations(visit.selection, OVERVIEW_CONVERSATIONS, roots_only=True)
     requests = visit.reader.latest_requests(visit.selection, CHARTED_REQUESTS)[::-1]
-    return _page(visit, "overview.html", summary=summary, requests=requests, branches=_tree(visit.reader, roots))
+    errors = visit.reader.latest_errors(visit.selection, OVERVIEW_ERRORS)
+    known = {audit.conversation for audit in errors if visit.reader.conversation(audit.conversation or "")}
+    branches = _tree(visit.reader, roots)
+    return _page(
+        visit, "overview.html", summary=summary, requests=requests, branches=branches, errors=errors, known=known
+    )
 
 
 def findings(visit: Visit) -> str:
@@ -101,6 +108,7 @@ def conversation(visit: Visit) -> str:
         replay=replay,
         subagents=descendants,
         unlisted=itself.unlisted,
+        errors=visit.reader.errors(stored.id, LISTED_ERRORS),
     )
 
 

@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from cachewatch import __version__, text
 from cachewatch.exchange import DEFAULT_APP
-from cachewatch.summary import figures, findings
+from cachewatch.summary import figures, findings, notes
 from cachewatch.vocabulary import SECTIONS, STATES
 from cachewatch.web import charts
 
@@ -21,7 +21,7 @@ def segment(value: str) -> str:
 _FILTERS = (
     *(text.dollars, text.duration, text.plural, charts.compact, charts.share_of, segment),
     *(figures.effect, figures.moment, figures.number, figures.percent, figures.times, figures.when),
-    *(findings.beyond_title, findings.title_of),
+    *(findings.beyond_title, findings.title_of, notes.describe_error),
 )
 
 
