@@ -88,4 +88,4 @@ async def test_the_pages_and_the_api_show_an_error_with_its_conversation(upstrea
         assert json.loads(await page(served, f"/api/v1{path}/errors"))["items"] == [error]
         for html in (await page(served, "/"), await page(served, path)):
             assert "an attempt at round 2" in html
-            assert "answered with status 429" in html
+            assert "1 call went wrong: 1 answered with status 429." in html

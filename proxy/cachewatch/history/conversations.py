@@ -82,7 +82,7 @@ def describe_conversation(reader: Reader, stored: StoredConversation) -> Convers
         totals=headline(tally.main_basis, tally.main),
         window=last.window,
         position=last.position,
-        errors=reader.count_errors(stored.id),
+        errors=sum(reader.count_errors(stored.id).values()),
     )
 
 

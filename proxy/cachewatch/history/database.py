@@ -34,7 +34,8 @@ MIGRATIONS: Sequence[Sequence[str]] = (
     ),
     (
         "CREATE TABLE loans (writer TEXT PRIMARY KEY, pieces INTEGER NOT NULL, time REAL NOT NULL)",
-        "CREATE TABLE errors (time REAL NOT NULL, app TEXT NOT NULL, conversation TEXT, record BLOB NOT NULL)",
+        "CREATE TABLE errors (time REAL NOT NULL, app TEXT NOT NULL, conversation TEXT, error TEXT NOT NULL,"
+        " record BLOB NOT NULL)",
         "CREATE INDEX errors_by_time ON errors (time)",
         "CREATE INDEX errors_by_conversation ON errors (conversation, time)",
         believed_time.TABLE,

@@ -144,9 +144,9 @@ class Reader:
         clauses = "WHERE conversation = ? ORDER BY time DESC, rowid DESC LIMIT ? OFFSET ?"
         return self._audits(clauses, (conversation, limit, offset), table="errors")
 
-    def count_errors(self, conversation: str) -> int:
-        query = "SELECT count(*) FROM errors WHERE conversation = ?"
-        return int(self._db.execute(query, (conversation,)).fetchone()[0])
+    def count_errors(self, conversation: str) -> dict[str, int]:
+        query = "SELECT error, count(*) FROM errors WHERE conversation = ? GROUP BY error"
+        return dict(self._db.execute(query, (conversation,)))
 
     def rounds(self, conversation: str, limit: int, offset: int = 0) -> list[Audit]:
         """A conversation's last `limit` requests before its last `offset`, oldest first."""

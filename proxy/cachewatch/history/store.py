@@ -57,7 +57,7 @@ def append(db: sqlite3.Connection, path: Path, audits: Sequence[Audit]) -> None:
     with writing(db):
         database.check_version(db, path)  # A newer process may have migrated the file since it was opened.
         db.executemany("INSERT INTO audits (id, time, app, conversation, record) VALUES (?, ?, ?, ?, ?)", rows)
-        db.executemany("INSERT INTO errors VALUES (?, ?, ?, ?)", _errors(audits))
+        db.executemany("INSERT INTO errors VALUES (?, ?, ?, ?, ?)", _errors(audits))
         db.executemany(_NOTE_LOAN, _loans(audits))
         for conversation, tallies in conversations.items():
             _add_to_conversation(db, conversation, latest[conversation], tallies)
@@ -67,11 +67,12 @@ def append(db: sqlite3.Connection, path: Path, audits: Sequence[Audit]) -> None:
         db.execute("UPDATE revision SET number = number + 1")
 
 
-def _errors(audits: Sequence[Audit]) -> Iterator[tuple[float, str, str | None, bytes]]:
+def _errors(audits: Sequence[Audit]) -> Iterator[tuple[float, str, str | None, str, bytes]]:
     """Apart from the rounds, since most of them are none."""
     for audit in audits:
         if audit.error:
-            yield audit.time or 0, audit.app, audit.conversation, pack(replace(audit.without_text(), trace=None))
+            record = pack(replace(audit.without_text(), trace=None))
+            yield audit.time or 0, audit.app, audit.conversation, audit.error, record
 
 
 def _loans(audits: Sequence[Audit]) -> Iterator[tuple[str, int, float]]:

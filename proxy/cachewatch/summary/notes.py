@@ -68,7 +68,7 @@ def _errors(errors: dict[str, int]) -> str:
     kinds = "; ".join(f"{count:,} {describe_error(error)}" for error, count in ranked)
     note = f"{plural(sum(errors.values()), 'call')} went wrong: {kinds}."
     if errors.keys() & ERRORS.keys():
-        return f"{note} Such a call may have been billed for more than its reply shows."
+        return f"{note} A reply that is not whole may have been billed for more than it shows."
     return note
 
 

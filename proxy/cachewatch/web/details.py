@@ -25,7 +25,9 @@ def find_conversation(visit: Visit) -> StoredConversation:
 
 
 def summarise_conversation(visit: Visit, stored: StoredConversation) -> Summary:
-    summary = summarise(stored.tally, visit.config.what_if.runs_per_month)
+    # A conversation's own tally holds its rounds only.
+    tally = replace(stored.tally, errors=visit.reader.count_errors(stored.id))
+    summary = summarise(tally, visit.config.what_if.runs_per_month)
     # The excerpt kept for a finding may come from another conversation, so look in this one's own request.
     findings = []
     for finding in summary.findings:
