@@ -297,6 +297,12 @@ class Audit(Record, frozen=True, kw_only=True):
     """Its conversation's sketch was gone, so it could not be set against the round before. A loss may be missing."""
     error: str | None = None
     """What went wrong with the call: `status_429` and the like, or a word of `vocabulary.ERRORS`."""
+    client: str | None = None
+    """The agent or library that sent it, where that is one of `apis.clients.CLIENTS`."""
+    run: str | None = None
+    """The same for a conversation and its subagents, titles, summaries and handoffs."""
+    assumed_from: str | None = None
+    """The model is in no list yet, and has the price, window and rules of this predecessor."""
 
     @classmethod
     def about(cls, exchange: Exchange) -> "Audit":

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+from cachewatch.apis.clients import client_of
 from cachewatch.apis.jsonish import as_object, as_text, dig
 from cachewatch.apis.request import RequestBody
 from cachewatch.text import printable
@@ -40,6 +41,8 @@ class Identity:
     compaction_trigger: str | None = None
     window: str = ""
     """Changes at each compaction."""
+    client: str = ""
+    """One of `apis.clients.CLIENTS`."""
 
 
 def read_identity(request: RequestBody) -> Identity:
@@ -61,4 +64,5 @@ def read_identity(request: RequestBody) -> Identity:
         follows_compaction=bool(trigger),
         compaction_trigger=trigger if trigger in ("auto", "manual") else None,
         window=first("x-codex-window-id"),
+        client=client_of(request.headers),
     )

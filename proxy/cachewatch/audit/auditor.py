@@ -212,6 +212,8 @@ def _with_verdict(
         upstream=new.host,
         outcome="stream_error" if new.reply.failed else audit.outcome,
         error=reading.error,
+        client=new.identity.client or None,
+        run=placement.run,
         conversation=placement.conversation,
         parent=placement.parent,
         round=placement.number,

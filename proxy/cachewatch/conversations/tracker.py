@@ -42,6 +42,7 @@ class Placement(Generic[Notes]):
     """Without one: the conversations that look like it, the latest first."""
     forgotten: Stub | None = None
     """The request continues a conversation whose sketch is gone."""
+    run: str = ""
 
 
 class Tracker(Generic[Notes]):
