@@ -40,6 +40,7 @@ def run(
     from cachewatch.config import load_config
     from cachewatch.launch.child import CannotStart
     from cachewatch.launch.clients import plan_launch
+    from cachewatch.launch.nothing_audited import why_nothing_was_audited
     from cachewatch.launch.session import new_log_file, run_session
     from cachewatch.reports.terminal import printing
     from cachewatch.reports.text import print_brief
@@ -47,7 +48,8 @@ def run(
 
     config = load_config(config_file, listen=ANY_FREE_PORT, **flags)
     plan = plan_launch(command, os.environ, config)
-    for notice in plan.notices:
+    click.get_current_context().call_on_close(plan.close)
+    for notice in (*plan.notices, *plan.changes):
         say(notice)
     # Clients drop dot segments from a URL's path.
     label = (app or plan.program).strip(".") or "run"
@@ -64,8 +66,8 @@ def run(
             print_brief(tally, console)
         for problem in problems:
             say(problem)
-        if not tally.results:
-            say("no request reached a provider through the proxy; does the command set a base URL of its own?")
+        if not tally.audited:
+            say(why_nothing_was_audited(plan, status, tally))
         for failure in failures:
             say(f"gate failed: {failure}")
     raise SystemExit(status or int(bool(failures)))

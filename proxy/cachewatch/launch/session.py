@@ -30,12 +30,12 @@ class SessionEnd(NamedTuple):
 async def run_session(plan: Plan, app: str, log_file: Path, say: Callable[[str], None]) -> SessionEnd:
     config, tally = plan.config, Tally()
     grace_s = min(config.relay.shutdown_grace_s, STRAGGLER_GRACE_S)
-    config = config.model_copy(
-        update={
-            "upstreams": config.upstreams | plan.upstreams,
-            "relay": config.relay.model_copy(update={"shutdown_grace_s": grace_s}),
-        }
+    relay = config.relay.model_copy(
+        update={"shutdown_grace_s": grace_s, "ca_bundle": plan.ca_bundle or config.relay.ca_bundle}
     )
+    config = config.model_copy(update={"upstreams": config.upstreams | plan.upstreams, "relay": relay})
+    # The relay reads its forward proxy from our own environment. The command's is a copy that was made before.
+    os.environ.update(plan.relay_variables)
     session = asyncio.current_task()
     assert session
     status = None
@@ -44,6 +44,7 @@ async def run_session(plan: Plan, app: str, log_file: Path, say: Callable[[str],
             token = f" (token {service.generated_token})" if service.generated_token else ""
             say(f"live page at {service.admin_url}{token}, log in {log_file}")
             proxy_url = f"{service.url}/app/{quote(app, safe='', errors='replace')}"
+            plan.write_files(proxy_url)
             status = await run_child(plan.child_command(proxy_url), plan.child_environ(proxy_url), session.cancel)
     except asyncio.CancelledError:
         if status is None:
