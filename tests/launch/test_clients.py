@@ -120,6 +120,7 @@ class TestClaudeCode:
             (".claude/remote-settings.json", SETTINGS),
             (".claude/settings.json", {"env": {"CLAUDE_CODE_USE_BEDROCK": 1}}),
             (".claude/settings.json", {"env": {"CLAUDE_CODE_CLIENT_CERT": "me.pem"}}),
+            (".claude/settings.json", {"env": {"HTTPS_PROXY": "http://a\0b"}}),
             (".claude/settings.json", {"env": {"ANTHROPIC_PROFILE": "work"}}),
             (".claude/settings.json", {"env": {"HTTPS_PROXY": "socks5://me:CANARY@proxy.test"}}),
         ],
@@ -256,6 +257,13 @@ class TestGeminiCli:
         defaults = Path(planned.child_environ(PROXY)["GEMINI_CLI_SYSTEM_DEFAULTS_PATH"])
         assert json.loads(defaults.read_text()) == {"security": {"auth": {"selectedType": "gemini-api-key"}}}
 
+    def test_settings_of_the_wrong_type_are_left_for_it_to_report(self, plan, write):
+        write("project/.env", "A=1")
+        write(
+            ".gemini/settings.json", {"advanced": {"excludedEnvVars": 3}, "security": {"auth": {"selectedType": [1]}}}
+        )
+        assert self.VARIABLE in plan("gemini", GEMINI_CLI_TRUST_WORKSPACE="true").url_variables
+
     def test_a_google_login_is_named_at_the_start_and_at_the_end(self, plan, write):
         write(".gemini/settings.json", '{"security": {"auth": {"selectedType": "oauth-personal"}}} // mine')
         planned = plan("gemini")
@@ -303,6 +311,15 @@ class TestAnyCommand:
         [notice] = planned.notices
         assert ("OPENAI_BASE_URL" in planned.url_variables, "export OPENAI_BASE_URL" in notice) == (False, True)
         assert plan("python", str(script), OPENAI_BASE_URL=GATEWAY).upstreams == {"openai": GATEWAY}
+
+    @pytest.mark.parametrize("arguments", [["main.py"], ["-m", "app"]])
+    def test_a_fallback_in_an_imported_module_is_not_displaced(self, plan, write, arguments):
+        write("project/main.py", "import os, app.llm as llm")
+        write("project/app/__main__.py", "from app import llm")
+        write("project/app/llm.py", "from .settings import URL")
+        write("project/app/settings.py", f'from . import llm\nURL = os.getenv("OPENAI_BASE_URL", "{GATEWAY}")')
+        planned = plan("python", *arguments)
+        assert ("OPENAI_BASE_URL" in planned.url_variables, "settings.py" in planned.notices[0]) == (False, True)
 
     def test_templates_and_defaults_are_no_reason_for_doubt(self, plan, write):
         write("project/.env.example", f"OPENAI_BASE_URL={GATEWAY}")

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from cachewatch.launch.python_modules import own_modules
 from cachewatch.launch.settings_files import Unreadable, parse_table, section, small_text
 
 PACKAGES = {
@@ -140,6 +141,9 @@ def _scripts(command: Sequence[str], environ: Mapping[str, str]) -> Iterator[Scr
         yield from _package_scripts(command[1:])
     if _INTERPRETERS.fullmatch(program) and (code := last_option(command, "-c") or last_option(command, "-e")):
         yield Script("the command", code, is_shell=False)
+        yield from _imported_by(code, Path())
+    if module := last_option(command, "-m"):
+        yield from _imported_by(f"import {module}.__main__", Path())
     for word in (shutil.which(command[0], path=environ.get("PATH")) or command[0], *command[1:]):
         text = small_text(Path(word))
         if not text:
@@ -148,6 +152,11 @@ def _scripts(command: Sequence[str], environ: Mapping[str, str]) -> Iterator[Scr
             yield Script(word, re.sub(r"(?m)^\s*#.*", "", text), is_shell=True)
         elif word.endswith(_SOURCE_SUFFIXES):
             yield Script(word, text, is_shell=False)
+            yield from _imported_by(text, Path(word).parent)
+
+
+def _imported_by(source: str, folder: Path) -> list[Script]:
+    return [Script(str(path), text, is_shell=False) for path, text in own_modules(source, folder).items()]
 
 
 def _package_scripts(arguments: Sequence[str]) -> Iterator[Script]:

@@ -42,14 +42,16 @@ def adapt(plan: Plan) -> None:
     loaded = read_dotenv(dotenv) if dotenv else {}
     has_key = plan.environ.get("GEMINI_API_KEY") or loaded.get("GEMINI_API_KEY")
     if dotenv and trusted and plan.invocation.client:
-        excluded = () if ".gemini" in str(dotenv) else settings.get("advanced.excludedEnvVars") or ()
+        excluded = settings.get("advanced.excludedEnvVars")
+        if ".gemini" in str(dotenv) or not isinstance(excluded, list):
+            excluded = []
         for name, value in loaded.items():
             if name not in plan.environ and name not in excluded:
                 plan.client_variables[name] = value
     # A folder may become trusted at the prompt, so its file counts for the login either way.
     variables = {**loaded, **plan.environ}
 
-    login = settings.get(LOGIN_SETTING) or _login_from(variables)
+    login = str(settings.get(LOGIN_SETTING) or "") or _login_from(variables)
     if login in OTHER_LOGINS:
         raise LeaveAlone(f"Gemini CLI uses {OTHER_LOGINS[login]}, and `run` follows only its API key login")
     _refuse_container(plan, settings, variables)

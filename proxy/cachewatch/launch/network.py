@@ -94,8 +94,9 @@ def _adopt_forward_proxy(plan: Plan, variables: Mapping[str, str]) -> None:
     if uses_any_proxy and (value := either_case(variables, "HTTP_PROXY")):
         adopted["https_proxy"] = value
     for name, value in adopted.items():
-        if name != "no_proxy" and not re.match(r"https?://.|[\w.-]+(:\d+)?/?$", value):
-            raise LeaveAlone(f"the client's {name.upper()} is not an http(s) proxy")
+        is_http = name == "no_proxy" or re.match(r"https?://.|[\w.-]+(:\d+)?/?$", value)
+        if not (is_http and value.isprintable()):
+            raise LeaveAlone(f"the client's {name.upper()} does not describe an http(s) proxy")
     plan.relay_variables = adopted
 
 

@@ -59,7 +59,7 @@ def adapt(plan: Plan) -> None:
         own = parse_table(plan.environ.get(CONTENT, ""), json5.loads, CONTENT)
         settings, managed = _settings(plan), _merged(plan, [MANAGED_FOLDER / name for name in FILE_NAMES])
     except Unreadable as error:
-        plan.notices.append(str(LeaveAlone(f"{error} for base URLs")))
+        plan.notices.append(str(LeaveAlone(f"{error} and may hold a baseURL")))
         return
     paths = {}
     chosen = _model(plan, settings | managed).partition("/")[0]
