@@ -13,20 +13,37 @@ def growth(counter: str, seconds: int | str, step: str = "") -> str:
 
     With no `step`, ended processes are looked for at each evaluation interval.
     """
-    over, ago = f"[{seconds}s]", f" offset {seconds}s"
+    ago = f" offset {seconds}s"
     last_values = (
         f"{_by_process(counter)}\n"
         f"  or max_over_time(({_by_process(counter)})[{seconds}s:{step}])\n"
         f"  or {_by_process(counter, ago)}"
     )
-    # A series that is merely new to Prometheus starts at its first value, or a month's misses would be this hour's.
-    in_every_scrape = (
-        f"count_over_time({counter}{over}) == {SAME_PROXY} group_left () count_over_time({START_TIME}{over})"
+    first_values = (
+        f"{counter}{ago}\n  or {_first_of_running(counter, seconds)}\n  or {_first_of_ended(counter, seconds, step)}"
     )
-    first_seen = (
-        f"min_over_time({counter}{over}) and {in_every_scrape}\n    and {SAME_PROXY} {START_TIME} < time() - {seconds}"
+    return f"sum without (started) (\n  {last_values}\n  or -({first_values})\n)"
+
+
+def _first_of_running(counter: str, seconds: int | str) -> str:
+    """An old process that was not scraped as the range began starts at its first values, not at zero."""
+    over = f"[{seconds}s]"
+    scrapes = f"{SAME_PROXY} group_left () count_over_time({START_TIME}{over})"
+    is_old = f"{SAME_PROXY} {START_TIME} < time() - {seconds}"
+    return f"(min_over_time({counter}{over}) and count_over_time({counter}{over}) == {scrapes} and {is_old})"
+
+
+def _first_of_ended(counter: str, seconds: int | str, step: str) -> str:
+    """The same for one that has ended since."""
+    over, same_process = f"[{seconds}s:{step}]", "on (job, instance, started)"
+    values = f"({_by_process(counter)}){over}"
+    start_times = f"({_by_process(START_TIME)}){over}"
+    return (
+        f"sum without (started) (min_over_time({values})\n"
+        f"    and count_over_time({values}) == {same_process} group_left () count_over_time({start_times})\n"
+        f"    and {same_process} max_over_time({start_times}) < time() - {seconds}\n"
+        f"    unless {SAME_PROXY} {START_TIME} offset {seconds}s)"
     )
-    return f"sum without (started) (\n  {last_values}\n  or -({counter}{ago} or ({first_seen}))\n)"
 
 
 def _by_process(counter: str, offset: str = "") -> str:

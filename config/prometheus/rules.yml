@@ -9,8 +9,12 @@ groups:
           cachewatch_cache_warnings_total * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds)
           or max_over_time((cachewatch_cache_warnings_total * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[900s:])
           or cachewatch_cache_warnings_total offset 900s * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds offset 900s)
-          or -(cachewatch_cache_warnings_total offset 900s or (min_over_time(cachewatch_cache_warnings_total[900s]) and count_over_time(cachewatch_cache_warnings_total[900s]) == on (job, instance) group_left () count_over_time(cachewatch_start_time_seconds[900s])
-            and on (job, instance) cachewatch_start_time_seconds < time() - 900))
+          or -(cachewatch_cache_warnings_total offset 900s
+          or (min_over_time(cachewatch_cache_warnings_total[900s]) and count_over_time(cachewatch_cache_warnings_total[900s]) == on (job, instance) group_left () count_over_time(cachewatch_start_time_seconds[900s]) and on (job, instance) cachewatch_start_time_seconds < time() - 900)
+          or sum without (started) (min_over_time((cachewatch_cache_warnings_total * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[900s:])
+            and count_over_time((cachewatch_cache_warnings_total * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[900s:]) == on (job, instance, started) group_left () count_over_time((cachewatch_start_time_seconds * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[900s:])
+            and on (job, instance, started) max_over_time((cachewatch_start_time_seconds * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[900s:]) < time() - 900
+            unless on (job, instance) cachewatch_start_time_seconds offset 900s))
         )
       )
   - record: app_model:cachewatch_zero_reads:growth15m
@@ -20,8 +24,12 @@ groups:
           cachewatch_cache_zero_reads_total * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds)
           or max_over_time((cachewatch_cache_zero_reads_total * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[900s:])
           or cachewatch_cache_zero_reads_total offset 900s * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds offset 900s)
-          or -(cachewatch_cache_zero_reads_total offset 900s or (min_over_time(cachewatch_cache_zero_reads_total[900s]) and count_over_time(cachewatch_cache_zero_reads_total[900s]) == on (job, instance) group_left () count_over_time(cachewatch_start_time_seconds[900s])
-            and on (job, instance) cachewatch_start_time_seconds < time() - 900))
+          or -(cachewatch_cache_zero_reads_total offset 900s
+          or (min_over_time(cachewatch_cache_zero_reads_total[900s]) and count_over_time(cachewatch_cache_zero_reads_total[900s]) == on (job, instance) group_left () count_over_time(cachewatch_start_time_seconds[900s]) and on (job, instance) cachewatch_start_time_seconds < time() - 900)
+          or sum without (started) (min_over_time((cachewatch_cache_zero_reads_total * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[900s:])
+            and count_over_time((cachewatch_cache_zero_reads_total * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[900s:]) == on (job, instance, started) group_left () count_over_time((cachewatch_start_time_seconds * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[900s:])
+            and on (job, instance, started) max_over_time((cachewatch_start_time_seconds * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[900s:]) < time() - 900
+            unless on (job, instance) cachewatch_start_time_seconds offset 900s))
         )
       )
   - record: app_model:cachewatch_hits:growth15m
@@ -31,8 +39,12 @@ groups:
           cachewatch_rounds_total{verdict="hit"} * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds)
           or max_over_time((cachewatch_rounds_total{verdict="hit"} * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[900s:])
           or cachewatch_rounds_total{verdict="hit"} offset 900s * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds offset 900s)
-          or -(cachewatch_rounds_total{verdict="hit"} offset 900s or (min_over_time(cachewatch_rounds_total{verdict="hit"}[900s]) and count_over_time(cachewatch_rounds_total{verdict="hit"}[900s]) == on (job, instance) group_left () count_over_time(cachewatch_start_time_seconds[900s])
-            and on (job, instance) cachewatch_start_time_seconds < time() - 900))
+          or -(cachewatch_rounds_total{verdict="hit"} offset 900s
+          or (min_over_time(cachewatch_rounds_total{verdict="hit"}[900s]) and count_over_time(cachewatch_rounds_total{verdict="hit"}[900s]) == on (job, instance) group_left () count_over_time(cachewatch_start_time_seconds[900s]) and on (job, instance) cachewatch_start_time_seconds < time() - 900)
+          or sum without (started) (min_over_time((cachewatch_rounds_total{verdict="hit"} * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[900s:])
+            and count_over_time((cachewatch_rounds_total{verdict="hit"} * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[900s:]) == on (job, instance, started) group_left () count_over_time((cachewatch_start_time_seconds * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[900s:])
+            and on (job, instance, started) max_over_time((cachewatch_start_time_seconds * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[900s:]) < time() - 900
+            unless on (job, instance) cachewatch_start_time_seconds offset 900s))
         )
       )
   - record: app_model:cachewatch_input_tokens:growth15m
@@ -42,8 +54,12 @@ groups:
           cachewatch_input_tokens_total * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds)
           or max_over_time((cachewatch_input_tokens_total * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[900s:])
           or cachewatch_input_tokens_total offset 900s * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds offset 900s)
-          or -(cachewatch_input_tokens_total offset 900s or (min_over_time(cachewatch_input_tokens_total[900s]) and count_over_time(cachewatch_input_tokens_total[900s]) == on (job, instance) group_left () count_over_time(cachewatch_start_time_seconds[900s])
-            and on (job, instance) cachewatch_start_time_seconds < time() - 900))
+          or -(cachewatch_input_tokens_total offset 900s
+          or (min_over_time(cachewatch_input_tokens_total[900s]) and count_over_time(cachewatch_input_tokens_total[900s]) == on (job, instance) group_left () count_over_time(cachewatch_start_time_seconds[900s]) and on (job, instance) cachewatch_start_time_seconds < time() - 900)
+          or sum without (started) (min_over_time((cachewatch_input_tokens_total * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[900s:])
+            and count_over_time((cachewatch_input_tokens_total * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[900s:]) == on (job, instance, started) group_left () count_over_time((cachewatch_start_time_seconds * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[900s:])
+            and on (job, instance, started) max_over_time((cachewatch_start_time_seconds * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[900s:]) < time() - 900
+            unless on (job, instance) cachewatch_start_time_seconds offset 900s))
         )
       )
   - record: app_model:cachewatch_read_tokens:growth15m
@@ -53,8 +69,12 @@ groups:
           cachewatch_input_tokens_total{state="read"} * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds)
           or max_over_time((cachewatch_input_tokens_total{state="read"} * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[900s:])
           or cachewatch_input_tokens_total{state="read"} offset 900s * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds offset 900s)
-          or -(cachewatch_input_tokens_total{state="read"} offset 900s or (min_over_time(cachewatch_input_tokens_total{state="read"}[900s]) and count_over_time(cachewatch_input_tokens_total{state="read"}[900s]) == on (job, instance) group_left () count_over_time(cachewatch_start_time_seconds[900s])
-            and on (job, instance) cachewatch_start_time_seconds < time() - 900))
+          or -(cachewatch_input_tokens_total{state="read"} offset 900s
+          or (min_over_time(cachewatch_input_tokens_total{state="read"}[900s]) and count_over_time(cachewatch_input_tokens_total{state="read"}[900s]) == on (job, instance) group_left () count_over_time(cachewatch_start_time_seconds[900s]) and on (job, instance) cachewatch_start_time_seconds < time() - 900)
+          or sum without (started) (min_over_time((cachewatch_input_tokens_total{state="read"} * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[900s:])
+            and count_over_time((cachewatch_input_tokens_total{state="read"} * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[900s:]) == on (job, instance, started) group_left () count_over_time((cachewatch_start_time_seconds * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[900s:])
+            and on (job, instance, started) max_over_time((cachewatch_start_time_seconds * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[900s:]) < time() - 900
+            unless on (job, instance) cachewatch_start_time_seconds offset 900s))
         )
       )
   - record: app_model:cachewatch_lost_tokens:growth15m
@@ -64,8 +84,12 @@ groups:
           cachewatch_cache_lost_tokens_total * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds)
           or max_over_time((cachewatch_cache_lost_tokens_total * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[900s:])
           or cachewatch_cache_lost_tokens_total offset 900s * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds offset 900s)
-          or -(cachewatch_cache_lost_tokens_total offset 900s or (min_over_time(cachewatch_cache_lost_tokens_total[900s]) and count_over_time(cachewatch_cache_lost_tokens_total[900s]) == on (job, instance) group_left () count_over_time(cachewatch_start_time_seconds[900s])
-            and on (job, instance) cachewatch_start_time_seconds < time() - 900))
+          or -(cachewatch_cache_lost_tokens_total offset 900s
+          or (min_over_time(cachewatch_cache_lost_tokens_total[900s]) and count_over_time(cachewatch_cache_lost_tokens_total[900s]) == on (job, instance) group_left () count_over_time(cachewatch_start_time_seconds[900s]) and on (job, instance) cachewatch_start_time_seconds < time() - 900)
+          or sum without (started) (min_over_time((cachewatch_cache_lost_tokens_total * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[900s:])
+            and count_over_time((cachewatch_cache_lost_tokens_total * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[900s:]) == on (job, instance, started) group_left () count_over_time((cachewatch_start_time_seconds * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[900s:])
+            and on (job, instance, started) max_over_time((cachewatch_start_time_seconds * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[900s:]) < time() - 900
+            unless on (job, instance) cachewatch_start_time_seconds offset 900s))
         )
       )
   - record: app_model_cause_kind:cachewatch_volatile_misses:growth15m
@@ -75,8 +99,12 @@ groups:
           cachewatch_cache_misses_total{kind=~"counter|id|timestamp"} * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds)
           or max_over_time((cachewatch_cache_misses_total{kind=~"counter|id|timestamp"} * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[900s:])
           or cachewatch_cache_misses_total{kind=~"counter|id|timestamp"} offset 900s * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds offset 900s)
-          or -(cachewatch_cache_misses_total{kind=~"counter|id|timestamp"} offset 900s or (min_over_time(cachewatch_cache_misses_total{kind=~"counter|id|timestamp"}[900s]) and count_over_time(cachewatch_cache_misses_total{kind=~"counter|id|timestamp"}[900s]) == on (job, instance) group_left () count_over_time(cachewatch_start_time_seconds[900s])
-            and on (job, instance) cachewatch_start_time_seconds < time() - 900))
+          or -(cachewatch_cache_misses_total{kind=~"counter|id|timestamp"} offset 900s
+          or (min_over_time(cachewatch_cache_misses_total{kind=~"counter|id|timestamp"}[900s]) and count_over_time(cachewatch_cache_misses_total{kind=~"counter|id|timestamp"}[900s]) == on (job, instance) group_left () count_over_time(cachewatch_start_time_seconds[900s]) and on (job, instance) cachewatch_start_time_seconds < time() - 900)
+          or sum without (started) (min_over_time((cachewatch_cache_misses_total{kind=~"counter|id|timestamp"} * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[900s:])
+            and count_over_time((cachewatch_cache_misses_total{kind=~"counter|id|timestamp"} * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[900s:]) == on (job, instance, started) group_left () count_over_time((cachewatch_start_time_seconds * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[900s:])
+            and on (job, instance, started) max_over_time((cachewatch_start_time_seconds * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[900s:]) < time() - 900
+            unless on (job, instance) cachewatch_start_time_seconds offset 900s))
         )
       )
   - record: app_model:cachewatch_lost_usd:growth60m
@@ -86,8 +114,12 @@ groups:
           cachewatch_cache_lost_usd_total * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds)
           or max_over_time((cachewatch_cache_lost_usd_total * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[3600s:])
           or cachewatch_cache_lost_usd_total offset 3600s * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds offset 3600s)
-          or -(cachewatch_cache_lost_usd_total offset 3600s or (min_over_time(cachewatch_cache_lost_usd_total[3600s]) and count_over_time(cachewatch_cache_lost_usd_total[3600s]) == on (job, instance) group_left () count_over_time(cachewatch_start_time_seconds[3600s])
-            and on (job, instance) cachewatch_start_time_seconds < time() - 3600))
+          or -(cachewatch_cache_lost_usd_total offset 3600s
+          or (min_over_time(cachewatch_cache_lost_usd_total[3600s]) and count_over_time(cachewatch_cache_lost_usd_total[3600s]) == on (job, instance) group_left () count_over_time(cachewatch_start_time_seconds[3600s]) and on (job, instance) cachewatch_start_time_seconds < time() - 3600)
+          or sum without (started) (min_over_time((cachewatch_cache_lost_usd_total * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[3600s:])
+            and count_over_time((cachewatch_cache_lost_usd_total * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[3600s:]) == on (job, instance, started) group_left () count_over_time((cachewatch_start_time_seconds * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[3600s:])
+            and on (job, instance, started) max_over_time((cachewatch_start_time_seconds * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[3600s:]) < time() - 3600
+            unless on (job, instance) cachewatch_start_time_seconds offset 3600s))
         )
       )
   - record: app_model:cachewatch_ballast_usd:growth60m
@@ -97,8 +129,12 @@ groups:
           cachewatch_ballast_usd_total * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds)
           or max_over_time((cachewatch_ballast_usd_total * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[3600s:])
           or cachewatch_ballast_usd_total offset 3600s * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds offset 3600s)
-          or -(cachewatch_ballast_usd_total offset 3600s or (min_over_time(cachewatch_ballast_usd_total[3600s]) and count_over_time(cachewatch_ballast_usd_total[3600s]) == on (job, instance) group_left () count_over_time(cachewatch_start_time_seconds[3600s])
-            and on (job, instance) cachewatch_start_time_seconds < time() - 3600))
+          or -(cachewatch_ballast_usd_total offset 3600s
+          or (min_over_time(cachewatch_ballast_usd_total[3600s]) and count_over_time(cachewatch_ballast_usd_total[3600s]) == on (job, instance) group_left () count_over_time(cachewatch_start_time_seconds[3600s]) and on (job, instance) cachewatch_start_time_seconds < time() - 3600)
+          or sum without (started) (min_over_time((cachewatch_ballast_usd_total * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[3600s:])
+            and count_over_time((cachewatch_ballast_usd_total * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[3600s:]) == on (job, instance, started) group_left () count_over_time((cachewatch_start_time_seconds * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[3600s:])
+            and on (job, instance, started) max_over_time((cachewatch_start_time_seconds * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[3600s:]) < time() - 3600
+            unless on (job, instance) cachewatch_start_time_seconds offset 3600s))
         )
       )
   - record: app_model:cachewatch_input_usd:growth60m
@@ -108,8 +144,12 @@ groups:
           cachewatch_input_cost_usd_total * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds)
           or max_over_time((cachewatch_input_cost_usd_total * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[3600s:])
           or cachewatch_input_cost_usd_total offset 3600s * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds offset 3600s)
-          or -(cachewatch_input_cost_usd_total offset 3600s or (min_over_time(cachewatch_input_cost_usd_total[3600s]) and count_over_time(cachewatch_input_cost_usd_total[3600s]) == on (job, instance) group_left () count_over_time(cachewatch_start_time_seconds[3600s])
-            and on (job, instance) cachewatch_start_time_seconds < time() - 3600))
+          or -(cachewatch_input_cost_usd_total offset 3600s
+          or (min_over_time(cachewatch_input_cost_usd_total[3600s]) and count_over_time(cachewatch_input_cost_usd_total[3600s]) == on (job, instance) group_left () count_over_time(cachewatch_start_time_seconds[3600s]) and on (job, instance) cachewatch_start_time_seconds < time() - 3600)
+          or sum without (started) (min_over_time((cachewatch_input_cost_usd_total * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[3600s:])
+            and count_over_time((cachewatch_input_cost_usd_total * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[3600s:]) == on (job, instance, started) group_left () count_over_time((cachewatch_start_time_seconds * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[3600s:])
+            and on (job, instance, started) max_over_time((cachewatch_start_time_seconds * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[3600s:]) < time() - 3600
+            unless on (job, instance) cachewatch_start_time_seconds offset 3600s))
         )
       )
   - record: app_model:cachewatch_full_rounds:growth15m
@@ -119,8 +159,12 @@ groups:
           cachewatch_window_rounds_total{state="full"} * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds)
           or max_over_time((cachewatch_window_rounds_total{state="full"} * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[900s:])
           or cachewatch_window_rounds_total{state="full"} offset 900s * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds offset 900s)
-          or -(cachewatch_window_rounds_total{state="full"} offset 900s or (min_over_time(cachewatch_window_rounds_total{state="full"}[900s]) and count_over_time(cachewatch_window_rounds_total{state="full"}[900s]) == on (job, instance) group_left () count_over_time(cachewatch_start_time_seconds[900s])
-            and on (job, instance) cachewatch_start_time_seconds < time() - 900))
+          or -(cachewatch_window_rounds_total{state="full"} offset 900s
+          or (min_over_time(cachewatch_window_rounds_total{state="full"}[900s]) and count_over_time(cachewatch_window_rounds_total{state="full"}[900s]) == on (job, instance) group_left () count_over_time(cachewatch_start_time_seconds[900s]) and on (job, instance) cachewatch_start_time_seconds < time() - 900)
+          or sum without (started) (min_over_time((cachewatch_window_rounds_total{state="full"} * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[900s:])
+            and count_over_time((cachewatch_window_rounds_total{state="full"} * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[900s:]) == on (job, instance, started) group_left () count_over_time((cachewatch_start_time_seconds * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[900s:])
+            and on (job, instance, started) max_over_time((cachewatch_start_time_seconds * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[900s:]) < time() - 900
+            unless on (job, instance) cachewatch_start_time_seconds offset 900s))
         )
       )
   - record: instance_result:cachewatch_audits:growth15m
@@ -130,8 +174,12 @@ groups:
           cachewatch_audits_total{result!="ignored"} * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds)
           or max_over_time((cachewatch_audits_total{result!="ignored"} * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[900s:])
           or cachewatch_audits_total{result!="ignored"} offset 900s * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds offset 900s)
-          or -(cachewatch_audits_total{result!="ignored"} offset 900s or (min_over_time(cachewatch_audits_total{result!="ignored"}[900s]) and count_over_time(cachewatch_audits_total{result!="ignored"}[900s]) == on (job, instance) group_left () count_over_time(cachewatch_start_time_seconds[900s])
-            and on (job, instance) cachewatch_start_time_seconds < time() - 900))
+          or -(cachewatch_audits_total{result!="ignored"} offset 900s
+          or (min_over_time(cachewatch_audits_total{result!="ignored"}[900s]) and count_over_time(cachewatch_audits_total{result!="ignored"}[900s]) == on (job, instance) group_left () count_over_time(cachewatch_start_time_seconds[900s]) and on (job, instance) cachewatch_start_time_seconds < time() - 900)
+          or sum without (started) (min_over_time((cachewatch_audits_total{result!="ignored"} * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[900s:])
+            and count_over_time((cachewatch_audits_total{result!="ignored"} * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[900s:]) == on (job, instance, started) group_left () count_over_time((cachewatch_start_time_seconds * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[900s:])
+            and on (job, instance, started) max_over_time((cachewatch_start_time_seconds * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[900s:]) < time() - 900
+            unless on (job, instance) cachewatch_start_time_seconds offset 900s))
         )
       )
   - alert: CachewatchCacheReadsZero

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import json
 import os
 import re
 from collections.abc import Iterable
@@ -25,7 +26,8 @@ _WORD_START = re.compile(r"(?<=[a-z0-9])(?=[A-Z])")
 _LOGIN = re.compile(r"^([^/?]*//)([^/?]*)@")
 _URL_IN_TEXT = re.compile(r"[^\s\"'<>]+")
 _MEMBER = re.compile(r'"([\w.-]{1,80})"\s*:\s*"((?:[^"\\]++|\\.)*+)"?')
-_PIECE_END = re.compile(r"[\s,;\"]+")
+_ASSIGNMENT = re.compile(r"(?<![\w.-])([\w.-]{1,80})=([^\s;,&\"]+)")
+_PIECE_END = re.compile(r"[\s,;:\"]+")
 REMOVED = "[removed]"
 MIN_SECRET_CHARS = 8
 MIN_SECRET_DIGITS = 16
@@ -71,19 +73,43 @@ def secrets_in(pairs: Iterable[tuple[str, str]], url: str) -> frozenset[str]:
     """The credentials themselves, so that they can be removed from wherever else they stand."""
     found = secrets_in_url(url)
     for name, value in pairs:
-        if name.lower() in _ACCOUNT_HEADERS:
+        if name.lower() in _ACCOUNT_HEADERS or name.lower().endswith(("api-key", "authorization")):
             found |= pieces_of(value)
         elif names_credential(name) or looks_secret(value):
             found.update(filterfalse(is_everyday, pieces_of(value)))
         for word in _URL_IN_TEXT.findall(value):
             found |= secrets_in_url(word)
         found |= secrets_in_members(value)
+        found.update(filterfalse(is_everyday, _assigned_secrets(value)))
+        if value.lstrip().startswith(("{", "[")):
+            found |= _nested_secrets(value)
     return frozenset(found)
+
+
+def _assigned_secrets(text: str) -> list[str]:
+    return [value for name, value in _ASSIGNMENT.findall(text) if names_credential(name)]
+
+
+def _nested_secrets(text: str) -> set[str]:
+    """In JSON, whatever looks random anywhere under a credential's name, or under `headers`."""
+    found, pending = set[str](), list[tuple[object, bool]]()
+    with suppress(ValueError, RecursionError):
+        pending.append((json.loads(text), False))
+    while pending:
+        value, is_secret = pending.pop()
+        if isinstance(value, dict):
+            pending += [(it, is_secret or names_credential(key) or key == "headers") for key, it in value.items()]
+        elif isinstance(value, list):
+            pending += [(element, is_secret) for element in value]
+        elif isinstance(value, str) and is_secret:
+            found.update(filter(looks_random, pieces_of(value)))
+    return found
 
 
 def secrets_in_url(url: str) -> set[str]:
     base, *rest = re.split("[?#]", url)
     found = {field.partition("=")[2] for field in "&".join(rest).split("&") if _is_secret_field(field)}
+    found.update(filter(looks_secret, base.split("/")))
     if login := _LOGIN.match(base):
         user, _, password = login[2].partition(":")
         found.add(password or user)
@@ -115,7 +141,7 @@ def looks_secret(value: str) -> bool:
 
 def looks_random(value: str) -> bool:
     """Long, unbroken, and with more than the small letters of a word or a host's name."""
-    return re.fullmatch(r"(?=.*[0-9A-Z_])[\w.~+/=%-]{12,}", value) is not None
+    return re.fullmatch(r"(?=.*[0-9A-Z_])[\w.~+/=%:@!#$-]{12,}", value) is not None
 
 
 def is_everyday(secret: str) -> bool:

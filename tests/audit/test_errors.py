@@ -60,6 +60,26 @@ def test_what_went_wrong_with_a_reply_is_named(body, outcome, error):
     assert (audit.error, audit.round) == (error, 1)
 
 
+def chat_stream(text, finish_reason, end):
+    choice = {"delta": {"content": text}, "finish_reason": finish_reason}
+    return f"data: {json.dumps({'choices': [choice]})}\n\n{end}".encode()
+
+
+@pytest.mark.parametrize(
+    ("body", "outcome", "error"),
+    [
+        (chat_stream("Hi", "stop", "data: [DONE]\n\n"), "client_abort", None),
+        (chat_stream("Hi", None, "data:[DONE]\n\n"), "complete", None),
+        (chat_stream("A stream ends in\ndata: [DONE]", None, ""), "complete", "no_last_event"),
+        (chat_stream("Hi", "", ""), "upstream_abort", "upstream_abort"),
+        (b'<html><img src="data:image/png;base64,AAAA"></html>', "complete", "unreadable_reply"),
+    ],
+)
+def test_only_a_real_last_event_ends_a_stream(body, outcome, error):
+    audit = Auditor().audit(replace(Agent("openai-chat").exchange(), response_body=body, outcome=outcome))
+    assert audit.error == error
+
+
 def test_errors_are_stored_with_their_conversation_and_said_in_the_report(tmp_path):
     agent = Agent().warmed()
     refuse(agent.work(), 429)
@@ -91,3 +111,13 @@ def test_a_prompt_that_cannot_be_read_keeps_its_cost():
     exchange = Agent().exchange()
     audit = Auditor().audit(replace(exchange, request_body=json.dumps([]).encode()))
     assert (audit.result, audit.cost_usd) == ("unparsed", Auditor().audit(exchange).cost_usd)
+
+
+def test_a_period_that_starts_within_an_hour_keeps_what_was_not_audited(tmp_path):
+    agent = Agent()
+    skipped = [agent.auditor.count(agent.exchange(), "skipped", "large") for _ in range(3)]
+    with read_history(stored(tmp_path, skipped)) as reader:
+        tally = reader.tally(Selection(since=skipped[1].time))
+        assert reader.latest_errors(Selection(), 10) == []
+    assert tally.results == {"skipped": 2}
+    assert tally.main.spend.usd == pytest.approx(skipped[1].cost_usd + skipped[2].cost_usd)

@@ -41,6 +41,8 @@ def check(tests, folder):
         (proxy("0x99 stale", "_x80 3x19 stale") + proxy("_x100 6000x30", "_x110 4x20", "new pod"), 7),
         (proxy("0x89 stale _x9 0x30", "1x69 3x19 stale _x9 6x30"), 5),
         (proxy("_x100 0x30", "_x100 90x9 92x20"), 2),
+        (proxy("0x54 stale _x9 0x33 6000x30", "100x54 stale _x9 100x9 103x23 4x30"), 7),
+        (proxy("0x54 stale _x9 0x33 stale", "100x54 stale _x9 100x9 103x23 stale"), 3),
         (proxy("0x59 3600x70", "9x59 1x70"), 0),
     ],
 )

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from cachewatch.audit.auditor import Auditor
 from cachewatch.errors import UserError
 from cachewatch.exchange import Exchange
-from cachewatch.recordings import reader
+from cachewatch.recordings import archives, reader
 from cachewatch.recordings.reader import BrokenRow, read
 from cachewatch.recordings.rows import BadRow, parse_time
 from cachewatch.recordings.writer import RecordingWriter
@@ -222,11 +222,12 @@ def test_a_large_document_reads_like_a_small_one_without_being_parsed_whole(load
         lambda self, text, idx=0: parsed_chars.append(len(text)) or decode(self, text, idx),
     )
     assert load(content) == small
-    assert max(parsed_chars) < len(content) * 0.6
+    assert max(parsed_chars, default=0) < len(content) * 0.6
     assert [row.seq for row in small] == ([1, 2, 0] if "log" in value else [0, 1, 2])
 
 
 def test_a_large_har_file_that_is_cut_short_is_refused_in_one_line(load, monkeypatch):
     monkeypatch.setattr(reader, "LARGE_BYTES", 200)
+    monkeypatch.setattr(archives, "MAX_PARSED_WHOLE_BYTES", 200)
     [broken] = load(json.dumps({"log": {"entries": [har_entry(n) for n in range(9)]}}, indent=1).encode()[:-99])
     assert "must be whole and valid" in broken.problem

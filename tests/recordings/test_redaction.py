@@ -43,6 +43,11 @@ def mcp(**members):
         {"input": [{"type": "additional_tools", "tools": [mcp(headers={"X-Tenant": KEY})]}]},
         {"mcp_servers": [{"url": f"https://mcp.test/?profile=work&config={KEY}"}]},
         {"mcp_servers": [{"url": f"https://me:{KEY}@mcp.test/"}]},
+        {"mcp_servers": [{"url": f"https://mcp.test/?{KEY}\n"}]},
+        {"mcp_servers": [{"url": f"https://mcp.test/bot12:{KEY}/"}]},
+        {"metadata": {"tried": json.dumps([{"url": f"https://a.test/?token={KEY}"}])}},
+        {"input": [{"type": "function_call", "arguments": json.dumps({"api_key": KEY})}, {"content": KEY}]},
+        {"tools": [mcp(headers={"X-Login": "CANARY pass"})], "messages": []},
         {"aws_secret_access_key": KEY},
         {"fallbacks": [{"model": "m", "vertexCredentials": {"private_key": KEY}}]},
         {"data_sources": [{"parameters": {"authentication": {"type": "api_key", "key": KEY}}}]},
@@ -90,6 +95,11 @@ def test_a_key_that_is_also_a_word_goes_from_errors_and_stays_in_the_prompt(reco
     assert (row.request_body, row.response_body) == (exchange.request_body, b"latest key: [removed]")
 
 
+def test_a_word_in_a_link_is_not_taken_from_the_rest_of_the_prompt(recorded):
+    exchange = Agent().work(arguments={"url": "https://a.test/users?sort_key=messages"}).exchange()
+    assert recorded(exchange).request_body == exchange.request_body.replace(b"?sort_key=messages", b"")
+
+
 @pytest.mark.parametrize("api", APIS)
 def test_a_prompt_that_only_speaks_of_keys_is_recorded_byte_for_byte(recorded, api):
     typing = tool("press") | {"schema": {"properties": {"key": {"type": "string", "description": "Which key"}}}}
@@ -108,6 +118,8 @@ def test_a_prompt_that_only_speaks_of_keys_is_recorded_byte_for_byte(recorded, a
         ("", [("x-envoy-original-path", f"/v1/messages?key={KEY}")]),
         ("", [("Link", f"<https://me:{KEY}@gateway.test/>; rel=next")]),
         ("", [("x-gateway-options", json.dumps({"retries": 2, "apiKey": KEY}))]),
+        ("", [("x-gateway-options", json.dumps({"auth": {"values": [KEY]}}))]),
+        ("", [("x-route", f"provider=a;api_key={KEY}")]),
         (f"?key={KEY}", []),
     ],
 )
@@ -119,3 +131,10 @@ async def test_a_credential_in_a_header_or_the_url_is_known_by_its_value(tmp_pat
     content = (tmp_path / "file").read_text()
     assert "Rate limit for [removed]" in content
     assert "CANARY" not in content
+
+
+def test_a_key_in_the_path_is_not_recorded(recorded):
+    key = "sk-" + "a1B2" * 8
+    row = recorded(Exchange(url=f"https://gateway.test/{key}/v1/messages", request_body=prompt(f"Use {key}.")))
+    assert row.url == "https://gateway.test/[removed]/v1/messages"
+    assert key.encode() not in row.request_body

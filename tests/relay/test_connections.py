@@ -117,3 +117,11 @@ async def test_a_header_that_should_come_once_is_relayed_twice(relay, upstream, 
 async def test_a_request_with_two_lengths_or_hosts_is_refused(relay, upstream, header):
     assert (await fetch(relay.url, headers=[("ETag", "a"), ("ETag", "b"), header])).status == 400
     assert upstream.peers == []
+
+
+async def test_a_broken_chunk_is_the_clients_fault(relay, upstream):
+    async with connect(relay.url) as client:
+        await client.send(b"POST / HTTP/1.1\r\nHost: h\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na\r\n")
+        await (await upstream.accept()).head()
+        await client.send(b"zz\r\n")
+        assert (await client.message()).status == 400

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from cachewatch import audit_files
 from cachewatch.config import Config
 from cachewatch.outputs.webhook import Webhook
 from cachewatch.service import process, supervisor
@@ -86,6 +87,17 @@ async def test_a_full_disk_and_an_unusable_history_are_logged_and_audits_go_on(b
     assert len(bench.events("recording_problem")) == 1
     assert bench.events("history_problem")
     assert b"cachewatch_history_errors_total 0" not in metrics
+
+
+async def test_a_recording_says_which_requests_it_lacks(bench, capsys):
+    recording = bench.folder / "traffic.jsonl"
+    async with bench.service(record=recording, limits={"body_bytes": 10_000}) as service:
+        await ask(service, 1, prompt("word " * 5000))
+        await ask(service)
+        await service.drain()
+    audits = list(audit_files([str(recording)], Config(), show_progress=False))
+    assert [audit.result for audit in audits] == ["unparsed", "ok"]
+    assert "traffic.jsonl:1: the proxy did not record this request" in capsys.readouterr().err
 
 
 def test_the_relaying_process_loads_neither_tokenizer_nor_prices():

@@ -10,6 +10,7 @@ from cachewatch.conversations.keys import key_of
 from cachewatch.conversations.round import Round
 from cachewatch.diagnosis.verdict import Inquiry
 from cachewatch.lru import Lru
+from cachewatch.prices.catalogue import find_listing
 from cachewatch.sketches.store import SketchStore
 from cachewatch.text import name
 
@@ -73,7 +74,10 @@ class Upstreams:
 
 def _destination(reading: Reading, marked: bool) -> Destination:
     path, provider = reading.request.path[:MAX_PATH_CHARS], reading.reply.served_by
-    return Destination(reading.model, reading.requested_model, reading.host, path, reading.api.name, provider, marked)
+    names = reading.model, reading.requested_model
+    listing = find_listing(reading.origin, *names)
+    predecessor = (listing.assumed_from or "") if listing else ""
+    return Destination(*names, reading.host, path, reading.api.name, provider, marked, predecessor)
 
 
 def _marked_tokens(new: Round) -> int:

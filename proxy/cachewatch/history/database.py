@@ -34,10 +34,10 @@ MIGRATIONS: Sequence[Sequence[str]] = (
     ),
     (
         "CREATE TABLE loans (writer TEXT PRIMARY KEY, pieces INTEGER NOT NULL, time REAL NOT NULL)",
-        "CREATE TABLE errors (time REAL NOT NULL, app TEXT NOT NULL, conversation TEXT, error TEXT NOT NULL,"
+        "CREATE TABLE incidents (time REAL NOT NULL, app TEXT NOT NULL, conversation TEXT, error TEXT,"
         " record BLOB NOT NULL)",
-        "CREATE INDEX errors_by_time ON errors (time)",
-        "CREATE INDEX errors_by_conversation ON errors (conversation, time)",
+        "CREATE INDEX incidents_by_time ON incidents (time)",
+        "CREATE INDEX incidents_by_conversation ON incidents (conversation, time)",
         believed_time.TABLE,
     ),
 )

@@ -15,6 +15,7 @@ from cachewatch.summary.figures import moment, when
 from cachewatch.summary.tally import Tally
 
 _FIRST_TIME = -(2**62)
+_NEWEST_FIRST = "ORDER BY time DESC, rowid DESC"
 _CONVERSATIONS = "SELECT id, app, parent, model, tally FROM conversations AS c"
 
 
@@ -73,7 +74,7 @@ class Reader:
         since = _FIRST_TIME if selection.since is None else selection.since
         hour, day = -floor(-since, HOUR), -floor(-since, DAY)
         tally = Tally()
-        for table in ("audits", "errors"):
+        for table in ("audits", "incidents"):
             query = f"SELECT record FROM {table} WHERE {selection.where(table)} AND time < :hour ORDER BY time"
             for (record,) in self._db.execute(query, selection.values(hour=hour)):
                 audit = unpack(record, Audit)
@@ -137,15 +138,15 @@ class Reader:
 
     def latest_errors(self, selection: Selection, limit: int, offset: int = 0) -> list[Audit]:
         """Error replies and cut streams, newest first."""
-        clauses = f"WHERE {selection.where('errors')} ORDER BY time DESC, rowid DESC LIMIT :limit OFFSET :offset"
-        return self._audits(clauses, selection.values(limit=limit, offset=offset), table="errors")
+        clauses = f"WHERE {selection.where('incidents')} AND error NOTNULL {_NEWEST_FIRST} LIMIT :limit OFFSET :offset"
+        return self._audits(clauses, selection.values(limit=limit, offset=offset), table="incidents")
 
     def errors(self, conversation: str, limit: int, offset: int = 0) -> list[Audit]:
-        clauses = "WHERE conversation = ? ORDER BY time DESC, rowid DESC LIMIT ? OFFSET ?"
-        return self._audits(clauses, (conversation, limit, offset), table="errors")
+        clauses = f"WHERE conversation = ? AND error NOTNULL {_NEWEST_FIRST} LIMIT ? OFFSET ?"
+        return self._audits(clauses, (conversation, limit, offset), table="incidents")
 
     def count_errors(self, conversation: str) -> dict[str, int]:
-        query = "SELECT error, count(*) FROM errors WHERE conversation = ? GROUP BY error"
+        query = "SELECT error, count(*) FROM incidents WHERE conversation = ? AND error NOTNULL GROUP BY error"
         return dict(self._db.execute(query, (conversation,)))
 
     def rounds(self, conversation: str, limit: int, offset: int = 0) -> list[Audit]:

@@ -16,7 +16,7 @@ MAX_AUDITS_PER_STEP = 2000
 MAX_PAGES_PER_STEP = 2000
 TARGET_SHARE = 0.9
 """Pruning goes a little below the limit, so that it is not needed again after the next batch."""
-_TIMES = "SELECT time FROM audits UNION ALL SELECT time FROM errors"
+_TIMES = "SELECT time FROM audits UNION ALL SELECT time FROM incidents"
 
 
 def prune(db: sqlite3.Connection, settings: History, now: float) -> None:
@@ -59,7 +59,7 @@ def _time_after(db: sqlite3.Connection, audits: int) -> float | None:
 def _drop_before(db: sqlite3.Connection, time: float) -> None:
     hour, day = floor(time, HOUR), floor(time, DAY)
     with writing(db):
-        for table in ("audits", "errors", "conversations", "loans"):
+        for table in ("audits", "incidents", "conversations", "loans"):
             db.execute(f"DELETE FROM {table} WHERE time < ?", (time,))
         cut = "SELECT DISTINCT app FROM totals WHERE span = ? AND start >= ? AND start < ?"
         apps = [app for (app,) in db.execute(cut, (HOUR, day, hour))]

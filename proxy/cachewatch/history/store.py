@@ -28,7 +28,7 @@ def floor(time: float, span: int) -> int:
 
 
 def append(db: sqlite3.Connection, path: Path, audits: Sequence[Audit]) -> None:
-    """All or nothing. A request that is no round and no error is only counted. One with no time is filed under 0."""
+    """All or nothing. A probe or a token count is only counted. An audit with no time is filed under 0."""
     rows = []
     latest: dict[str, Audit] = {}
     # Adding an audit costs as much as merging a tally, so each is added once and only the groups fan out.
@@ -57,7 +57,7 @@ def append(db: sqlite3.Connection, path: Path, audits: Sequence[Audit]) -> None:
     with writing(db):
         database.check_version(db, path)  # A newer process may have migrated the file since it was opened.
         db.executemany("INSERT INTO audits (id, time, app, conversation, record) VALUES (?, ?, ?, ?, ?)", rows)
-        db.executemany("INSERT INTO errors VALUES (?, ?, ?, ?, ?)", _errors(audits))
+        db.executemany("INSERT INTO incidents VALUES (?, ?, ?, ?, ?)", _incidents(audits))
         db.executemany(_NOTE_LOAN, _loans(audits))
         for conversation, tallies in conversations.items():
             _add_to_conversation(db, conversation, latest[conversation], tallies)
@@ -67,10 +67,10 @@ def append(db: sqlite3.Connection, path: Path, audits: Sequence[Audit]) -> None:
         db.execute("UPDATE revision SET number = number + 1")
 
 
-def _errors(audits: Sequence[Audit]) -> Iterator[tuple[float, str, str | None, str, bytes]]:
-    """Apart from the rounds, since most of them are none."""
+def _incidents(audits: Sequence[Audit]) -> Iterator[tuple[float, str, str | None, str | None, bytes]]:
+    """Calls that went wrong or were not audited. They are apart from the rounds, since most of them are none."""
     for audit in audits:
-        if audit.error:
+        if audit.error or audit.result not in ("ok", "ignored"):
             record = pack(replace(audit.without_text(), trace=None))
             yield audit.time or 0, audit.app, audit.conversation, audit.error, record
 

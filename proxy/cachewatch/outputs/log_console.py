@@ -51,6 +51,8 @@ def _request(event: EventDict) -> str:
     else:
         parts.append(f"{tokens:,} in ({event['cache_read'] / max(tokens, 1):.0%} from cache)")
         parts += [f"{event['output_tokens']:,} out", text.dollars(event["cost_usd"])]
+    if event.get("assumed_from"):
+        parts[-1] += f" (model assumed to be like {event['assumed_from']})"
     if event["duration_s"] is not None:
         parts.append(f"{event['duration_s']:.2f} s")
     if event["outcome"] != "complete":

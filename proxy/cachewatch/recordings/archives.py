@@ -1,6 +1,5 @@
 """A JSON value as the rows that it holds: a HAR file's entries, an array's elements, or just itself."""
 
-import json
 import math
 import re
 from codecs import BOM_UTF8
@@ -10,9 +9,13 @@ from typing import Any
 import msgspec
 
 from cachewatch.apis.jsonish import dig
+from cachewatch.apis.registry import find_api
 from cachewatch.recordings import rows
 from cachewatch.recordings.rows import BadRow
 
+LARGE_ENTRY_BYTES = 2**20
+MAX_PARSED_WHOLE_BYTES = 32 * 2**20
+"""Up to here, a HAR file that the strict parser refuses is left to the lenient one, which needs far more memory."""
 _STARTS_AS_HAR = re.compile(rb'\s*\{\s*"log"\s*:')
 
 
@@ -24,6 +27,19 @@ class _Har(msgspec.Struct):
     log: _Log
 
 
+class _Address(msgspec.Struct):
+    url: str = ""
+    method: str = ""
+
+
+class _Outline(msgspec.Struct, rename="camel"):
+    """What is read of an entry without building its bodies."""
+
+    started_date_time: Any = None
+    request: _Address = msgspec.field(default_factory=_Address)
+
+
+_outline = msgspec.json.Decoder(_Outline).decode
 _split = msgspec.json.Decoder(_Har | list[msgspec.Raw]).decode
 
 
@@ -35,7 +51,13 @@ class Archive:
 
     def member(self, index: int) -> Any:
         member = self.members[index]
-        return json.loads(bytes(member)) if isinstance(member, msgspec.Raw) else member
+        if not isinstance(member, msgspec.Raw):
+            return member
+        if self.is_har and len(member) > LARGE_ENTRY_BYTES:
+            outline = _outline(member)
+            if find_api(outline.request.url.partition("?")[0]) is None:
+                return msgspec.to_builtins(outline)  # A download, say. Its body would be ignored anyway.
+        return msgspec.json.decode(member)
 
     def order(self) -> list[int]:
         """Browsers export in the order of their list, which may be sorted by anything."""
@@ -45,7 +67,10 @@ class Archive:
     def _start(self, index: int) -> float:
         """An entry whose time is missing or bad comes last. Reading it reports that."""
         try:
-            return rows.parse_time(dig(self.member(index), "startedDateTime")) or math.inf
+            member = self.members[index]
+            is_raw = isinstance(member, msgspec.Raw)
+            start = _outline(member).started_date_time if is_raw else dig(member, "startedDateTime")
+            return rows.parse_time(start) or math.inf
         except (BadRow, ValueError, RecursionError):
             return math.inf
 
@@ -64,7 +89,7 @@ def split(content: bytes | bytearray) -> Archive | None:
     try:
         document = _split(view)
     except (ValueError, RecursionError) as error:
-        if _STARTS_AS_HAR.match(view):
+        if len(view) > MAX_PARSED_WHOLE_BYTES and _STARTS_AS_HAR.match(view):
             return of(BadRow(f"a HAR file of this size must be whole and valid: {error}"))
         return None
     if isinstance(document, _Har):

@@ -11,6 +11,8 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import IO, Any, cast
 
+import msgspec
+
 from cachewatch.exchange import Exchange
 from cachewatch.files import label_of, open_input
 from cachewatch.recordings import archives, rows
@@ -113,6 +115,8 @@ def _parsed(line: bytes) -> Any:
 def _problem(error: Exception) -> BadRow:
     if isinstance(error, json.JSONDecodeError):
         return BadRow(f"not valid JSON: {error.msg.removesuffix(' at')} at column {error.colno}")
+    if isinstance(error, msgspec.DecodeError):
+        return BadRow(str(error))
     if isinstance(error, MemoryError):
         return BadRow("too large for the memory at hand; split the file")
     if isinstance(error, UnicodeDecodeError):
@@ -152,7 +156,7 @@ def _rows(value: Any, label: str, line: int, seq: int) -> Iterator[Exchange | Br
             member = archive.member(index)
             read_member = rows.from_har_entry if archive.is_har else _exchange
             yield read_member(member, label, seq + index)
-        except (BadRow, RecursionError, UnicodeDecodeError) as error:
+        except (BadRow, ValueError, RecursionError, MemoryError) as error:
             problem = error if isinstance(error, BadRow) else _problem(error)
             where = f"entry {index + 1}: " if archive.is_har or len(archive.members) > 1 else ""
             yield BrokenRow(label, line, f"{where}{problem}", label, seq + index)

@@ -7,7 +7,7 @@ member called `key` is what the model read, so only a few plain names, URLs and 
 import base64
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 from urllib.parse import quote
 
@@ -21,9 +21,10 @@ _SCHEMA = frozenset({"properties", "patternProperties", "$defs", "definitions"})
 """Under these, `api_key` names a tool's parameter."""
 _PLAIN_NAME = r"authorization(?:_token)?|(?:x-)?api[_-]?key|access_token|client_secret"
 _PLAIN_MEMBER = re.compile(rf'("(?:{_PLAIN_NAME})"\s*:\s*)"(?:[^"\\]++|\\.)*+"', re.IGNORECASE)
+_ECHOED_HEADERS = re.compile(r'("headers"\s*:\s*)\{(?:[^"{}]++|"(?:[^"\\]++|\\.)*+")*+\}')
 _HEADERS = re.compile(r"headers$|^env$", re.IGNORECASE)
 _URL = re.compile(r"([a-z][a-z0-9+.-]*://[^/?#\s]*)([^?#\s]*)(\S*)", re.IGNORECASE)
-_QUERY_VALUE = re.compile(r"(?<==)[^&#]+")
+_QUERY_VALUE = re.compile(r"(?<==)[^&#]+|(?<=[?&#])[^=&#]+(?=[&#]|$)")
 
 
 class Redaction:
@@ -39,10 +40,15 @@ class Redaction:
         except (ValueError, RecursionError):
             self._secrets |= credentials.secrets_in_members(text)
             return self.text(credentials.strip_members(text))
-        return self.reply(text if clean == body else json.dumps(clean))
+        return self._plain(text if clean == body else json.dumps(clean))
 
     def reply(self, text: str) -> str:
         """It may echo the request's tools."""
+        if '"mcp"' in text:
+            text = _ECHOED_HEADERS.sub(r"\1{}", text)
+        return self._plain(text)
+
+    def _plain(self, text: str) -> str:
         return self.text(_PLAIN_MEMBER.sub(rf'\1"{REMOVED}"', text))
 
     def error(self, text: str) -> str:
@@ -86,12 +92,9 @@ class Redaction:
             return value
         if credentials.looks_secret(value) and len(value.split()) <= 2:
             return self._removed(value)
-        if url := _URL.fullmatch(value):
+        if url := _URL.fullmatch(value.strip()):
             return self._address(url)
-        if value.startswith("{"):
-            self._secrets |= credentials.secrets_in_members(value)
-            return credentials.strip_members(value)
-        return value
+        return _inside_json(value, self._settings)
 
     def _setting(self, name: str, value: Any) -> Any:
         if name in _PROMPT or name in _SCHEMA:
@@ -108,12 +111,20 @@ class Redaction:
         if isinstance(value, dict):
             if value.get("type") == "mcp":
                 return self._settings(value)
-            return {name: self._prompt(member) for name, member in value.items()}
+            return {name: self._said(name, member) for name, member in value.items()}
         # An attachment's link may be signed.
         if isinstance(value, str) and _URL.fullmatch(value) and (secrets := credentials.secrets_in_url(value)):
-            self._secrets |= secrets
+            # The value of a parameter such as `sort_key` is a word, and removing it everywhere would spoil the prompt.
+            self._secrets.update(filter(credentials.looks_random, secrets))
             return credentials.strip_url(value)
         return value
+
+    def _said(self, name: str, value: Any) -> Any:
+        if isinstance(value, str) and re.fullmatch(_PLAIN_NAME, name, re.IGNORECASE):
+            return self._removed(value, may_be_public=True)
+        if isinstance(value, str) and name == "arguments":
+            return _inside_json(value, self._prompt)
+        return self._prompt(value)
 
     def _removed(self, value: Any, may_be_public: bool = False) -> Any:
         """Every string in it goes. One that may be public, such as a media type, stays in other places."""
@@ -137,3 +148,15 @@ class Redaction:
         segments = [self._removed(part) if credentials.looks_random(part) else part for part in path.split("/")]
         query = _QUERY_VALUE.sub(lambda value: self._removed(value[0], may_be_public=True), query)
         return credentials.strip_url(origin) + "/".join(segments) + query
+
+
+def _inside_json(text: str, clean: Callable[[Any], Any]) -> str:
+    """For a string that may itself be JSON. It keeps its spelling unless something is removed."""
+    if not text.lstrip().startswith(("{", "[")):
+        return text
+    try:
+        value = json.loads(text)
+    except ValueError:
+        return credentials.strip_members(text)
+    cleaned = clean(value)
+    return text if cleaned == value else json.dumps(cleaned)

@@ -12,10 +12,11 @@ from dateutil import parser as dates
 from cachewatch import credentials
 from cachewatch.apis.jsonish import Object, as_list, as_object, as_text, dig
 from cachewatch.exchange import DEFAULT_APP, Exchange, Outcome
-from cachewatch.text import name
+from cachewatch.text import name, printable
 
 BARE_SOURCE = "requests"
 """Bare bodies in separate files are one sequence."""
+NOT_RECORDED = "not_recorded"
 LATEST_TIME_S = 4e9
 """The year 2096. A larger number is in milliseconds."""
 
@@ -28,6 +29,8 @@ class BadRow(Exception):
 
 def from_row(value: Object, source: str, seq: int) -> Exchange:
     row = {key.strip().lower(): member for key, member in value.items()}
+    if NOT_RECORDED in row:
+        raise BadRow(f"the proxy did not record this request: {printable(as_text(row[NOT_RECORDED])[:200])}")
     if not isinstance(row.get("url"), str):
         raise BadRow("`url` is missing or not text")
     request_headers, request_body = _message(row, "request")
@@ -82,7 +85,12 @@ def from_har_entry(entry: Any, source: str, seq: int) -> Exchange:
 
 
 def is_bare_body(value: Object) -> bool:
-    return "url" not in value and not {"messages", "contents", "input"}.isdisjoint(value)
+    has_prompt = not {"messages", "contents", "input"}.isdisjoint(value) or _is_code_assist(value)
+    return "url" not in value and has_prompt
+
+
+def _is_code_assist(body: Object) -> bool:
+    return "contents" in as_object(body.get("request"))
 
 
 def from_bare_body(body: Object, seq: int) -> Exchange:
@@ -95,8 +103,12 @@ def url_for(body: Object) -> str:
     messages = [as_object(message) for message in as_list(body.get("messages"))]
     blocks = [as_object(block) for message in messages for block in as_list(message.get("content"))]
     tools = [as_object(tool) for tool in as_list(body.get("tools"))]
+    if _is_code_assist(body):
+        return "https://cloudcode-pa.googleapis.com/v1internal:generateContent"
     if "contents" in body:
         return f"https://generativelanguage.googleapis.com/v1beta/models/{model or 'gemini'}:generateContent"
+    if "messages" not in body and (model.startswith("gemini") or "system_instruction" in body):
+        return "https://generativelanguage.googleapis.com/v1beta/interactions"
     if "messages" not in body:
         return "https://api.openai.com/v1/responses"
     if "toolConfig" in body or (blocks and not any("type" in block for block in blocks)):

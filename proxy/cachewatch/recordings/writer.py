@@ -4,16 +4,20 @@ import base64
 import gzip
 import json
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from cachewatch.apis.registry import find_api
+from cachewatch.apis.jsonish import dig
+from cachewatch.apis.registry import find_api, find_fetch
+from cachewatch.apis.reply import Events
 from cachewatch.credentials import secrets_in, strip_url
 from cachewatch.errors import NotAuditable, UserError
 from cachewatch.exchange import Exchange
 from cachewatch.recordings.redaction import Redaction
+from cachewatch.recordings.rows import NOT_RECORDED
 from cachewatch.wire.coding import decode
 
 _REFUSED_KEY = (401, 403)
@@ -33,11 +37,13 @@ class RecordingWriter:
             raise UserError(f"cannot record to {path}: it is a pipe or a terminal; name a file")
 
     def write(self, exchange: Exchange, secrets: Iterable[str] = ()) -> None:
-        """Only calls to a model are kept: any other route could be a login.
+        """Only calls to a model and fetches of their replies are kept: any other route could be a login.
 
         `secrets` are the credentials that were already taken out of its headers and URL.
         """
-        api = find_api(urlsplit(exchange.url).path, exchange.api)
+        path = urlsplit(exchange.url).path
+        fetch = find_fetch(exchange.method, path)
+        api = fetch.api if fetch else find_api(path, exchange.api)
         if api is None:
             return
         headers = [*exchange.request_headers.items(), *exchange.response_headers.items()]
@@ -45,6 +51,8 @@ class RecordingWriter:
         request = self._message(
             "request", exchange.request_headers, exchange.request_body, redaction, redaction.request
         )
+        if fetch:
+            self._learn_echoed_secrets(exchange, redaction)
         reply_body = b"" if exchange.status in _REFUSED_KEY else exchange.response_body
         clean_reply = redaction.error if (exchange.status or 0) >= 400 else redaction.reply
         row = {
@@ -62,12 +70,32 @@ class RecordingWriter:
             **request,
             **self._message("response", exchange.response_headers, reply_body, redaction, clean_reply),
         }
+        self._write_row(row)
+
+    def write_gap(self, exchange: Exchange, reason: str) -> None:
+        """Stands for a request that was not kept. Without it, the credentials in its reply cannot be known."""
+        self._write_row({"source": exchange.source, "seq": exchange.seq, NOT_RECORDED: reason})
+
+    def close(self) -> None:
+        self._file.close()
+
+    def _write_row(self, row: Mapping[str, object]) -> None:
         line = b"\n" * self._was_cut() + json.dumps(row).encode() + b"\n"
         # One gzip member per row, so that the file is whole whenever the process stops.
         self._append(gzip.compress(line, compresslevel=1) if self._compress else line)
 
-    def close(self) -> None:
-        self._file.close()
+    def _learn_echoed_secrets(self, fetch: Exchange, redaction: Redaction) -> None:
+        """A fetched reply repeats the tools of a request that is not at hand, and a remote tool can have a key."""
+        for event in Events(self._decoded(fetch.response_body, fetch.response_headers)).mentioning(b'"tools"'):
+            tools = event.get("tools") or dig(event, "response", "tools") or dig(event, "interaction", "tools")
+            with suppress(RecursionError):
+                redaction.request(json.dumps({"tools": tools}))
+
+    def _decoded(self, body: bytes, headers: dict[str, str]) -> bytes:
+        try:
+            return decode(body, headers.get("content-encoding", ""), self._limit_bytes)
+        except NotAuditable:
+            return b""  # What cannot be read cannot be rid of credentials.
 
     def _append(self, data: bytes) -> None:
         """All or nothing: half a gzip member would hide every row after it."""
@@ -90,10 +118,7 @@ class RecordingWriter:
     def _message(
         self, side: str, headers: dict[str, str], body: bytes, redaction: Redaction, clean: Callable[[str], str]
     ) -> dict[str, object]:
-        try:
-            body = decode(body, headers.get("content-encoding", ""), self._limit_bytes)
-        except NotAuditable:
-            body = b""  # What cannot be read cannot be rid of credentials.
+        body = self._decoded(body, headers)
         try:
             content = {f"{side}_body": clean(body.decode())}
         except UnicodeDecodeError:

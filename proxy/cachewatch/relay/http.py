@@ -33,6 +33,8 @@ async def relay_http(call: Call, link: Link) -> web.StreamResponse:
                 proxy=target.route.proxy,
             )
         except UPSTREAM_ERRORS as error:
+            if isinstance(request.content.exception(), web.RequestPayloadError | HttpProcessingError):
+                return refusals.bad_request("the request's body is not valid HTTP")
             call.upstream_failed(error)
             refusal = refusals.upstream_failed(target.route, error)
             tap.status = refusal.status

@@ -19,7 +19,7 @@ from cachewatch.errors import UserError, locate
 from cachewatch.exchange import Exchange
 from cachewatch.recordings.writer import RecordingWriter
 from cachewatch.service import messages
-from cachewatch.service.messages import Audited, Flush, Flushed, Opened, Problem, Ready, Settled, WorkerMessage
+from cachewatch.service.messages import Audited, Flush, Flushed, Job, Opened, Problem, Ready, Settled, WorkerMessage
 from cachewatch.service.setup import Setup
 from cachewatch.text import printable
 
@@ -75,11 +75,14 @@ class _Recorder:
         else:
             channel.send(Opened())
 
-    def write(self, exchange: Exchange, secrets: frozenset[str]) -> None:
+    def write(self, exchange: Exchange, job: Job) -> None:
         if self._writer is None:
             return
         try:
-            self._writer.write(exchange, secrets)
+            if job.loss is None:
+                self._writer.write(exchange, job.secrets)
+            elif job.loss[0] != "failed":  # The worker that failed at it had recorded it first.
+                self._writer.write_gap(exchange, reason=job.loss[1])
         except OSError as error:
             if not self._failing:
                 problem = f"cannot write the recording, so it lacks some requests: {error.strerror}"
@@ -135,11 +138,8 @@ def _work(channel: _Channel, resources: ExitStack) -> None:
         exchange = replace(order.exchange, request_body=request, response_body=response)
         # The service kills a worker that hangs. Should the service be dead too, the alarm does.
         signal.setitimer(signal.ITIMER_REAL, min(2 * config.limits.audit_timeout_s + 1, 86400))
-        if order.loss:
-            audit = auditor.count(exchange, *order.loss)
-        else:
-            recorder.write(exchange, order.secrets)
-            audit = auditor.audit(exchange)
+        recorder.write(exchange, order)
+        audit = auditor.count(exchange, *order.loss) if order.loss else auditor.audit(exchange)
         signal.setitimer(signal.ITIMER_REAL, 0)
         # In this order, the service has heard of an audit before it hears that it is stored.
         channel.send(Audited(replace(audit, trace=None), auditor.memory_bytes, auditor.conversations))
