@@ -4,16 +4,16 @@ from dataclasses import replace
 from typing import Any
 
 from cachewatch.apis import parts
+from cachewatch.apis.anthropic_usage import fallback_model, read_usage
 from cachewatch.apis.blocks import Part, Role, text_part
 from cachewatch.apis.jsonish import Object, as_list, as_object, as_text, count, dig, without
 from cachewatch.apis.parts import Parts
 from cachewatch.apis.prompt import Prompt, parameters, unless_default
-from cachewatch.apis.reply import Events, Reply, Usage
+from cachewatch.apis.reply import Events, Reply
 from cachewatch.apis.request import RequestBody
 from cachewatch.records import ProviderDiagnosis
 from cachewatch.text import name
 
-_UNLISTED_PASSES = ("compaction", "advisor_message")
 _PROBE_MAX_CHARS = 16
 
 
@@ -122,7 +122,7 @@ def read_reply(events: Events) -> Reply:
     usage: Object = {}
     blocks: list[Any] = []
     failed = False
-    for event in events.mentioning(b'"usage"', b'tool_use"', b'"compaction"', b'"error"'):
+    for event in events.mentioning(b'"usage"', b'tool_use"', b'"compaction"', b'"fallback"', b'"error"'):
         failed |= bool(event.get("error"))
         latest = as_object(event.get("message")) or event
         # Streamed usage is cumulative: a later value replaces an earlier one.
@@ -130,12 +130,14 @@ def read_reply(events: Events) -> Reply:
         message |= {key: value for key, value in latest.items() if value is not None}
         blocks += [*as_list(latest.get("content")), event.get("content_block")]
     calls = [block for block in map(as_object, blocks) if as_text(block.get("type")).endswith("tool_use")]
+    ran_server_tools = any(block["type"] != "tool_use" for block in calls)
+    handovers = [block for block in blocks if dig(block, "type") == "fallback"]
     reason = dig(message, "diagnostics", "cache_miss_reason")
     edits = as_list(dig(message, "context_management", "applied_edits"))
     transformations = as_list(message.get("input_transformations"))
     return Reply(
-        _usage(usage, any(block["type"] != "tool_use" for block in calls)) if "input_tokens" in usage else None,
-        model=name(message.get("model")),
+        read_usage(usage, ran_server_tools, handovers) if "input_tokens" in usage else None,
+        model=fallback_model(usage, handovers) or name(message.get("model")),
         id=as_text(message.get("id")),
         failed=failed,
         called=tuple(name(block.get("name")) for block in calls),
@@ -146,36 +148,4 @@ def read_reply(events: Events) -> Reply:
         cleared_tokens=sum(count(edit, "cleared_input_tokens") for edit in edits),
         dropped_thinking=any(dig(change, "type") == "thinking_dropped" for change in transformations),
         holds_summary=any(dig(block, "type") == "compaction" for block in blocks),
-    )
-
-
-def _usage(usage: Object, ran_server_tools: bool) -> Usage:
-    iterations = [as_object(iteration) for iteration in as_list(usage.get("iterations"))]
-    passes = [_one_pass(iteration) for iteration in iterations if iteration.get("type") not in _UNLISTED_PASSES]
-    unlisted = [iteration for iteration in iterations if iteration.get("type") in _UNLISTED_PASSES]
-    server_calls = as_object(usage.get("server_tool_use"))
-    totals = _one_pass(usage)
-    if unlisted and not totals.input_total:
-        # A request that only compacts has no other pass, so this one read the prompt.
-        totals = _one_pass(unlisted.pop(0))
-    return replace(
-        totals,
-        summed=ran_server_tools or len(passes) > 1 or any(count(server_calls, key) for key in server_calls),
-        context_tokens=passes[-1].input_total if passes else None,
-        unlisted=tuple((name(iteration.get("model")), _one_pass(iteration)) for iteration in unlisted),
-        units={"web_searches": count(server_calls, "web_search_requests")},
-    )
-
-
-def _one_pass(usage: Object) -> Usage:
-    read, write = count(usage, "cache_read_input_tokens"), count(usage, "cache_creation_input_tokens")
-    split = usage.get("cache_creation")
-    return Usage(
-        count(usage, "input_tokens") + read + write,
-        read,
-        write,
-        count(usage, "output_tokens"),
-        cache_write_long=count(split, "ephemeral_1h_input_tokens") if split else None,
-        reports_cache="cache_read_input_tokens" in usage,
-        cache_was_added=True,
     )

@@ -4,6 +4,7 @@ from typing import Any
 
 from cachewatch.apis import parts
 from cachewatch.apis.blocks import Breakpoint, Role, text_part
+from cachewatch.apis.charges import with_stated_cost
 from cachewatch.apis.jsonish import Object, as_list, as_object, as_text, count, dig
 from cachewatch.apis.parts import Parts
 from cachewatch.apis.prompt import Prompt, parameters, unless_default
@@ -108,7 +109,7 @@ def read_reply(events: Events) -> Reply:
 def read_usage(usage: Object, input_key: str, output_key: str) -> Usage:
     read, write = (max(count(usage, key) for key in keys) for keys in (_READ_FIELDS, _WRITE_FIELDS))
     split = as_list(usage.get("cacheDetails"))
-    return Usage(
+    counted = Usage(
         count(usage, input_key) + read + write,
         read,
         write,
@@ -119,3 +120,4 @@ def read_usage(usage: Object, input_key: str, output_key: str) -> Usage:
         reports_cache=any(key in usage for key in _READ_FIELDS),
         cache_was_added=True,
     )
+    return with_stated_cost(counted, usage)

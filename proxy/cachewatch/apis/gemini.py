@@ -1,10 +1,14 @@
-"""Gemini generateContent. It accepts every key in camelCase and in snake_case."""
+"""Gemini generateContent. It accepts every key in camelCase and in snake_case.
+
+Code Assist, which Gemini CLI uses with a Google login, wraps the same bodies in `request` and `response`.
+"""
 
 import re
 from typing import Any
 
 from cachewatch.apis import parts
 from cachewatch.apis.blocks import Role, text_part
+from cachewatch.apis.charges import with_stated_cost
 from cachewatch.apis.jsonish import Object, as_list, as_object, as_text, count, dig
 from cachewatch.apis.parts import Parts
 from cachewatch.apis.prompt import Prompt, parameters
@@ -13,6 +17,8 @@ from cachewatch.apis.request import RequestBody
 from cachewatch.text import name
 
 _NO_SIGNATURE = b'"skip_thought_signature_validator"'
+_TIER_OF_TRAFFIC = {"ON_DEMAND_FLEX": "flex", "ON_DEMAND_PRIORITY": "priority"}
+"""Vertex AI's names for the service tiers."""
 
 
 def _key(value: Object, camel: str) -> str:
@@ -35,6 +41,7 @@ def read_prompt(request: RequestBody) -> Prompt:
     generation, stored = get("generationConfig"), get("cachedContent")
     return Prompt(
         request.slots,
+        model="" if "/models/" in request.path else name(get("model")).removeprefix("models/"),
         parameters=parameters(
             {
                 "cachedContent": stored,
@@ -109,34 +116,54 @@ def read_reply(events: Events) -> Reply:
     usage: Object = {}
     envelope: Object = {}
     called = []
-    for event in events.mentioning(b'"promptTokenCount"', b'"functionCall"', b'"error"'):
+    is_grounded = False
+    for outer in events.mentioning(b'"promptTokenCount"', b'"functionCall"', b'"groundingMetadata"', b'"error"'):
+        event = as_object(outer.get("response")) or outer
         if count(event, "usageMetadata", "promptTokenCount"):
             usage = event["usageMetadata"]
         envelope |= event
         for candidate in as_list(event.get("candidates")):
             called += [name(dig(part, "functionCall", "name")) for part in as_list(dig(candidate, "content", "parts"))]
+            is_grounded |= _is_grounded(as_object(dig(candidate, "groundingMetadata")))
+    tier = _TIER_OF_TRAFFIC.get(as_text(usage.get("trafficType"))) or as_text(usage.get("serviceTier")).lower()
     return Reply(
-        _usage(usage) if usage else None,
+        _usage(usage, is_grounded) if usage else None,
         model=name(envelope.get("modelVersion")),
         id=as_text(envelope.get("responseId")),
         failed=bool(envelope.get("error")),
         called=tuple(filter(None, called)),
-        price_context={"service_tier": as_text(usage.get("serviceTier")).lower()},
+        price_context={"service_tier": tier},
     )
 
 
-def _usage(usage: Object) -> Usage:
+def _is_grounded(metadata: Object) -> bool:
+    """A page that the prompt links to gives metadata too, but no query and no place."""
+    places = (dig(chunk, "maps") for chunk in as_list(metadata.get("groundingChunks")))
+    return bool(metadata.get("webSearchQueries")) or any(places)
+
+
+def tool_use_passes(tokens: int, is_grounded: bool) -> tuple[tuple[str, Usage], ...]:
+    """What Google's own tools feed back is billed as input, unless it comes from Search or Maps.
+
+    Source: litellm 1.114.2, which cites ai.google.dev/gemini-api/docs/pricing. Checked 2026-12-25.
+    """
+    return (("", Usage(tokens)),) if tokens and not is_grounded else ()
+
+
+def _usage(usage: Object, is_grounded: bool) -> Usage:
     def modality(key: str, wanted: str) -> int:
         return sum(count(entry, "tokenCount") for entry in as_list(usage.get(key)) if dig(entry, "modality") == wanted)
 
-    return Usage(
+    counted = Usage(
         count(usage, "promptTokenCount"),
         count(usage, "cachedContentTokenCount"),
         output=count(usage, "candidatesTokenCount") + count(usage, "thoughtsTokenCount"),
         reports_cache=True,  # Gemini leaves a zero out.
+        unlisted=tool_use_passes(count(usage, "toolUsePromptTokenCount"), is_grounded),
         units={
             "input_audio": max(0, modality("promptTokensDetails", "AUDIO") - modality("cacheTokensDetails", "AUDIO")),
             "output_audio": modality("candidatesTokensDetails", "AUDIO"),
             "output_image": modality("candidatesTokensDetails", "IMAGE"),
         },
     )
+    return with_stated_cost(counted, usage)

@@ -4,6 +4,7 @@ from typing import Any
 
 from cachewatch.apis import openai_common as common
 from cachewatch.apis import parts
+from cachewatch.apis.charges import with_stated_cost
 from cachewatch.apis.jsonish import Object, as_list, as_object, as_text, compact, count, dig
 from cachewatch.apis.parts import Parts
 from cachewatch.apis.prompt import Prompt, parameters, unless_default
@@ -81,16 +82,23 @@ def _message(value: Any) -> Parts:
 def read_reply(events: Events) -> Reply:
     usage: Object = {}
     envelope: Object = {}
+    usage_of_choice: dict[int, Object] = {}
     called = []
     ran_tools = False
     for event in events.mentioning(b'"prompt_tokens"', b'"name"', b'"error"', b'"executed_tools"'):
         usage = as_object(event.get("usage") or dig(event, "x_groq", "usage")) or usage
         envelope |= {key: value for key, value in event.items() if value}
         for choice in as_list(event.get("choices")):
+            if stated := as_object(dig(choice, "usage")):
+                usage_of_choice[count(choice, "index")] = stated
             message = dig(choice, "message") or dig(choice, "delta")
             ran_tools |= bool(dig(message, "executed_tools"))
             for call in as_list(dig(message, "tool_calls")):
                 called.append(name(dig(call, "function", "name") or dig(call, "custom", "name")))
+    if "prompt_tokens" not in usage and usage_of_choice:
+        usage = _joined(list(usage_of_choice.values()))
+    if "cost" in envelope:  # Venice states it beside the usage.
+        usage = {"cost": envelope["cost"]} | usage
     return Reply(
         _usage(usage, ran_tools or bool(usage.get("server_tool_use"))) if "prompt_tokens" in usage else None,
         model=name(envelope.get("model")),
@@ -100,6 +108,13 @@ def read_reply(events: Events) -> Reply:
         served_by=name(envelope.get("provider")),
         price_context={"service_tier": as_text(envelope.get("service_tier"))},
     )
+
+
+def _joined(usages: list[Object]) -> Object:
+    """Moonshot states the usage in each choice. They share one prompt."""
+    first, *others = usages
+    more_output = sum(count(usage, "completion_tokens") for usage in others)
+    return first | {key: count(first, key) + more_output for key in ("completion_tokens", "total_tokens")}
 
 
 def _usage(usage: Object, summed: bool) -> Usage:
@@ -113,7 +128,7 @@ def _usage(usage: Object, summed: bool) -> Usage:
     if read > prompt:  # Grok on Azure leaves reads out of the prompt.
         prompt += read
     split = dig(usage, _DETAILS, "cache_creation_token_details") or usage.get("cache_creation")
-    return Usage(
+    counted = Usage(
         prompt,
         read,
         write,
@@ -122,7 +137,6 @@ def _usage(usage: Object, summed: bool) -> Usage:
         reports_cache=any(dig(usage, *keys) is not None for keys in _READ_FIELDS),
         reasoning=count(usage, "completion_tokens_details", "reasoning_tokens"),
         summed=summed,
-        charged_usd=common.charge(usage, "cost"),
-        charged_prompt_usd=common.charge(usage, "cost_details", "upstream_inference_prompt_cost"),
         units={"input_audio": audio, "output_audio": count(usage, "completion_tokens_details", "audio_tokens")},
     )
+    return with_stated_cost(counted, usage)

@@ -91,9 +91,3 @@ def tool_choice(request: RequestBody) -> Any:
     """`allowed_tools` exists to narrow the tools without touching the cache."""
     choice = request.get("tool_choice")
     return None if choice == "auto" or dig(choice, "type") == "allowed_tools" else choice
-
-
-def charge(usage: Object, *keys: str) -> float | None:
-    """OpenRouter's own figure. With the user's own key it is only the fee, and no use here."""
-    usd = dig(usage, *keys)
-    return float(usd) if usage.get("is_byok") is False and isinstance(usd, int | float) and 0 < usd < 1e6 else None

@@ -6,10 +6,11 @@ from typing import Any
 from cachewatch.apis import openai_common as common
 from cachewatch.apis import parts
 from cachewatch.apis.blocks import Part
+from cachewatch.apis.charges import with_stated_cost
 from cachewatch.apis.jsonish import Object, as_list, as_object, as_text, count, dig, without
 from cachewatch.apis.parts import Parts
 from cachewatch.apis.prompt import Prompt, parameters, unless_default
-from cachewatch.apis.reply import Events, Reply, Usage
+from cachewatch.apis.reply import Events, Reply, Usage, progress_of
 from cachewatch.apis.request import RequestBody
 from cachewatch.records import ProviderDiagnosis
 from cachewatch.text import name, printable
@@ -54,6 +55,7 @@ def read_prompt(request: RequestBody) -> Prompt:
         is_warm_up=get("generate") is False,
         # A WebSocket keeps its latest reply even when nothing is stored.
         server_keeps_reply=get("store") is not False or get("type") == "response.create",
+        in_background=get("background") is True,
     )
 
 
@@ -103,9 +105,10 @@ def read_reply(events: Events) -> Reply:
     usage: Object = {}
     streamed_items = []
     failed = False
-    for event in events.mentioning(b'"input_tokens"', b'"response.output_item.done"', b'"error"'):
+    for event in events.mentioning(b'"input_tokens"', b'"status"', b'"response.output_item.done"', b'"error"'):
         if "item" in event:
-            streamed_items.append(event["item"])
+            if event.get("type") != "response.output_item.added":
+                streamed_items.append(event["item"])
             continue
         latest = as_object(event.get("response")) or event
         failed |= event.get("type") == "error" or bool(latest.get("error"))
@@ -124,13 +127,14 @@ def read_reply(events: Events) -> Reply:
         price_context={"service_tier": as_text(response.get("service_tier"))},
         diagnosis=ProviderDiagnosis(reason, count(diagnosis, "cache_missed_tokens") or None) if reason else None,
         output=json.dumps(items).encode(),
+        progress=progress_of(response.get("status")),
     )
 
 
 def _usage(usage: Object, kinds: list[str]) -> Usage:
     details = as_object(usage.get("input_tokens_details"))
     split = details.get("cache_write_tokens_details")
-    return Usage(
+    counted = Usage(
         count(usage, "input_tokens"),
         count(details, "cached_tokens"),
         count(details, "cache_write_tokens"),
@@ -139,7 +143,6 @@ def _usage(usage: Object, kinds: list[str]) -> Usage:
         reports_cache=details.get("cached_tokens") is not None,
         reasoning=count(usage, "output_tokens_details", "reasoning_tokens"),
         summed=any(kind in _SERVER_CALLS for kind in kinds) or count(usage, "num_server_side_tools_used") > 0,
-        charged_usd=common.charge(usage, "cost"),
-        charged_prompt_usd=common.charge(usage, "cost_details", "upstream_inference_input_cost"),
         units={"web_searches": kinds.count("web_search_call"), "storage_searches": kinds.count("file_search_call")},
     )
+    return with_stated_cost(counted, usage)

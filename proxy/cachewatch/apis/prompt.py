@@ -49,6 +49,8 @@ class Prompt:
     is_probe: bool = False
     unrecorded: frozenset[Unrecorded] = frozenset()
     """What the source of this call left out. That proves nothing about it, so it is never blamed."""
+    in_background: bool = False
+    """The call may go on after its reply, and the client fetches the result later."""
 
     @property
     def is_marked(self) -> bool:

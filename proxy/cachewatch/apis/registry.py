@@ -3,13 +3,23 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 from urllib.parse import unquote
 
-from cachewatch.apis import anthropic, bedrock_converse, bedrock_invoke, gemini, openai_chat, openai_responses
+from cachewatch.apis import (
+    anthropic,
+    bedrock_converse,
+    bedrock_invoke,
+    gemini,
+    gemini_interactions,
+    openai_chat,
+    openai_responses,
+)
+from cachewatch.apis.bookmarks import FindBookmarks
 from cachewatch.apis.items import Parse
 from cachewatch.apis.prompt import Prompt
 from cachewatch.apis.reply import Events, Reply
-from cachewatch.apis.request import RequestBody
+from cachewatch.apis.request import ParseMemory, RequestBody
 from cachewatch.text import name
 
 
@@ -23,6 +33,28 @@ class Api:
     """A stream that holds none of these was cut short."""
     read_output: Parse | None = None
     history_member: str = "messages"
+    wrapper: str = ""
+    """A member in which some hosts take the whole body."""
+    stores_replies: bool = False
+    """A reply can be fetched later, under the path of its call and its id."""
+
+    def request(
+        self, body: bytes, headers: dict[str, str], path: str, memory: ParseMemory, find: FindBookmarks | None = None
+    ) -> RequestBody:
+        return RequestBody(body, headers, path, memory, self.history_member, find, self.wrapper)
+
+
+class Fetch(NamedTuple):
+    api: Api
+    reply_id: str
+
+
+_DONE = (b"\ndata: [DONE]", b"\ndata:[DONE]")
+
+
+def _quoted(*words: bytes) -> tuple[bytes, ...]:
+    """In a model's own text, the quotes would be escaped."""
+    return tuple(b'"%b"' % word for word in words)
 
 
 def _stated(member: bytes) -> tuple[bytes, ...]:
@@ -36,50 +68,69 @@ APIS = (
         r"/v1/messages|^/messages|/publishers/anthropic/models/[^/]+:(?:stream)?rawPredict",
         anthropic.read_prompt,
         anthropic.read_reply,
-        (b"message_stop", *_stated(b"stop_reason")),
+        (*_quoted(b"message_stop"), *_stated(b"stop_reason")),
     ),
     Api(
         "openai-chat",
         r"/chat/completions",
         openai_chat.read_prompt,
         openai_chat.read_reply,
-        (b"[DONE]", *_stated(b"finish_reason")),
+        (*_DONE, *_stated(b"finish_reason")),
     ),
     Api(
         "openai-responses",
         r"/responses(?:/compact)?",
         openai_responses.read_prompt,
         openai_responses.read_reply,
-        (b"response.completed", b"response.incomplete", b"response.failed", b"response.done"),
+        _quoted(b"response.completed", b"response.incomplete", b"response.failed", b"response.done"),
         openai_responses.output_items,
         history_member="input",
+        stores_replies=True,
     ),
     Api(
         "gemini",
         r":(?:stream)?generateContent",
         gemini.read_prompt,
         gemini.read_reply,
-        (*_stated(b"finishReason"), b"blockReason"),
+        (*_stated(b"finishReason"), *_quoted(b"blockReason")),
         history_member="contents",
+        wrapper="request",
+    ),
+    Api(
+        "gemini-interactions",
+        r"/v\d\w*(?:/projects/[^/]+/locations/[^/]+)?/interactions",
+        gemini_interactions.read_prompt,
+        gemini_interactions.read_reply,
+        (*_quoted(b"interaction.complete", b"interaction.completed"), *_DONE),
+        gemini_interactions.output_steps,
+        history_member="input",
+        stores_replies=True,
     ),
     Api(
         "bedrock-converse",
         r"/model/.+/converse(?:-stream)?",
         bedrock_converse.read_prompt,
         bedrock_converse.read_reply,
-        (b"messageStop",),
+        _quoted(b"messageStop"),
     ),
     Api(
         "bedrock-invoke",
         r"/model/.+/invoke(?:-with-response-stream)?",
         bedrock_invoke.read_prompt,
         bedrock_invoke.read_reply,
-        (b"invocationMetrics", b"message_stop"),
+        _quoted(b"amazon-bedrock-invocationMetrics", b"message_stop"),
     ),
 )
 
 _BY_PATH = [(re.compile(f"(?:{api.path_ending})/?$", re.IGNORECASE), api) for api in APIS]
-_NOT_INFERENCE = re.compile(r"count[-_]?tokens|/input_tokens|/batches|/model/[^/]*(?:embed|rerank|image|canvas)", re.I)
+_BY_STORED_PATH = [
+    (re.compile(f"(?:{api.path_ending})/([^/]+)(/cancel)?/?$", re.IGNORECASE), api)
+    for api in APIS
+    if api.stores_replies
+]
+_NOT_INFERENCE = re.compile(
+    r"count[-_]?tokens|/input_tokens|/batches|/cancel/?$|/model/[^/]*(?:embed|rerank|image|canvas)", re.I
+)
 _MODEL_IN_PATH = re.compile(r"/model/(.+)/(?:converse|invoke)|/models/([^/]+):\w+/?$|/deployments/([^/]+)/")
 
 
@@ -90,6 +141,15 @@ def find_api(path: str, named: str | None = None) -> Api | None:
         return None
     by_path = next((api for pattern, api in _BY_PATH if pattern.search(path)), None)
     return by_path or next((api for api in APIS if api.name == (named or "").lower()), None)
+
+
+def find_fetch(method: str, path: str) -> Fetch | None:
+    """For a request whose answer is the stored reply to an earlier call. Cancelling a call returns it too."""
+    for pattern, api in _BY_STORED_PATH:
+        match = pattern.search(path)
+        if match and method.upper() == ("POST" if match[2] else "GET"):
+            return Fetch(api, unquote(match[1]))
+    return None
 
 
 def model_in(path: str) -> str:

@@ -2,14 +2,20 @@
 
 import base64
 import json
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from cachewatch.apis.jsonish import Object, as_text
 from cachewatch.records import ProviderDiagnosis
 from cachewatch.wire.eventstream import EventStreamParser
 from cachewatch.wire.sse import events_with
+
+Progress = Literal["unstated", "running", "ended"]
+
+_DATA_LINE = re.compile(rb"(?:^|[\r\n])data:")
+_RUNNING = ("queued", "in_progress", "cancelling")
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +41,7 @@ class Usage:
     """Counts with a price of their own, by their name in the price data."""
     charged_usd: float | None = None
     charged_prompt_usd: float | None = None
-    """What an aggregator says it charged. Its price depends on whom it passed the request to."""
+    """What the reply says that the request cost, and the prompt's part of that."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +62,14 @@ class Reply:
     """The provider compacted the history, and the reply holds the summary."""
     output: bytes | None = None
     """JSON of the items that the server adds to a history that it holds."""
+    progress: Progress = "unstated"
+    """Only the APIs that can run a call in the background state it."""
+
+
+def progress_of(status: Any) -> Progress:
+    if not status:
+        return "unstated"
+    return "running" if status in _RUNNING else "ended"
 
 
 class Events:
@@ -86,7 +100,7 @@ class Events:
 
     @property
     def is_stream(self) -> bool:
-        return self._is_framed or b"data:" in self._stream
+        return self._is_framed or _DATA_LINE.search(self._stream) is not None
 
     @property
     def is_unreadable(self) -> bool:
@@ -96,8 +110,13 @@ class Events:
         return bool(self._stream) or any(body.strip() and _parsed(body) is None for body in self._payloads)
 
     def holds(self, words: Iterable[bytes]) -> bool:
-        """It searches from the end."""
-        return any(part.rfind(word) >= 0 for word in words for part in (self._stream, *self._payloads[::-1]))
+        """It searches from the end. A word that only opens an empty string does not count."""
+        for word in words:
+            for part in (self._stream, *self._payloads[::-1]):
+                at = part.rfind(word)
+                if at >= 0 and not part.startswith(b'"', at + len(word)):
+                    return True
+        return False
 
     def text(self) -> str:
         """What the model wrote, in any API's shape. Good enough to recognise it when it is quoted back."""

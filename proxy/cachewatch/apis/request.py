@@ -34,7 +34,9 @@ class RequestBody:
         memory: ParseMemory,
         history_member: str = "messages",
         find_bookmarks: FindBookmarks | None = None,
+        wrapper: str = "",
     ) -> None:
+        """`wrapper` names a member that may hold the real body."""
         self.body = body
         self.headers = headers
         self.path = path
@@ -42,15 +44,22 @@ class RequestBody:
         self.bookmark: Bookmark | None = None
         """For the next request, once the history has been read."""
         self._memory = memory
+        self._wrapper = wrapper
         self._opens_prompt = True
         self._history = HistoryBytes(body, history_member)
         self._mark = self._history.bookmark(find_bookmarks) if find_bookmarks else None
-        self.members = self._abridged_members(history_member) or split_object(body)
+        self.members = self._abridged_members(history_member) or self._split(body)
+
+    def _split(self, body: bytes) -> dict[str, Slice]:
+        members = split_object(body)
+        if self._wrapper and self._wrapper in members and bytes(memoryview(members[self._wrapper])[:1]) == b"{":
+            members |= split_object(members.pop(self._wrapper))
+        return members
 
     def _abridged_members(self, history_member: str) -> dict[str, Slice] | None:
         if self._mark:
             with suppress(Unparsed):
-                members = split_object(self._history.abridged(self._mark))
+                members = self._split(self._history.abridged(self._mark))
                 if memoryview(members.get(history_member, b""))[1 : 1 + len(SENTINEL)] == SENTINEL:
                     return members
         self._mark = None
@@ -74,7 +83,7 @@ class RequestBody:
     def add_history(self, key: str, parse: Parse) -> None:
         """Reads an array element by element, so that a grown history costs only its new elements."""
         if self._mark and self._mark.reader != parse.__module__:
-            self._mark, self.members = None, split_object(self.body)
+            self._mark, self.members = None, self._split(self.body)
         elements = split_array(self.members[key]) if key in self.members else None
         if elements is None:
             self.add(key, parse)

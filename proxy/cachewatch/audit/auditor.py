@@ -8,10 +8,11 @@ from msgspec.structs import replace
 
 from cachewatch.apis.reply import Usage
 from cachewatch.apis.request import ParseMemory
+from cachewatch.audit.background import BackgroundCalls
 from cachewatch.audit.contents import Contents, describe_contents
 from cachewatch.audit.destinations import Upstream, Upstreams
 from cachewatch.audit.ids import Ids
-from cachewatch.audit.reading import FailedCall, NotARound, Reading, read_exchange, recover_text
+from cachewatch.audit.reading import FailedCall, NotARound, Reading, StillRunning, read_exchange, recover_text
 from cachewatch.audit.reply_only import with_usage
 from cachewatch.audit.rounds import build_round, held_history
 from cachewatch.audit.trace import trace_of
@@ -42,6 +43,7 @@ PIECE_DIGEST_BYTES = 6
 # Shares of `limits.memory_bytes`. Conversations get what these leave.
 TEXT_SHARE = 1 / 4
 ITEM_SHARE = 1 / 8
+BACKGROUND_SHARE = 1 / 8
 TABLE_SHARE = 1 / 16
 """Conversations keep their own latest entries, so the table can be small."""
 
@@ -62,6 +64,8 @@ class Auditor:
         self._store = store = store or SketchStore(config)
         self._ids = Ids()
         self._memory = ParseMemory(int(config.limits.memory_bytes * ITEM_SHARE))
+        background_bytes = int(config.limits.memory_bytes * BACKGROUND_SHARE)
+        self._background = BackgroundCalls(background_bytes, config.limits.body_bytes)
         self._upstreams = Upstreams(config, store)
         self._archive = SketchArchive(store, _Notes, self._memory.pool)
         self._tracker = Tracker(self._archive)
@@ -72,13 +76,18 @@ class Auditor:
 
     @property
     def memory_bytes(self) -> int:
-        parsed = self._memory.pool.text_bytes + self._memory.items.size_bytes
+        parsed = self._memory.pool.text_bytes + self._memory.items.size_bytes + self._background.size_bytes
         return parsed + self._tracker.index.size_bytes + self._table.size_bytes + self._store.memory_bytes
 
     @property
     def conversations(self) -> int:
         """That are remembered, in memory or in the store."""
         return self._store.conversations + self._tracker.index.only_in_memory
+
+    @property
+    def waiting_calls(self) -> int:
+        """That run in the background, and whose reply has not been fetched. They are in no audit yet."""
+        return len(self._background)
 
     def save(self) -> None:
         """Hands the store all that it lacks, so that another process can carry on from here."""
@@ -87,13 +96,20 @@ class Auditor:
 
     def audit(self, exchange: Exchange) -> Audit:
         """Never raises: `result` and `reason` say what kept an exchange from being audited."""
+        if call := self._ended_by(exchange):
+            if not call.request_body:
+                return self.count(call, "skipped", "the request of a call in the background was too large to keep")
+            exchange = call
         audit = replace(Audit.about(exchange), id=self._ids.of(exchange))
         result: Result
         try:
             try:
                 audit = self._audit(self._read(exchange), audit)
-            except FailedCall as call:
-                audit = self._in_its_conversation(replace(audit, error=call.error), exchange)
+            except FailedCall as failure:
+                audit = self._in_its_conversation(replace(audit, error=failure.error), exchange)
+                raise
+            except StillRunning as running:
+                self._background.hold(exchange, running.reply_id)
                 raise
             finally:
                 self._make_room()
@@ -116,11 +132,20 @@ class Auditor:
         audit = replace(Audit.about(exchange), id=self._ids.of(exchange), result=result, reason=reason)
         return self._with_usage(audit, exchange)
 
+    def _ended_by(self, exchange: Exchange) -> Exchange | None:
+        try:
+            return self._background.ended_by(exchange)
+        except Exception:  # A fetch that cannot be read ends nothing, and the next one may.
+            return None
+
     def _with_usage(self, audit: Audit, exchange: Exchange) -> Audit:
         try:
             return with_usage(audit, exchange, self._upstreams.rulebook, self._config)
         except FailedCall as call:
             return replace(audit, error=call.error)
+        except StillRunning as running:
+            self._background.hold(replace(exchange, request_body=b""), running.reply_id)
+            return replace(audit, result="ignored", reason=str(running))
         except Exception:  # The audit already says that something is wrong, and the reply may be what is.
             return audit
 
@@ -225,5 +250,6 @@ def _with_verdict(
         resent_tokens=judgement.inquiry.resent_tokens,
         input_usd=bill.known(bill.total_usd),
         cost_usd=charged.cost_usd,
+        assumed_from=charged.assumed_from,
         warning=judgement.warning,
     )

@@ -1,11 +1,12 @@
 """The first stage: an exchange's bytes as a prompt and a reply, or the reason why it is no round."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from cachewatch.apis.blocks import Block
 from cachewatch.apis.bookmarks import FindBookmarks
+from cachewatch.apis.charges import with_header_cost
 from cachewatch.apis.identity import Identity, read_identity
 from cachewatch.apis.prompt import Prompt, Slot
 from cachewatch.apis.registry import Api, find_api, model_in
@@ -27,6 +28,14 @@ class FailedCall(NotARound):
     def __init__(self, reason: str, error: str) -> None:
         super().__init__(reason)
         self.error = error
+
+
+class StillRunning(NotARound):
+    """A call in the background, whose reply the client will fetch later."""
+
+    def __init__(self, reply_id: str) -> None:
+        super().__init__("it runs in the background, and counts when its reply is fetched")
+        self.reply_id = reply_id
 
 
 class Address(NamedTuple):
@@ -68,7 +77,8 @@ class Reading:
         if self.reply.failed:
             return "stream_error"
         is_cut = self.events.is_stream and not self.events.holds(self.api.last_words)
-        if self.exchange.outcome != "complete" and (is_cut or self.reply.usage is None):
+        is_partial = is_cut if self.events.is_stream else self.reply.usage is None
+        if self.exchange.outcome != "complete" and is_partial:
             return self.exchange.outcome
         if is_cut:
             return "no_last_event"
@@ -81,10 +91,12 @@ def read_exchange(
     api, host, path, origin = address_of(exchange)
     check_answered(exchange)
     body = _decoded(exchange.request_body, exchange.request_headers, limit_bytes)
-    request = RequestBody(body, exchange.request_headers, path, memory, api.history_member, find_bookmarks)
+    request = api.request(body, exchange.request_headers, path, memory, find_bookmarks)
     prompt = api.read_prompt(request)
     events = events_of(exchange, limit_bytes)
-    reply = api.read_reply(events)
+    reply = reply_of(api, events, exchange)
+    if prompt.in_background and reply.progress == "running" and reply.id:
+        raise StillRunning(reply.id)
     if reply.usage is None and reply.failed:
         raise FailedCall("the reply is an error", "stream_error")
     if reply.usage is None and not prompt.slots:
@@ -131,11 +143,17 @@ def events_of(exchange: Exchange, limit_bytes: int) -> Events:
     return Events(_decoded(exchange.response_body, exchange.response_headers, limit_bytes))
 
 
+def reply_of(api: Api, events: Events, exchange: Exchange) -> Reply:
+    reply = api.read_reply(events)
+    usage = reply.usage and with_header_cost(reply.usage, exchange.response_headers)
+    return reply if usage is reply.usage else replace(reply, usage=usage)
+
+
 def recover_text(reading: Reading, memory: ParseMemory) -> None:
     """Parses what a bookmark skipped, if its text is gone. The blocks are the same objects, and get it back."""
     if any(slot.block.recent is None for slot in reading.prompt.slots):
         request = reading.request
-        reading.api.read_prompt(RequestBody(request.body, request.headers, request.path, memory))
+        reading.api.read_prompt(reading.api.request(request.body, request.headers, request.path, memory))
 
 
 def _reply_slots(api: Api, prompt: Prompt, reply: Reply, memory: ParseMemory) -> list[Slot]:

@@ -79,6 +79,8 @@ class Destination(NamedTuple):
     """Whom an aggregator passed the request to."""
     marked: bool = False
     """The server is sent cache markers."""
+    predecessor: str = ""
+    """Of a model that is in no price list yet."""
 
 
 Learnt = tuple[tuple[str, Any], ...]
@@ -94,7 +96,9 @@ class Rulebook:
         return self._resolved.get((destination, learnt)) or self._resolve(destination, learnt)
 
     def _resolve(self, destination: Destination, learnt: Learnt) -> Rules:
-        fields = _apply({}, listed_rules(), destination)
+        # A new model has its predecessor's rules, unless a later entry already covers its own name.
+        as_predecessor = destination._replace(model=destination.predecessor or destination.model)
+        fields = _apply({}, listed_rules(), destination, as_predecessor)
         # Users know a model by the name that they ask for, which can be an alias.
         as_asked = destination._replace(model=destination.requested_model or destination.model)
         configured = _apply({}, self._config.cache_rules, destination, as_asked)

@@ -17,8 +17,14 @@
   advice:
     marker: '`"cache_control": {"type": "ephemeral"}`'
     mark: 'Put `"cache_control": {"type": "ephemeral"}` on the last system block and the newest block.'
+    mark_head: 'Put `"cache_control": {"type": "ephemeral"}` on the last system block.'
     longer: 'Set `"ttl": "1h"` on the breakpoints.'
     defer: ""
+    change_tools: ""
+    change_effort: ""
+    bound_thinking: ""
+    report_cache: ""
+    report_usage: ""
     restrict: To stop calls, say so in the newest message.
     keep_thinking: If the provider drops it at each user turn, use a model or a setting that keeps it.
     ignored_markers: Use an endpoint that honours them.
@@ -40,7 +46,20 @@
 
 # ---- Wire formats
 
+- api: openai
+  source: users' start-up scripts for vLLM and SGLang; not verified
+  checked: 2026-12-25
+  advice:
+    report_cache: vLLM reports it with `--enable-prompt-tokens-details`, and SGLang with `--enable-cache-report`.
+
+- api: openai-chat
+  source: the types of openai 3.76.1
+  checked: 2026-12-25
+  advice:
+    report_usage: 'A stream has usage only with `"stream_options": {"include_usage": true}`.'
+
 - api: anthropic
+  model: 'claude-(?!3|[a-z]+-4(?![.-][5-9]\b))'
   source: platform.claude.com/docs/en/agents-and-tools/tool-use/tool-use-with-prompt-caching
   checked: 2026-12-25
   advice:
@@ -53,6 +72,7 @@
     marker: a `cachePoint`
     mark: >-
       Put `{"cachePoint": {"type": "default"}}` after the system prompt and after the last message's content.
+    mark_head: 'Put `{"cachePoint": {"type": "default"}}` after the system prompt.'
 
 # The name of an application's profile hides its model. The models that cache on Bedrock need markers.
 - path: application-inference-profile|provisioned-model
@@ -130,6 +150,35 @@
   defaults:
     output_config.effort: medium
 
+# These models take a system message within the history, which can change tools and effort and keep the prefix.
+- model: &mid-conversation 'claude-(opus-(4[.-][89]|[5-9])|(fable|mythos)-[5-9]|(sonnet|haiku)-(5[.-][5-9]|[6-9]))(?!\d)'
+  api: ^anthropic$
+  source: platform.claude.com/docs/en/build-with-claude/prompt-caching; the types of anthropic 2.25.0
+  checked: 2026-12-25
+  advice:
+    change_tools: >-
+      To change what is on offer, append a system message with a `tool_addition` or `tool_removal` block
+      (beta mid-conversation-tool-changes-2026-07-01).
+    change_effort: >-
+      To change it per message, append a system message with its own `output_config.effort`
+      (beta mid-conversation-output-config-2026-07-01).
+
+- model: *mid-conversation
+  api: bedrock-converse
+  source: the bedrock-runtime service model of botocore 1.45.8
+  checked: 2026-12-25
+  advice:
+    change_tools: To change what is on offer, append a system message with a `toolAddition` or `toolRemoval` block.
+
+- model: 'claude-(fable-(5[.-][1-9]|[6-9])|(opus|sonnet)-(5[.-][5-9]|[6-9]))(?!\d)'
+  source: platform.claude.com/docs/en/build-with-claude/preserved-thinking; the types of anthropic 2.25.0
+  checked: 2026-12-25
+  advice:
+    bound_thinking: >-
+      This model binds thinking to the history before it, and can answer such an edit with a 400. So let the provider
+      do it, with `context_management`, or set `thinking.block_binding.prefix_mismatch_behavior` to "drop_block"
+      (beta thinking-binding-controls-2026-08-01).
+
 # ---- GPT
 
 - model: 'gpt-(?!oss)|codex|\bo[134]\b'
@@ -156,15 +205,23 @@
     image.context_compression: messages
   advice:
     marker: '`"prompt_cache_breakpoint": {"mode": "explicit"}`'
-    mark: Put `prompt_cache_breakpoint` on the last part of the last message, or use the implicit mode.
-    longer: Set prompt_cache_options.ttl to "12h" (Responses API only).
-    defer: Offer a subset with `allowed_tools`.
-    restrict: Narrow the choice with `allowed_tools`.
+    mark: 'Set `"prompt_cache_options": {"mode": "implicit"}`, which marks the newest message.'
+    mark_head: >-
+      Put `"prompt_cache_breakpoint": {"mode": "explicit"}` on the last part of the system or developer message.
+      `instructions` cannot carry it.
     keep_thinking: This model drops it at each user message, unless `reasoning.context` is `all_turns`.
     no_key: &no-key This cache is best effort. A `prompt_cache_key` per conversation keeps requests on one machine.
     <<: *sporadic
 
 - {model: 'gpt-(3|4($|-))', source: *openai, checked: 2026-12-25, caching: none}
+
+# The standard lifetime is that of "24h". A request gets less only by asking for "in_memory".
+- model: 'gpt-(5(?!\.[6-9])|4\.1)'
+  source: *openai
+  checked: 2026-12-25
+  long_lifetime_s: 1800
+  advice:
+    longer: 'Set `"prompt_cache_retention": "24h"`, unless your data retention policy forbids it.'
 
 - {model: 'gpt-5\.5', source: *openai, checked: 2026-12-25, margin_tokens: 2432}
 
@@ -173,11 +230,35 @@
   checked: 2026-12-25
   caching: boundary
   block_tokens: 1
-  long_lifetime_s: 43200
-  long_write_factor: 2.5
   drops_thinking: never
   advice:
     no_key: ""
+
+- model: *new-gpt
+  api: openai-responses
+  source: *openai
+  checked: 2026-12-25
+  long_lifetime_s: 43200
+  long_write_factor: 2.5
+  advice:
+    longer: 'Set `"prompt_cache_options": {"ttl": "12h"}`.'
+
+- model: 'gpt-[6-9](?!.*-pro)'
+  api: openai-responses
+  source: the types of openai 3.76.1; openrouter.ai/docs (GPT-6 Astra migration guide)
+  checked: 2026-12-25
+  advice:
+    change_tools: To change what is on offer, append a `configuration_update` item with `tools`.
+    change_effort: To change it, append a `configuration_update` item with `reasoning.effort`.
+
+# Other hosts that speak OpenAI's formats may reject this.
+- model: 'gpt-(?!oss)|codex|\bo[134]\b'
+  host: ^api\.openai\.com$|\.azure\.com$
+  source: *openai
+  checked: 2026-12-25
+  advice:
+    defer: Offer a subset with `allowed_tools`.
+    restrict: Narrow the choice with `allowed_tools`.
 
 # ---- Gemini. Google publishes neither a block size nor a lifetime.
 
@@ -198,6 +279,7 @@
     cachedContent: tools
   advice:
     mark: "For Gemini, send no markers: its implicit cache follows the history."
+    mark_head: "For Gemini, send no markers: its implicit cache finds the shared text."
     enable: Remove `cacheControl` from the request.
     <<: *sporadic
 
@@ -290,6 +372,14 @@
   block_tokens: 1024
   long_lifetime_s: null
 
+# Nobody can check the settings of a hosted server.
+- host: (^|\.)(z\.ai|bigmodel\.cn|deepseek\.com|x\.ai|mistral\.ai|moonshot\.(ai|cn)|openrouter\.ai|groq\.com)$
+  source: assumed
+  checked: 2026-12-25
+  advice:
+    report_cache: ""
+    <<: *sporadic
+
 - host: (^|\.)(z\.ai|bigmodel\.cn)$
   api: openai-chat
   source: users' reports; not verified
@@ -299,4 +389,3 @@
     thinking.clear_thinking: false
   advice:
     keep_thinking: This host clears it at each user message, unless `thinking.clear_thinking` is false.
-    <<: *sporadic

@@ -8,12 +8,13 @@ from statistics import median_low
 
 from rich.console import Console
 
-from cachewatch.counting.weights import Counted, Weight, weigh_text
+from cachewatch.config import Model
+from cachewatch.counting.weights import Counted, Priced, Weight, weigh_text
 from cachewatch.errors import OverLimit, UserError
 from cachewatch.files import label_of, open_input
 from cachewatch.records import Record
 from cachewatch.reports.terminal import heading, line, table
-from cachewatch.text import plural
+from cachewatch.text import dollars, plural
 
 TYPICAL_DEFINITION_TOKENS = 200
 MAX_ROWS = 15
@@ -33,20 +34,21 @@ class Counts(Record, frozen=True):
         return f"{factor:,.0f}" if factor >= 10 else f"{factor:.1f}"
 
 
-def count_files(paths: Sequence[str], limit_bytes: int) -> Counts:
-    weights = tuple(_weigh_file(path, limit_bytes) for path in paths)
+def count_files(paths: Sequence[str], limit_bytes: int, models: dict[str, Model] | None = None) -> Counts:
+    """`models` are the configured prices and windows."""
+    weights = tuple(_weigh_file(path, limit_bytes, models) for path in paths)
     sizes = [item.tokens for weight in weights for item in weight.definitions]
     return Counts(weights, median_low(sizes) if sizes else TYPICAL_DEFINITION_TOKENS)
 
 
-def _weigh_file(path: str, limit_bytes: int) -> Weight:
+def _weigh_file(path: str, limit_bytes: int, models: dict[str, Model] | None) -> Weight:
     label = label_of(path)
     with open_input(path) as file:
         content = file.read(limit_bytes + 1)
     try:
         if len(content) > limit_bytes:
             raise OverLimit(f"larger than limits.body_bytes ({limit_bytes:,})")
-        return weigh_text(label, io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig").read())
+        return weigh_text(label, io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig").read(), models)
     except UnicodeDecodeError as error:
         raise UserError(f"{label} is not UTF-8 text (at byte {error.start:,}); save it as UTF-8") from None
     except OverLimit as error:
@@ -69,6 +71,8 @@ def print_counts(counts: Counts, console: Console) -> None:
     console.print()
     for weight in counts.files:
         line(console, f"{weight.file}: {_sentence(weight, counts)}")
+        if weight.priced:
+            line(console, f"{weight.file}: {_price_sentence(weight.priced)}")
         if weight.broken_json:
             line(console, f"{weight.file} is not one valid JSON value, so it was counted as text.", "yellow")
     basis = "the median of those given" if any(weight.definitions for weight in counts.files) else "a typical size"
@@ -85,6 +89,16 @@ def _sentence(weight: Weight, counts: Counts) -> str:
     else:
         subject, tokens = f"this {'page' if weight.kind == 'html' else weight.kind}", weight.tokens
     return f"{subject} weighs as much as {counts.in_definitions(tokens)} tool definitions."
+
+
+def _price_sentence(priced: Priced) -> str:
+    facts = [f"{priced.model} would count about {priced.estimated_tokens:,} tokens"]
+    if priced.window_tokens:
+        facts.append(f"{priced.estimated_tokens / priced.window_tokens:.1%} of its window")
+    if priced.input_usd is not None:
+        facts.append(f"{dollars(priced.input_usd)} with no cache")
+    assumed = f" Its price and window are assumed from {priced.assumed_from}." if priced.assumed_from else ""
+    return f"{', '.join(facts)}.{assumed}"
 
 
 def _print_tools(counts: Counts, console: Console) -> None:

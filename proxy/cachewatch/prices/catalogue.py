@@ -1,107 +1,128 @@
-"""Prices and context windows from genai-prices' bundled data, under the user's overrides. Never its updater."""
+"""Finds the listed price and context window of a model, at the URL where it was called.
+
+A name is tried in the list of the seller, and then in that of the model's maker. If neither has it, the same is done
+for each earlier version of its line. Adjustments then add what the lists leave out.
+
+For example, Bedrock is asked for `us.anthropic.claude-opus-5-7`. No list has that. The version before is not in
+Bedrock's list either, but Anthropic's has `claude-opus-5-6`. That price is taken, with the surcharge of a regional
+profile, and is marked as assumed.
+"""
 
 import re
-from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime, time
 from functools import lru_cache
 
-from genai_prices.data import providers
-from genai_prices.types import ModelInfo, ModelPrice, Provider, TieredPrices
+from cachewatch.prices import names
+from cachewatch.prices.entries import UNDATED, Entry, find_entry
+from cachewatch.prices.sheets import Sheet, scaled
+from cachewatch.prices.supplement import Adjustment, supplement
 
-from cachewatch.config import Price, TokenPrices
-from cachewatch.records import Rates
-
-MILLION = 1_000_000
-UNDATED = datetime(2026, 12, 25, 12, tzinfo=UTC)
-"""Prices for an exchange with no time: those in force when the data was checked, off-peak."""
-US_ONLY_FACTOR = 1.1
-
-_SOLD_ONLY_BY = (
-    (r"(^|\.)(anthropic|amazon)\.", "aws"),
-    (r"^(anthropic/)?claude-", "anthropic"),
-    (r"^(openai/)?(gpt-(?!oss)|o[134]\b|codex|chatgpt)", "openai"),
-    (r"^(google/|models/)?gemini-", "google"),
-    (r"^(x-?ai/)?grok-", "x-ai"),
-    (r"^deepseek-(chat|reasoner)$", "deepseek"),
-)
-"""Behind a gateway these still cost their maker's price. An open model on an unknown host could cost anything."""
-_SURCHARGES = {"input_audio": "input_mtok", "output_audio": "output_mtok", "output_image": "output_mtok"}
-_PER_THOUSAND = ("web_searches", "storage_searches")
+MAX_REMEMBERED = 1000
 
 
 @dataclass(frozen=True, slots=True)
-class Tariff:
-    rates: Rates
-    per_unit: dict[str, float] = field(default_factory=dict)
-    """USD per unit, on top of the token rates."""
-    per_request: float = 0.0
+class Listing:
+    url: str
+    """Of the seller."""
+    model: str
+    """As the seller calls it."""
+    entry: Entry
+    window_tokens: int | None
+    assumed_from: str | None = None
+    """The predecessor whose entry this is."""
 
 
-@lru_cache(maxsize=512)
-def _find(origin: str, model: str) -> tuple[Provider, ModelInfo] | None:
-    model = model.lower()
-    provider = next((provider for provider in providers if re.match(provider.api_pattern, origin)), None)
-    if provider is None:
-        maker = next((maker for pattern, maker in _SOLD_ONLY_BY if re.search(pattern, model)), None)
-        provider = next((provider for provider in providers if provider.id == maker), None)
-        model = model.rpartition("/")[2]
-    info = provider.find_model(model, all_providers=providers) if provider else None
-    return (provider, info) if provider and info else None
+@lru_cache(MAX_REMEMBERED)
+def find_listing(origin: str, answered: str, requested: str) -> Listing | None:
+    """`origin` is the upstream URL up to where the seller can be told from it."""
+    answered, requested = answered.lower(), requested.lower()
+    offers = [_offer(origin, model) for model in (names.in_profile_of(requested, answered), requested) if model]
+    # The request may name an alias that still stands for the version before, so the answer's own line comes first.
+    for url, model in dict.fromkeys(offers):
+        listing = _listed(url, model)
+        if listing is None or _is_older(listing.entry.listed_name, model):
+            listing = _of_predecessor(url, model) or listing
+        if listing:
+            return listing
+    return None
 
 
-def context_window(origin: str, model: str) -> int | None:
-    found = _find(origin, model)
-    # A reseller's entry often has no window where the maker's has.
-    found = found if found and found[1].context_window else _find("", model.rpartition("anthropic.")[2])
-    return found[1].context_window if found else None
+def _offer(origin: str, model: str) -> tuple[str, str]:
+    """The seller and its name for the model. A gateway's prefix tells who that is, unless the host lists the name."""
+    prefix, _, rest = model.partition("/")
+    url = supplement().prefixes.urls.get(prefix)
+    return (url, rest) if url and rest and not find_entry(origin, model) else (origin, model)
 
 
-def listed_tariff(
-    origin: str, model: str, time: float | None, context: dict[str, str], prompt_tokens: int, long_write_factor: float
-) -> Tariff | None:
-    """`origin` is the upstream URL up to where the provider can be told from it."""
-    found = _find(origin, model)
-    if found is None:
+def _listed(url: str, model: str) -> Listing | None:
+    entries = [entry for place in _places(url, model) if (entry := find_entry(*place))]
+    if not entries:
         return None
-    provider, info = found
-    moment = UNDATED if time is None else datetime.fromtimestamp(time, UTC)
-    if provider.id == "deepseek" and moment.weekday() >= 5:
-        moment = moment.replace(hour=UNDATED.hour)  # Peak hours are weekdays only, which the data cannot express.
-    prices = info.get_prices(moment, {key: value for key, value in context.items() if value})
-    factor = US_ONLY_FACTOR if context.get("inference_geo") == "us" else 1.0
+    # A reseller's entry can lack the price or the window where the maker's has it.
+    priced = next((entry for entry in entries if entry.sheet(UNDATED, {})), entries[0])
+    return Listing(url, model, priced, next(filter(None, (entry.window_tokens for entry in entries)), None))
 
-    def rate(key: str, default: float) -> float:
-        price = _at_tier(prices, key, prompt_tokens)
-        return default if price is None else price * factor / MILLION
 
-    if _at_tier(prices, "input_mtok", prompt_tokens) is None:
+def _places(url: str, model: str) -> Iterator[tuple[str, str]]:
+    """Where to look, and under which name."""
+    yield url, model
+    for pattern, usual_url in supplement().same_seller.urls.items():
+        if re.search(pattern, url):
+            yield usual_url, model
+    if model.endswith(":free"):
+        return
+    for spelling in dict.fromkeys((model.rpartition("/")[2], names.unwrapped(model))):
+        for pattern, maker_url in supplement().makers.urls.items():
+            if re.match(pattern, spelling):
+                yield maker_url, spelling
+
+
+def _is_older(listed_name: str, model: str) -> bool:
+    """Many entries match by the start of a name, so that `claude-opus-4-1` also answers for `claude-opus-4-10`."""
+    listed, wanted = names.version_of(listed_name), names.version_of(model)
+    return listed is not None and wanted is not None and listed < wanted
+
+
+def _of_predecessor(url: str, model: str) -> Listing | None:
+    for earlier in names.earlier_names(model):
+        listing = _listed(url, earlier)
+        if listing and names.version_of(listing.entry.listed_name) == names.version_of(earlier):
+            return Listing(url, model, listing.entry, listing.window_tokens, earlier)
+    return None
+
+
+def listed_sheet(listing: Listing, time_s: float | None, context: dict[str, str]) -> Sheet | None:
+    """`context` is what the reply says of its tier."""
+    minute = None if time_s is None else int(time_s // 60)
+    return _sheet(listing, minute, tuple((key, value) for key, value in context.items() if value))
+
+
+@lru_cache(MAX_REMEMBERED)
+def _sheet(listing: Listing, minute: int | None, stated: tuple[tuple[str, str], ...]) -> Sheet | None:
+    context = dict(stated)
+    adjustments = [each for each in supplement().adjustments if _applies(each, listing, context)]
+    moment = UNDATED if minute is None else datetime.fromtimestamp(minute * 60, UTC)
+    for adjustment in adjustments:
+        if adjustment.frozen_on:
+            moment = min(moment, datetime.combine(adjustment.frozen_on, time(), UTC))
+    listed = listing.entry.sheet(moment, context)
+    if listed is None:
         return None
-    base = rate("input_mtok", 0.0)
-    write = rate("cache_write_mtok", base)
-    rates = Rates(
-        base,
-        rate("output_mtok", 0.0),
-        rate("cache_read_mtok", base),
-        write,
-        rate("cache_write_1h_mtok", max(write, base * long_write_factor)),
+    sheet = listed
+    for adjustment in adjustments:
+        ordinary = {key: value for key, value in context.items() if key not in adjustment.when}
+        is_in_list = bool(adjustment.when) and listing.entry.sheet(moment, ordinary) != listed
+        if not is_in_list:
+            sheet = scaled(sheet, adjustment.factor, adjustment.spares_reads)
+    return sheet
+
+
+def _applies(adjustment: Adjustment, listing: Listing, context: dict[str, str]) -> bool:
+    return bool(
+        adjustment.when.items() <= context.items()
+        and re.search(adjustment.url, listing.url)
+        and re.search(adjustment.model, listing.model)
+        and re.search(adjustment.listed_by, listing.entry.url)
     )
-    per_unit = {unit: (_at_tier(prices, f"{unit}_kcount", 0) or 0.0) / 1000 for unit in _PER_THOUSAND}
-    for unit, plain in _SURCHARGES.items():
-        per_unit[unit] = rate(f"{unit}_mtok", rate(plain, 0.0)) - rate(plain, 0.0)
-    return Tariff(rates, per_unit, (_at_tier(prices, "requests_kcount", 0) or 0.0) / 1000)
-
-
-def _at_tier(prices: ModelPrice, key: str, prompt_tokens: int) -> float | None:
-    price = vars(prices).get(key)
-    if isinstance(price, TieredPrices):
-        price = next((tier.price for tier in reversed(price.tiers) if prompt_tokens > tier.start), price.base)
-    return None if price is None else float(price)
-
-
-def configured_tariff(price: Price, prompt_tokens: int, long_write_factor: float) -> Tariff:
-    passed = [start for start in price.above if prompt_tokens > start]
-    tier: TokenPrices = price.above[max(passed)] if passed else price
-    read = tier.input if tier.cache_read is None else tier.cache_read
-    write = tier.input if tier.cache_write is None else tier.cache_write
-    write_long = max(write, tier.input * long_write_factor) if tier.cache_write_long is None else tier.cache_write_long
-    return Tariff(Rates(*(usd / MILLION for usd in (tier.input, tier.output, read, write, write_long))))

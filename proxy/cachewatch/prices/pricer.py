@@ -1,4 +1,4 @@
-"""What one request cost, under the user's overrides or else the listed prices."""
+"""What one request cost, by the user's prices, or else what the reply states, or else the listed prices."""
 
 from dataclasses import dataclass, replace
 
@@ -9,8 +9,9 @@ from cachewatch.cache.bill import Bill
 from cachewatch.cache.rules import settings_for
 from cachewatch.config import Model
 from cachewatch.conversations.round import Round
-from cachewatch.prices import catalogue
-from cachewatch.prices.catalogue import Tariff
+from cachewatch.prices.catalogue import find_listing, listed_sheet
+from cachewatch.prices.names import in_profile_of
+from cachewatch.prices.sheets import Tariff, configured_sheet, tariff_of
 from cachewatch.records import Rates
 
 
@@ -21,6 +22,7 @@ class Charged:
     cost_usd: float | None
     """Of the whole request."""
     window_tokens: int | None
+    assumed_from: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,37 +43,56 @@ class Pricer:
     def charge(self, usage: Usage, new: Round, request_headers: dict[str, str]) -> Charged:
         prompt_tokens = new.layout.prompt_tokens if usage.summed else usage.input_total
         bill, cost_usd = self.cost(usage, prompt_tokens, _written_long(usage, new))
-        return Charged(bill, cost_usd, self._context_window(request_headers.get("anthropic-beta", "")))
+        return Charged(
+            bill, cost_usd, self.context_window(request_headers.get("anthropic-beta", "")), self.assumed_from
+        )
 
-    def _context_window(self, betas: str) -> int | None:
-        listed = next(filter(None, (catalogue.context_window(self.origin, name) for name in self.names)), None)
-        configured = settings_for(self.models, *self.names).context_window
-        return configured or (1_000_000 if "context-1m" in betas else listed)
+    @property
+    def assumed_from(self) -> str | None:
+        """The predecessor whose price stands in for this model's. A configured price is no assumption."""
+        listing = find_listing(self.origin, *self.names)
+        if listing is None or listing.assumed_from is None or settings_for(self.models, *self.names).price:
+            return None
+        return listing.assumed_from
+
+    def context_window(self, betas: str = "") -> int | None:
+        if configured := settings_for(self.models, *self.names).context_window:
+            return configured
+        if "context-1m" in betas:
+            return 1_000_000
+        # The entry of a dated model can lack the window that its alias has.
+        for names in (self.names, (self.names[1], "")):
+            listing = find_listing(self.origin, *names)
+            if listing and listing.window_tokens:
+                return listing.window_tokens
+        return None
 
     def cost(self, usage: Usage, prompt_tokens: int, written_long: int) -> tuple[Bill, float | None]:
         """A tier follows `prompt_tokens`, the size of one pass, not the sum over a server-side loop."""
         tariff = self._tariff(self.names, usage.context_tokens or prompt_tokens)
         bill = Bill.of(usage, written_long, tariff.rates if tariff else None)
-        if tariff is None:
-            return bill, None
-        if usage.charged_usd and not settings_for(self.models, *self.names).price:
-            return _scaled(bill, tariff.rates, usage.charged_prompt_usd), usage.charged_usd
+        listed_usd = self._total_usd(usage, written_long, tariff) if tariff else None
+        if usage.charged_usd is None or settings_for(self.models, *self.names).price:
+            return bill, listed_usd
+        return _as_charged(bill, usage, listed_usd), round(usage.charged_usd, 10)
+
+    def _total_usd(self, usage: Usage, written_long: int, tariff: Tariff) -> float | None:
         total = _cost_usd(usage, written_long, tariff)
         for model, extra in usage.unlisted:
-            extra_tariff = self._tariff((model,) if model else self.names, extra.input_total)
+            names = (in_profile_of(self.names[1], model), "") if model else self.names
+            extra_tariff = self._tariff(names, extra.input_total)
             if extra_tariff is None:
-                return bill, None
+                return None
             total += _cost_usd(extra, extra.cache_write_long or 0, extra_tariff)
-        return bill, round(total, 10)
+        return round(total, 10)
 
-    def _tariff(self, names: tuple[str, ...], prompt_tokens: int) -> Tariff | None:
-        factor = self.long_write_factor
-        if price := settings_for(self.models, *names).price:
-            return catalogue.configured_tariff(price, prompt_tokens, factor)
-        known = (
-            catalogue.listed_tariff(self.origin, name, self.time, self.context, prompt_tokens, factor) for name in names
-        )
-        return next(filter(None, known), None)
+    def _tariff(self, names: tuple[str, str], prompt_tokens: int) -> Tariff | None:
+        sheet = None
+        if price := settings_for(self.models, *filter(None, names)).price:
+            sheet = configured_sheet(price)
+        elif listing := find_listing(self.origin, *names):
+            sheet = listed_sheet(listing, self.time, self.context)
+        return tariff_of(sheet, prompt_tokens, self.long_write_factor) if sheet else None
 
 
 def _written_long(usage: Usage, new: Round) -> int:
@@ -84,11 +105,19 @@ def _written_long(usage: Usage, new: Round) -> int:
     return min(usage.cache_write, max(0, new.layout.edges[longer[-1]] - usage.cache_read)) if longer else 0
 
 
-def _scaled(bill: Bill, rates: Rates, charged_usd: float | None) -> Bill:
-    """Keeps the listed ratio of read to write, and makes the prompt cost what was charged for it."""
-    listed_usd = bill.usd(0, bill.total)
-    factor = charged_usd / listed_usd if charged_usd and listed_usd else 1.0
-    return replace(bill, rates=Rates(*(rate * factor for rate in astuple(rates))))
+def _as_charged(bill: Bill, usage: Usage, listed_usd: float | None) -> Bill:
+    """Keeps the listed ratios among the rates, and makes the prompt cost what was charged for it."""
+    if bill.rates is None or usage.charged_usd is None:
+        return bill
+    factor = 1.0
+    if usage.charged_prompt_usd and bill.total_usd:
+        factor = usage.charged_prompt_usd / bill.total_usd
+    elif listed_usd:
+        factor = usage.charged_usd / listed_usd
+        if usage.summed:
+            # What exceeds the list may be the fees of the provider's tools, which no token is to blame for.
+            factor = min(factor, 1.0)
+    return replace(bill, rates=Rates(*(rate * factor for rate in astuple(bill.rates))))
 
 
 def _cost_usd(usage: Usage, written_long: int, tariff: Tariff) -> float:
