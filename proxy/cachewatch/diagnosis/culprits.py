@@ -3,11 +3,13 @@
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
+from msgspec import structs
 from xxhash import xxh3_64_hexdigest
 
 from cachewatch.cache.bill import Bill
 from cachewatch.conversations.round import Round
 from cachewatch.diagnosis.differences import differences, text_differences
+from cachewatch.diagnosis.events import events
 from cachewatch.diagnosis.evidence import Evidence
 from cachewatch.diagnosis.fixes import fix_for
 from cachewatch.diagnosis.obstacles import obstacles
@@ -39,15 +41,14 @@ def blame(evidence: Evidence, bill: Bill, rewrites: Rewrites) -> Blame:
     of_provider = []
     if reads.falls_short_of(reads.expected) or not of_client:
         of_provider = [explain_shortfall(evidence)]
-    suspects = _distinct(new, of_provider + of_client)
+    suspects = distinct(new, of_provider + of_client)
     stretches = _stretches(evidence, suspects, bool(of_provider))
     gross_usd = bill.above_read_usd(reads.billed, reads.billed + reads.lost)
     lost_usd = max(0.0, gross_usd + _side_effects_usd(evidence, suspects, bill, rewrites))
     culprits = []
-    for suspect, (start, end) in zip(suspects, stretches, strict=True):
+    for culprit, (start, end) in zip(as_culprits(new, suspects, rewrites), stretches, strict=True):
         usd = bill.above_read_usd(start, end) * lost_usd / gross_usd if gross_usd else 0.0
-        deliberate = rewrites.is_deliberate and suspect.cause == "history_changed"
-        culprits.append(as_culprit(new, suspect, end - start, bill.known(usd), deliberate))
+        culprits.append(structs.replace(culprit, lost_tokens=end - start, lost_usd=bill.known(usd)))
     broke_unseen = any(suspect.cause != "unexplained" for suspect in of_provider)
     textless = tuple(replace(change, before=None, after=None) for change in changes[:MAX_CULPRITS])
     return Blame(tuple(culprits), lost_usd, textless, broke_unseen)
@@ -77,7 +78,7 @@ def _inherited_break(evidence: Evidence) -> list[Suspect]:
     return list(last_break.suspects) if evidence.recurrence.blocks <= last_break.blocks else []
 
 
-def _distinct(new: Round, suspects: list[Suspect]) -> list[Suspect]:
+def distinct(new: Round, suspects: list[Suspect]) -> list[Suspect]:
     by_finding: dict[str, Suspect] = {}
     for suspect in suspects:
         by_finding.setdefault(finding_id(new, suspect), suspect)
@@ -120,10 +121,27 @@ def _side_effects_usd(evidence: Evidence, suspects: list[Suspect], bill: Bill, r
     return usd
 
 
-def as_culprit(
-    new: Round, suspect: Suspect, lost_tokens: int = 0, lost_usd: float | None = None, deliberate: bool = False
-) -> Culprit:
-    fix = fix_for(new.rules, suspect.cause, suspect.kind, "deliberate" if deliberate else suspect.variant)
+def as_culprits(new: Round, suspects: list[Suspect], rewrites: Rewrites) -> list[Culprit]:
+    """Not yet priced. Those of one event share its finding and its fix."""
+    deliberate = [it for it in suspects if rewrites.is_deliberate and it.cause == "history_changed"]
+    event_of = events([suspect for suspect in suspects if suspect not in deliberate])
+    culprits, told = [], set()
+    for suspect in suspects:
+        culprit = as_culprit(new, suspect)
+        if suspect in deliberate:
+            fix = fix_for(new, replace(suspect, variant="deliberate", wording=""))
+            culprit = structs.replace(culprit, fix=fix.text, remedy=fix.remedy, deliberate=True)
+        elif event := event_of.get(suspect):
+            whole = as_culprit(new, event)
+            detail = suspect.detail if event in told else event.detail
+            culprit = structs.replace(culprit, detail=detail, fix=whole.fix, remedy=whole.remedy, finding=whole.finding)
+            told.add(event)
+        culprits.append(culprit)
+    return culprits
+
+
+def as_culprit(new: Round, suspect: Suspect, lost_usd: float | None = None) -> Culprit:
+    fix = fix_for(new, suspect)
     return Culprit(
         cause=suspect.cause,
         kind=suspect.kind,
@@ -131,12 +149,10 @@ def as_culprit(
         line=suspect.line,
         column=suspect.column,
         offset_tokens=suspect.offset,
-        lost_tokens=lost_tokens,
         lost_usd=lost_usd,
         detail=suspect.detail,
         fix=fix.text,
         remedy=fix.remedy,
-        deliberate=deliberate,
         finding=finding_id(new, suspect),
         missing_tokens=suspect.missing_tokens,
         gap_s=suspect.gap_s,
@@ -150,5 +166,8 @@ def finding_id(new: Round, suspect: Suspect) -> str:
     if suspect.cause == "system_changed" and suspect.kind in _REWORDINGS:
         # One passage that varies shows as lines added, removed and edited by turns.
         suspect = replace(suspect, kind="edited")
+    if suspect.variant == "switch":
+        # One handoff adds a tool, and the next removes it.
+        suspect = replace(suspect, kind=None, label="")
     identity = (new.namespace[1], new.api, suspect.cause, suspect.kind, suspect.variant, suspect.label)
     return xxh3_64_hexdigest(ascii(identity).encode())[:12]

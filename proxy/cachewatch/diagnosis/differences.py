@@ -4,12 +4,14 @@ from collections.abc import Iterator
 
 from cachewatch.cache.rules import NEGLIGIBLE_TOKENS
 from cachewatch.conversations.comparison import Change
+from cachewatch.conversations.round import Round
+from cachewatch.diagnosis.descriptions import describe_change
 from cachewatch.diagnosis.evidence import Evidence
-from cachewatch.diagnosis.fixes import describe_change
 from cachewatch.diagnosis.queries import scope_of
 from cachewatch.diagnosis.suspect import Suspect
 from cachewatch.vocabulary import ACCIDENTAL_KINDS, Cause, Level
 
+MCP_PREFIX = "mcp__"
 CAUSE_OF_LEVEL: dict[Level, Cause] = {
     "tools": "tools_changed",
     "system": "system_changed",
@@ -54,7 +56,8 @@ def _parameters(evidence: Evidence) -> Iterator[Suspect]:
         if level == "messages" and evidence.recurrence.blocks <= new.head_end:
             continue
         detail = "The prompt gained its first image, or lost its last." if name == "images" else f"{name} changed."
-        yield Suspect("parameter_changed", detail, starts[level], name, variant=name, label=name)
+        wording = "effort" if name.endswith("effort") else ""
+        yield Suspect("parameter_changed", detail, starts[level], name, variant=name, label=name, wording=wording)
 
 
 def text_differences(evidence: Evidence) -> Iterator[Suspect]:
@@ -78,7 +81,17 @@ def text_differences(evidence: Evidence) -> Iterator[Suspect]:
             column=text.column if text else None,
             before=text.before if text else None,
             after=text.after if text else None,
+            wording=_wording(change, variant, new),
         )
+
+
+def _wording(change: Change, variant: str, new: Round) -> str:
+    if variant == "varies" and new.rules.needs_markers:
+        return "varies_marked"
+    comes_or_goes = change.level == "tools" and change.kind in ("added", "removed") and not variant
+    if comes_or_goes and change.block and change.block.name.startswith(MCP_PREFIX):
+        return "mcp"
+    return ""
 
 
 def _costs(change: Change, evidence: Evidence) -> bool:

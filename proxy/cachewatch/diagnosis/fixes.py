@@ -1,45 +1,33 @@
 """What to tell the user about each culprit, and which remedy prices it.
 
-No advice here may cause the next break, and none quotes the prompt. Words in braces are the provider's own terms,
-from the `advice` of its rules.
+No advice here may cause the next break, and none quotes the prompt. Words in braces are terms: the client's own
+setting where one is listed, and else the wire form from the `advice` of the request's rules. A term is empty where
+the host or the model has no such thing.
 """
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import TypeVar
 
-from cachewatch.cache.rules import Rules
-from cachewatch.conversations.comparison import Change
 from cachewatch.conversations.round import Round
-from cachewatch.vocabulary import ACCIDENTAL_KINDS, VOLATILE_KINDS, Cause, Kind
+from cachewatch.diagnosis.choices import Fix, with_second_choice
+from cachewatch.diagnosis.client_advice import Program, own_terms, program_of
+from cachewatch.diagnosis.program_fixes import PROGRAM_FIXES
+from cachewatch.diagnosis.suspect import Suspect
+from cachewatch.vocabulary import VOLATILE_KINDS, Cause
 
+T = TypeVar("T")
 
-class Fix(NamedTuple):
-    text: str
-    remedy: str | None
-
-
-_WHAT_HAPPENED: dict[Kind, str] = {
-    "timestamp": "A timestamp changed in {place}.",
-    "id": "An id changed in {place}.",
-    "counter": "A number changed in {place}.",
-    "reordered": "The order changed in {place}.",
-    "key_order": "JSON keys changed order in {place}.",
-    "whitespace": "Only whitespace changed in {place}.",
-    "added": "Something was inserted into {place}.",
-    "removed": "Something was removed from {place}.",
-    "truncated": "An earlier tool result was shortened.",
-    "window_rolled": "The oldest rounds were dropped from the history.",
-    "compacted": "The history was replaced by a summary.",
-    "cleared": "An earlier tool result was replaced by a placeholder.",
-    "edited": "Content was edited in {place}.",
-}
-_PLACES = {"tools": "the tool list", "system": "the system prompt", "messages": "an earlier message"}
+MAX_MARKERS = 4
+"""In one request, at every provider that takes markers."""
 
 _TO_THE_TAIL = "put it in the newest user message and resend that message unchanged from then on"
 _IN_STEPS = "in one large step now and then, best when the cache has expired anyway, and never undo it"
 _SPLIT = "Split the block where the shared text ends, and put {marker} on the first part."
-_STABLE_FIRST = Fix(
-    "Put the stable text first, and what varies after it: in a block of its own behind the breakpoint, "
-    "or in the user's message.",
+_ON_THE_SHARED_END = "Put {marker} on the block where the shared content ends."
+_STABLE_FIRST = Fix("Put the stable text first, and what varies after it or in the user's message.", "stable_first")
+_STABLE_FIRST_AND_MARKED = Fix(
+    "Put the stable text first, and what varies after it. Split the block between the two, "
+    "and put {marker} on the stable part.",
     "stable_first",
 )
 _SAME_HEAD_FOR_SUMMARY = (
@@ -55,7 +43,7 @@ def _in_steps(text: str) -> Fix:
     return Fix(text, "trim_in_steps")
 
 
-# For each cause, by variant or else by kind. The empty key is the default.
+# For each cause, by wording, variant or kind. The empty key is the default.
 _FIXES: dict[Cause, dict[str, Fix]] = {
     "tools_changed": {
         "": _stable("Keep tool definitions the same for the whole conversation; announce news in the newest message."),
@@ -65,8 +53,16 @@ _FIXES: dict[Cause, dict[str, Fix]] = {
             "Do not sort again when a tool is added later."
         ),
         "key_order": _stable("Serialize each schema once and reuse it, or always sort its keys."),
-        "added": _stable("Send the full tool list from the first request: wait for MCP servers to connect. {defer}"),
-        "removed": _stable("Keep every tool in the list, also while its server is away. {restrict}"),
+        "added": _stable("Send the full tool list from the first request. {defer} {change_tools}"),
+        "removed": _stable("Keep every tool in the list for the whole conversation. {restrict} {change_tools}"),
+        "mcp": _stable(
+            "Wait for MCP servers to connect before the first request, "
+            "and keep their tools in the list if one disconnects. {change_tools}"
+        ),
+        "switch": _stable(
+            "Give every agent or mode the same tools and system prompt, and say in a new message which one is active. "
+            "{restrict} {change_tools}"
+        ),
         "summary": _stable(_SAME_HEAD_FOR_SUMMARY),
         "varies": Fix(
             "Give every conversation the same definitions, and say what differs in a message.", "stable_first"
@@ -86,6 +82,7 @@ _FIXES: dict[Cause, dict[str, Fix]] = {
         ),
         "summary": _stable(_SAME_HEAD_FOR_SUMMARY),
         "varies": _STABLE_FIRST,
+        "varies_marked": _STABLE_FIRST_AND_MARKED,
     },
     "history_changed": {
         "": _stable(
@@ -102,7 +99,7 @@ _FIXES: dict[Cause, dict[str, Fix]] = {
             "Keep reminders and context in the history once they have been sent. "
             "What every round needs belongs in the system prompt or the first message."
         ),
-        "thinking": _stable("Resend thinking unchanged. {keep_thinking}"),
+        "thinking": Fix("Resend thinking unchanged. {keep_thinking}", "keep_history"),
         "media": _in_steps(f"Keep images while the cache is warm; drop old ones {_IN_STEPS}."),
         "truncated": _in_steps(f"Cap a tool result before it is first sent. Shorten old ones {_IN_STEPS}."),
         "cleared": _in_steps(f"Clear old tool results {_IN_STEPS}."),
@@ -112,9 +109,11 @@ _FIXES: dict[Cause, dict[str, Fix]] = {
         "compacted": _in_steps(f"This summary freed little, or came soon after the last. Summarise {_IN_STEPS}."),
         "deliberate": Fix("Nothing to fix: a rare, large step makes room, and starts a new prefix.", None),
         "varies": _STABLE_FIRST,
+        "varies_marked": _STABLE_FIRST_AND_MARKED,
     },
     "parameter_changed": {
         "": _stable("Hold this setting for the whole conversation, or change it when the cache is cold anyway."),
+        "effort": _stable("Keep the request's own effort the same for the whole conversation. {change_effort}"),
         "tool_choice": _stable(
             "Leave tool_choice as it is and ask for the tool in the newest message. "
             "Do not shrink the tool list instead: that loses more."
@@ -128,6 +127,7 @@ _FIXES: dict[Cause, dict[str, Fix]] = {
             "Keep a conversation on one model. Hand side work to a subagent with a short prompt of its own.",
             "one_cache",
         ),
+        "cold": Fix("Nothing to fix: a switch costs least when the cache has expired anyway.", None),
     },
     "scope_changed": {
         "": Fix("Route all requests of a conversation to one workspace, organization and region.", "one_cache"),
@@ -137,11 +137,8 @@ _FIXES: dict[Cause, dict[str, Fix]] = {
         "provider": Fix("Pin the serving provider with `provider.order` and `allow_fallbacks: false`.", "one_cache"),
     },
     "expired": {
-        "": Fix(
-            "{longer} It makes every write dearer, so it pays only if such pauses are common. "
-            "For rare ones, resend the prompt just before it expires.",
-            "longer_lifetime",
-        ),
+        "": Fix("{longer} That makes every write dearer.", "longer_lifetime"),
+        "shortened": Fix("{longer} That costs nothing extra.", "longer_lifetime"),
         "beyond": Fix(
             "No lifetime on offer covers this pause. Resending the prompt just before it expires keeps it warm, "
             "which pays only for the shorter of such pauses.",
@@ -152,14 +149,16 @@ _FIXES: dict[Cause, dict[str, Fix]] = {
         ),
     },
     "no_breakpoint": {
-        "": Fix("{mark} If your code does, an SDK or gateway is dropping the marker.", "breakpoints"),
+        "": Fix("{mark} If your code does so already, something on the way drops it.", "breakpoints"),
+        "head": Fix("{mark_head} Mark the newest block too only if conversations go on.", "breakpoints"),
+        "late": Fix(_ON_THE_SHARED_END, "breakpoints"),
         "split": Fix(_SPLIT, "stable_first"),
         "ignored": Fix("{ignored_markers}", "breakpoints"),
         "off": Fix("{enable}", "breakpoints"),
     },
     "breakpoint_misplaced": {
         "behind": Fix("Move a breakpoint along with the history. {mark}", "breakpoints"),
-        "late": Fix("Put {marker} on the block where the shared content ends.", "breakpoints"),
+        "late": Fix(_ON_THE_SHARED_END, "breakpoints"),
         "split": Fix(_SPLIT, "stable_first"),
         "look_back": Fix("Also keep {marker} on the block that ended the previous request.", "breakpoints"),
     },
@@ -169,6 +168,7 @@ _FIXES: dict[Cause, dict[str, Fix]] = {
     "below_minimum": {
         "": Fix("Nothing to fix for a prompt this short, unless it recurs often and has stable examples to add.", None),
         "early": Fix("Put the breakpoint later, after all the stable content.", "breakpoints"),
+        "split": Fix(_SPLIT, "stable_first"),
     },
     "unexplained": {
         "": Fix("{unexplained}", None),
@@ -180,41 +180,54 @@ _FIXES: dict[Cause, dict[str, Fix]] = {
 }
 
 
-def fix_for(rules: Rules, cause: Cause, kind: Kind | None, variant: str) -> Fix:
-    fixes = _FIXES[cause]
-    keys: list[str] = [variant or kind or ""]
-    if kind in VOLATILE_KINDS and not variant:
+def fix_for(new: Round, suspect: Suspect) -> Fix:
+    program = program_of(new.identity.client)
+    if program and (fix := _for_program(new, suspect, program)):
+        return fix
+    fix = _filled(_chosen(_FIXES[suspect.cause], _keys(suspect)), terms_of(new))
+    if fix.remedy == "trim_in_steps" and suspect.variant != "server":
+        fix = _followed_by(fix, new.rules.advice["bound_thinking"])
+    if suspect.cause == "breakpoint_misplaced" and len(new.breakpoints) >= MAX_MARKERS:
+        fix = _followed_by(fix, f"The request has all {MAX_MARKERS} markers that it may have, so give up one of them.")
+    if suspect.variant in ("shortened", "downgraded"):
+        return fix  # The lifetime costs nothing extra, or the user has chosen it already.
+    return with_second_choice(fix)
+
+
+def terms_of(new: Round) -> dict[str, str]:
+    return {**new.rules.advice, **own_terms(new.identity.client, new.api, new.rules.advice)}
+
+
+def _for_program(new: Round, suspect: Suspect, program: Program) -> Fix | None:
+    """The wire forms of `mark` and `longer` are no fallback here: only the program can send them."""
+    own = own_terms(new.identity.client, new.api, new.rules.advice)
+    keys = _keys(suspect)
+    if suspect.cause == "expired" and suspect.variant != "downgraded" and "longer" not in own:
+        keys = ["beyond"]
+    fix = _chosen(PROGRAM_FIXES[suspect.cause], keys)
+    if fix is None:
+        return None
+    names = {"name": program.name, "instructions": program.instructions}
+    return _filled(fix, {**new.rules.advice, "mark": "", **own, **names})
+
+
+def _keys(suspect: Suspect) -> list[str]:
+    """The most specific first."""
+    keys = [suspect.variant or suspect.kind or ""]
+    if suspect.wording:
+        keys.insert(0, suspect.wording)
+    if suspect.kind in VOLATILE_KINDS and not suspect.variant:
         keys.append("volatile")
-    fix = next(fixes[key] for key in [*keys, ""] if key in fixes)
-    return fix._replace(text=fix.text.format_map(rules.advice).strip())
+    return keys
 
 
-def describe_change(change: Change, new: Round, carries_history: bool) -> tuple[str, str]:
-    """A sentence, and the variant of the fix that suits."""
-    form = change.block.form if change.block else "text"
-    place = _PLACES[change.level]
-    is_inside_block = change.text is not None and change.text.line is not None
-    if form == "billing":
-        return "The client's billing line changed, and this upstream treats it as prompt text.", "billing"
-    if not carries_history and change.kind not in ACCIDENTAL_KINDS:
-        place = "the first message" if change.level == "messages" else place
-        return f"Text that differs from one conversation to the next comes ahead of stable text in {place}.", "varies"
-    detail, variant = _WHAT_HAPPENED[change.kind].format(place=place), ""
-    if change.level == "tools" and change.block and change.kind != "reordered":
-        detail, variant = _describe_tool(change, change.block.name)
-    if change.level != "messages" and new.asks_for_summary and not new.tools_end:
-        return detail, "summary"
-    if change.level == "system" and change.kind == "added" and not is_inside_block:
-        return "A system block was added.", "new_block"
-    if change.kind == "id" and form in ("call", "result") and not is_inside_block:
-        return "A tool call's id changed.", "call_id"
-    if change.kind in ("removed", "edited") and form in ("thinking", "media"):
-        return f"Earlier {form} was {change.kind}.", form
-    return detail, variant
+def _chosen(fixes: Mapping[str, T], keys: list[str]) -> T:
+    return next(fixes[key] for key in [*keys, ""] if key in fixes)
 
 
-def _describe_tool(change: Change, tool: str) -> tuple[str, str]:
-    comes_or_goes = change.kind in ("added", "removed")
-    if comes_or_goes and change.is_whole_block:
-        return f"The tool {tool} was {change.kind}.", ""
-    return _WHAT_HAPPENED[change.kind].format(place=f"the tool {tool}"), "member" if comes_or_goes else ""
+def _filled(fix: Fix, terms: Mapping[str, str]) -> Fix:
+    return Fix(" ".join(fix.text.format_map(terms).split()), fix.remedy)
+
+
+def _followed_by(fix: Fix, sentence: str) -> Fix:
+    return Fix(f"{fix.text} {sentence}".rstrip(), fix.remedy)

@@ -65,6 +65,8 @@ def _time(evidence: Evidence, blocked: Match) -> Iterator[Suspect]:
         idle_s = new.time - entry.used_at
         if any(asked_s > entry.lifetime_s for _, asked_s in evidence.old.breakpoints[-1:]):
             variant = "downgraded"
+        elif new.rules.long_lifetime_s and entry.lifetime_s < (new.rules.lifetime_s or 0):
+            variant = "shortened"
         elif idle_s > (new.rules.long_lifetime_s or 0):
             variant = "beyond"
         else:
@@ -92,7 +94,7 @@ def _markers(evidence: Evidence, query: Query, lookup: Lookup, recurring_blocks:
     elif longest and "out_of_reach" in obstacles:
         yield _out_of_reach(evidence, query, longest)
     elif not was_stored and old.marked_tokens < rules.min_tokens:
-        yield below_minimum(new, old.marked_tokens)
+        yield replace(below_minimum(new, old.marked_tokens), wording="split" if _needs_split(evidence) else "")
     elif not was_stored and old.breakpoints[-1][0] < recurring_blocks:
         yield _behind(evidence, old)
     elif not was_stored:
@@ -107,7 +109,18 @@ def _no_breakpoint(evidence: Evidence) -> Suspect:
         detail = "The request before this one had" if new.breakpoints else "The request has"
         detail += " no cache breakpoint."
         variant = "split" if _needs_split(evidence) else ""
-    return Suspect("no_breakpoint", detail, evidence.reads.billed, variant=variant, label=new.model)
+    wording = "" if variant else _end_of_shared_part(evidence)
+    return Suspect("no_breakpoint", detail, evidence.reads.billed, variant=variant, label=new.model, wording=wording)
+
+
+def _end_of_shared_part(evidence: Evidence) -> str:
+    """Where no conversation goes on, a marker on the newest block would pay for a write that is never read."""
+    goes_on = any(side.opening_end < len(side.blocks) for side in (evidence.old, evidence.new))
+    if goes_on or evidence.precedent.carries_history:
+        return ""
+    new = evidence.new
+    ends_with_system_prompt = new.tools_end < evidence.recurrence.blocks == new.head_end
+    return "head" if ends_with_system_prompt else "late"
 
 
 def _needs_split(evidence: Evidence) -> bool:

@@ -25,3 +25,5 @@ class Suspect:
     """With it, other culprits cost nothing more this time."""
     missing_tokens: int | None = None
     gap_s: float | None = None
+    wording: str = ""
+    """Selects a more specific fix as a variant does, but is the same finding."""

@@ -3,7 +3,7 @@
 1. Find the precedent, and which of its text recurs.
 2. Ask the table of the cache what it holds for the request.
 3. Set the three reads side by side. Usage decides whether there was a miss.
-4. For a miss, name the culprits and price them.
+4. For a miss, name the culprits and price them. With no word of the cache, only predict them.
 5. Commit the request to the table.
 """
 
@@ -14,7 +14,7 @@ from msgspec import structs
 
 from cachewatch.apis.reply import Usage
 from cachewatch.cache.bill import Bill
-from cachewatch.cache.lifetimes import with_longer_lifetime
+from cachewatch.cache.lifetimes import has_longer_lifetime, with_longer_lifetime
 from cachewatch.cache.rules import NEGLIGIBLE_TOKENS
 from cachewatch.cache.table import Billed, Entry, Lookup, Query, Table
 from cachewatch.conversations.round import Round
@@ -28,8 +28,9 @@ from cachewatch.diagnosis.precedent import Precedent, Relative
 from cachewatch.diagnosis.queries import overlapping, query_of
 from cachewatch.diagnosis.reads import Reads, expected_read, ideal_read
 from cachewatch.diagnosis.rewrites import Rewrites
+from cachewatch.diagnosis.unreported import predicted_changes
 from cachewatch.diagnosis.zero_reads import Streak, ZeroReadWatch
-from cachewatch.records import CacheReport, ZeroReadWarning
+from cachewatch.records import CacheReport, Culprit, ZeroReadWarning
 
 ZERO_READ_SHARE = 0.1
 """Of a very short prefix, a negligible read can be a real part."""
@@ -110,6 +111,8 @@ class Judge:
                 report = _as_miss(report, reads, found, bill)
             else:
                 report = _without_miss(report, new, usage, bill)
+        elif precedent and inquiry.query.rules.caching != "none":
+            report = structs.replace(report, causes=self._predicted_changes(inquiry, precedent, reads, rewrites))
         streak = precedent.relative.aftermath.streak if precedent else Streak()
         streak, warning = self._zero_reads.observe(new.namespace[0], streak, report)
         aftermath = Aftermath(
@@ -123,6 +126,15 @@ class Judge:
             earlier_entries=precedent.relative.aftermath.all_entries() if precedent else {},
         )
         return Judgement(inquiry, reads, report, found, warning, aftermath)
+
+    def _predicted_changes(
+        self, inquiry: Inquiry, precedent: Precedent, reads: Reads, rewrites: Rewrites
+    ) -> tuple[Culprit, ...]:
+        predicted = replace(reads, billed=reads.expected)
+        if not predicted.is_miss:
+            return ()
+        evidence = Evidence(precedents.with_diff(precedent), predicted, inquiry.query, inquiry.lookup, self._table)
+        return predicted_changes(evidence, rewrites)
 
     def _commit(self, inquiry: Inquiry, usage: Usage | None, bill: Bill) -> dict[int, Entry]:
         new = inquiry.new
@@ -143,12 +155,12 @@ class Judge:
     def _longer_lifetime_saving(self, inquiry: Inquiry, bill: Bill) -> float | None:
         """This request's part of the remedy of that name: the same table and the same prices, asked twice."""
         query = inquiry.query
-        if query.rules.long_lifetime_s is None or bill.rates is None:
+        if not has_longer_lifetime(query.rules, query.lifetime_s) or bill.rates is None:
             return None
         longer = with_longer_lifetime(query.breakpoints, query.rules)
         held = inquiry.lookup
         if held.blocked:
-            held = self._table.lookup(query, least_lifetime_s=query.rules.long_lifetime_s)
+            held = self._table.lookup(query, least_lifetime_s=query.rules.long_lifetime_s or 0)
         as_sent = Bill.predicted(query, inquiry.lookup.tokens, bill.rates)
         remedied = Bill.predicted(replace(query, breakpoints=longer), held.tokens, bill.rates)
         return bill.known(as_sent.total_usd - remedied.total_usd)

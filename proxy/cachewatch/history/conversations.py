@@ -6,18 +6,17 @@ from typing import Any
 from msgspec.structs import asdict, replace
 
 from cachewatch.config import WhatIf
+from cachewatch.diagnosis.choices import NOTHING_PAYS, ONLY_TOGETHER, Fix, first_choice, second_choice
 from cachewatch.history.reader import Reader, StoredConversation
 from cachewatch.records import Audit, PositionReport, Record, WindowReport
 from cachewatch.summary.figures import moment
+from cachewatch.summary.findings import Finding
 from cachewatch.summary.totals import Headline, Summary, headline
-from cachewatch.whatif.remedies import WhatIfReport, compare
+from cachewatch.whatif.remedies import PAIR, PAIRED, Remedy, WhatIfReport, compare
 
 MAX_REPLAYED_ROUNDS = 10_000
 MAX_REPLAYED_BLOCKS = 10_000_000
 """Summed over the rounds. These two keep one replay to seconds, and to about 200 MB."""
-
-_SECOND_CHOICES = {"longer_lifetime": "keep_warm", "trim_in_steps": "keep_history"}
-"""Another remedy for the same fault. A finding shows it where the first would lose money and it would not."""
 
 
 class Conversation(Record, frozen=True):
@@ -51,20 +50,43 @@ class Replay(Record, frozen=True):
         return None if self.report is None else asdict(self.report) | {"note": self.note}
 
     def beside_findings(self, summary: Summary) -> Summary:
-        """Each loss shows what its remedy comes to, so that a finding and the what-if table cannot disagree unsaid."""
+        """Each loss shows what its remedy comes to, and advises nothing that would lose money."""
         remedies = {remedy.name: remedy for remedy in self.report.remedies} if self.report else {}
-        findings = []
-        for finding in summary.findings:
-            remedy = remedies.get(finding.remedy or "") if finding.nature == "loss" else None
-            if remedy:
-                second = remedies.get(_SECOND_CHOICES.get(remedy.name, ""))
-                if second and remedy.saved_usd < 0 < second.saved_usd:
-                    remedy = second
-                finding = replace(
-                    finding, remedy=remedy.name, remedy_title=remedy.title, remedy_saved_usd=remedy.saved_usd
-                )
-            findings.append(finding)
-        return replace(summary, findings=findings)
+        return replace(summary, findings=[_with_remedy_that_pays(finding, remedies) for finding in summary.findings])
+
+
+def _with_remedy_that_pays(finding: Finding, remedies: dict[str, Remedy]) -> Finding:
+    remedy = remedies.get(finding.remedy or "")
+    if remedy is None or finding.nature != "loss" or finding.cost.usd is None:
+        return finding
+    if remedy.name == "longer_lifetime" and _is_of_other_traffic(remedy, finding):
+        return finding
+    fix = Fix(finding.fix, finding.remedy)
+    if remedy.saved_usd > 0:
+        return _priced(finding, first_choice(fix).text, remedy)
+    second = second_choice(fix)
+    if second and (other := _paying(remedies, second.remedy)):
+        return _priced(finding, second.text, other)
+    if remedy.name in PAIRED and (pair := _paying(remedies, PAIR)):
+        return _priced(finding, f"{fix.text} {ONLY_TOGETHER}", pair)
+    if remedy.saved_usd == 0:
+        return finding  # The replay did not reach this fault, which says nothing about its fix.
+    return _priced(finding, NOTHING_PAYS, remedy)
+
+
+def _is_of_other_traffic(longer_lifetime: Remedy, finding: Finding) -> bool:
+    """The replay lengthens the lifetime of every app and model. The finding's own sum is for the one that pauses."""
+    own_usd = finding.longer_lifetime_usd
+    return own_usd is not None and (own_usd > 0) != (longer_lifetime.saved_usd > 0)
+
+
+def _paying(remedies: dict[str, Remedy], name: str | None) -> Remedy | None:
+    remedy = remedies.get(name or "")
+    return remedy if remedy and remedy.saved_usd > 0 else None
+
+
+def _priced(finding: Finding, fix: str, remedy: Remedy) -> Finding:
+    return replace(finding, fix=fix, remedy=remedy.name, remedy_title=remedy.title, remedy_saved_usd=remedy.saved_usd)
 
 
 def describe_conversation(reader: Reader, stored: StoredConversation) -> Conversation:

@@ -62,7 +62,7 @@ def print_report(report: Report, console: Console) -> None:
 
 def _print_headline(console: Console, summary: Summary, subject: str) -> None:
     heading(console, "cachewatch" + (subject and f": {subject}"), summary.reach if summary.audited else "")
-    if summary.audited:
+    if summary.main.spend.requests:
         totals = summary.main
         basis = "" if totals.basis == "billed" else f" ({totals.basis})"
         verdicts = ", ".join(f"{count:,} {verdict}" for verdict, count in totals.verdicts.items())

@@ -1,8 +1,12 @@
 """Findings: one per culprit across requests and conversations, losses first and ranked by dollars."""
 
+from collections import defaultdict
 from datetime import datetime
 from typing import get_args
 
+from msgspec.structs import replace
+
+from cachewatch.diagnosis.choices import NOTHING_PAYS, Fix, first_choice, second_choice
 from cachewatch.records import Audit, Culprit, Record
 from cachewatch.summary.excerpts import Excerpts
 from cachewatch.summary.figures import Figure, moment
@@ -101,6 +105,8 @@ class Finding(Record, frozen=True, kw_only=True):
     latest: Sighting | None = None
     before: str | None = None
     after: str | None = None
+    models: tuple[str, ...] = ()
+    """Of its requests; the first few by name."""
 
     @property
     def label(self) -> str:
@@ -126,6 +132,9 @@ class Finding(Record, frozen=True, kw_only=True):
     def _is_replayed_longer(self) -> bool:
         return self.remedy == "longer_lifetime" and self.remedy_saved_usd is not None
 
+    def with_fix(self, fix: Fix) -> "Finding":
+        return replace(self, fix=fix.text, remedy=fix.remedy)
+
     @property
     def remarks(self) -> list[str]:
         remarks = [f"The provider's own diagnosis: {reason}." for reason in self.provider_diagnoses]
@@ -134,32 +143,61 @@ class Finding(Record, frozen=True, kw_only=True):
         if self.remedy_saved_usd is not None:
             verb = "would save" if self.remedy_saved_usd >= 0 else "would lose"
             remarks.append(f"What-if: “{self.remedy_title}” {verb} {dollars(abs(self.remedy_saved_usd))} in all, net.")
-        if (saving := self.longer_lifetime_usd) is not None and not self._is_replayed_longer:
-            remarks.append(
-                f"The longer lifetime would have paid for the gaps seen: {dollars(saving)} saved, net."
-                if saving > 0
-                else f"The longer lifetime would not have paid for the gaps seen: it costs {dollars(-saving)} more."
-            )
+        if (saving := self.longer_lifetime_usd) and not self._is_replayed_longer:
+            lifetime = "For this app and model, the longer lifetime"
+            if saving > 0:
+                remarks.append(f"{lifetime} would have paid: {dollars(saving)} saved, net.")
+            else:
+                remarks.append(f"{lifetime} would not have paid: it costs {dollars(-saving)} more.")
         return remarks
 
 
 def rank_findings(tally: Tally, excerpts: Excerpts | None = None) -> list[Finding]:
+    losses = {key[1:] for ledger in tally.ledgers.values() for key in ledger.findings if key[0] == "loss"}
     findings = [
-        _finding(basis, ledger, key, found, excerpts)
+        _with_lifetime_that_pays(_finding(basis, ledger, key, found, excerpts))
         for basis, ledger in tally.ledgers.items()
         for key, found in ledger.findings.items()
-        # A note that a clock will break the cache is old news once it has.
-        if key[0] != "note" or key[2] == OTHER or ("loss", *key[1:]) not in ledger.findings
+        # A note that something will break the cache is old news once it has.
+        if key[0] != "note" or key[2] == OTHER or key[1:] not in losses
     ]
+    findings = _told_apart(findings)
     natures = get_args(Nature)
     return sorted(findings, key=lambda it: (natures.index(it.nature), it.cause is None, it.cost.rank, it.title, it.app))
+
+
+def _with_lifetime_that_pays(finding: Finding) -> Finding:
+    """This needs no replay, so it also holds for the summary that closes `run`."""
+    if finding.remedy != "longer_lifetime" or not finding.longer_lifetime_usd:
+        return finding
+    fix = Fix(finding.fix, finding.remedy)
+    if finding.longer_lifetime_usd > 0:
+        return finding.with_fix(first_choice(fix))
+    return finding.with_fix(second_choice(fix) or Fix(NOTHING_PAYS, fix.remedy))
+
+
+def _told_apart(findings: list[Finding]) -> list[Finding]:
+    """Findings that have one title for different models name them."""
+    models: dict[tuple[str, str], set[tuple[str, ...]]] = defaultdict(set)
+    for finding in findings:
+        models[finding.app, finding.title].add(finding.models)
+    named = []
+    for finding in findings:
+        if finding.models and len(models[finding.app, finding.title]) > 1:
+            finding = replace(finding, title=f"{finding.title} ({', '.join(finding.models)})")
+        named.append(finding)
+    return named
 
 
 def _finding(
     basis: Basis, ledger: Ledger, key: tuple[Nature, str, str], found: FindingRow, excerpts: Excerpts | None
 ) -> Finding:
     nature, app, culprit_key = key
-    example = None if culprit_key == OTHER else (excerpts and excerpts.of_finding(app, culprit_key)) or found.example
+    example = None if culprit_key == OTHER else found.example
+    with_text = excerpts.of_finding(app, culprit_key) if excerpts else None
+    # Of an event's culprits only the first speaks for it, though a later one may have an excerpt.
+    if example and with_text and with_text.cause == example.cause:
+        example = with_text
     described = {name: getattr(example, name) for name in _FROM_EXAMPLE if example}
     expired = example is not None and example.cause == "expired"
     return Finding(
@@ -176,6 +214,7 @@ def _finding(
         longer_lifetime_usd=_longer_lifetime_usd(ledger, app, found.models) if expired else None,
         provider_diagnoses=tuple(sorted(found.diagnoses)) if example else (),
         latest=found.sighting if example else None,
+        models=tuple(sorted(found.models - {""})) if example else (),
         **described,
     )
 

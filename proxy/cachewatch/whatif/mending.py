@@ -50,7 +50,8 @@ def one_cache(situation: Situation) -> list[Step] | None:
 
 
 def keep_history(situation: Situation) -> list[Step] | None:
-    return mend(situation.steps, ("trim_in_steps",)) if _is_needed(situation, "trim_in_steps") else None
+    remedies = ("trim_in_steps", "keep_history")
+    return mend(situation.steps, remedies) if any(step.needs(*remedies) for step in situation.steps) else None
 
 
 def trim_in_steps(situation: Situation) -> list[Step] | None:

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from msgspec import structs
 
-from cachewatch.cache.lifetimes import with_longer_lifetime
+from cachewatch.cache.lifetimes import has_longer_lifetime, with_longer_lifetime
+from cachewatch.diagnosis.client_advice import can_choose_lifetime, program_of
 from cachewatch.whatif.replay import Situation
 from cachewatch.whatif.steps import Step
 
@@ -16,14 +17,19 @@ MAX_PINGS = 1000
 
 
 def longer_lifetime(situation: Situation) -> list[Step] | None:
-    if not any(step.rules.long_lifetime_s for step in situation.steps):
+    if not any(map(_can_lengthen, situation.steps)):
         return None
-    return [_lengthened(step) if step.rules.long_lifetime_s else step for step in situation.steps]
+    return [_lengthened(step) if _can_lengthen(step) else step for step in situation.steps]
+
+
+def _can_lengthen(step: Step) -> bool:
+    return has_longer_lifetime(step.rules, step.rules.lifetime_s) and can_choose_lifetime(step.audit.client)
 
 
 def _lengthened(step: Step) -> Step:
     loans = [structs.replace(loan, lifetime_s=step.rules.long_lifetime_s) for loan in step.loans]
-    return replace(step, breakpoints=with_longer_lifetime(step.breakpoints, step.rules), loans=loans)
+    rules = replace(step.rules, lifetime_s=step.rules.long_lifetime_s)
+    return replace(step, rules=rules, breakpoints=with_longer_lifetime(step.breakpoints, rules), loans=loans)
 
 
 def keep_warm(situation: Situation) -> list[Step] | None:
@@ -31,6 +37,8 @@ def keep_warm(situation: Situation) -> list[Step] | None:
     steps = situation.steps
     if not any(cause == "expired" for step in steps for cause, _ in step.faults):
         return None
+    if program_of(steps[0].audit.client):
+        return None  # Its user cannot make it resend a prompt.
     with_pings: list[Step] = []
     for previous, step in zip([_lent_prefix(steps[0]), *steps], steps, strict=False):
         if previous:

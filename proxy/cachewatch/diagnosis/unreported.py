@@ -1,0 +1,26 @@
+"""A prefix that changes at a server that says nothing of its cache. It is only a prediction, so it has no cost."""
+
+from msgspec import structs
+
+from cachewatch.diagnosis.culprits import as_culprits, distinct
+from cachewatch.diagnosis.differences import differences
+from cachewatch.diagnosis.evidence import Evidence
+from cachewatch.diagnosis.fixes import terms_of
+from cachewatch.diagnosis.rewrites import Rewrites
+from cachewatch.records import Culprit
+
+
+def predicted_changes(evidence: Evidence, rewrites: Rewrites) -> tuple[Culprit, ...]:
+    """In `evidence`, the expected read stands for the billed one."""
+    new = evidence.new
+    suspects = [it for it in differences(evidence) if not (rewrites.is_deliberate and it.cause == "history_changed")]
+    suspects.sort(key=lambda suspect: (not suspect.loses_all, suspect.offset))
+    flag = terms_of(new)["report_cache" if new.reply.usage else "report_usage"]
+    prediction = (
+        f"The reply tells nothing of the cache, so this is a prediction: "
+        f"about {evidence.reads.lost:,} resent tokens could not be read."
+    )
+    return tuple(
+        structs.replace(culprit, detail=f"{culprit.detail} {prediction} {flag}".rstrip())
+        for culprit in as_culprits(new, distinct(new, suspects), rewrites)
+    )
