@@ -2,8 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 RUNTIME := .venv/.runtime-installed
 DEV := .venv/.dev-installed
+FRAMEWORKS := .tools/frameworks
 
-.PHONY: generate run demo test lint bench pins
+.PHONY: generate run demo test lint bench pins frameworks
 
 run: $(RUNTIME)
 	$(BIN)/cachewatch serve $(ARGS)
@@ -13,6 +14,9 @@ demo: $(RUNTIME)
 
 test: $(DEV)
 	$(BIN)/pytest -q -n 3 $(ARGS)
+
+# Installs the libraries that tests/frameworks runs.
+frameworks: $(FRAMEWORKS)/.installed
 
 lint: $(DEV)
 	$(BIN)/ruff check .
@@ -32,6 +36,8 @@ pins:
 	uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate pyproject.toml -o requirements.txt
 	uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate pyproject.toml --extra dev \
 		-c requirements.txt -o requirements-dev.txt
+	uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate --group frameworks \
+		-o requirements-frameworks.txt
 
 $(RUNTIME): pyproject.toml requirements.txt
 	$(PYTHON) -m venv .venv
@@ -40,4 +46,10 @@ $(RUNTIME): pyproject.toml requirements.txt
 
 $(DEV): $(RUNTIME) requirements-dev.txt
 	$(BIN)/pip install -q -r requirements-dev.txt
+	touch $@
+
+# The tests import a small part of these packages, so compiling them all would be wasted time.
+$(FRAMEWORKS)/.installed: requirements-frameworks.txt
+	$(PYTHON) -m venv $(FRAMEWORKS)
+	$(FRAMEWORKS)/bin/pip install -q --no-compile --no-deps -r requirements-frameworks.txt
 	touch $@

@@ -23,6 +23,14 @@ def require_shared(relative_path: str) -> Path:
     return path if path.exists() else _missing(f"shared/{relative_path} is not beside the checkout")
 
 
+def require_frameworks() -> Path:
+    """The Python that has LangChain, LiteLLM and the other libraries."""
+    folder = CHECKOUT / ".tools" / "frameworks"
+    if not (folder / ".installed").exists():
+        _missing("the frameworks are not installed: run `make frameworks`")
+    return folder / "bin" / "python"
+
+
 def _missing(reason: str) -> NoReturn:
     if IN_CI:
         pytest.fail(reason, pytrace=False)

@@ -60,15 +60,19 @@ class SimulatedProvider:
         unread_tokens = prefixes[-1].tokens - bill.read
         await asyncio.sleep(self._slowness * (BASE_LATENCY_S + unread_tokens * LATENCY_PER_UNREAD_TOKEN_S))
         self._cache.store(bill, started)
-        message = _message(body["model"], bill)
-        if not body.get("stream"):
-            return web.json_response(message)
-        response = web.StreamResponse(headers={"content-type": "text/event-stream"})
-        await response.prepare(request)
-        for event in _events(message):
-            await response.write(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n".encode())
-        await response.write_eof()
-        return response
+        return await respond(request, body, bill)
+
+
+async def respond(request: web.Request, body: Json, bill: Charge) -> web.StreamResponse:
+    message = _message(body["model"], bill)
+    if not body.get("stream"):
+        return web.json_response(message)
+    response = web.StreamResponse(headers={"content-type": "text/event-stream"})
+    await response.prepare(request)
+    for event in _events(message):
+        await response.write(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n".encode())
+    await response.write_eof()
+    return response
 
 
 def _message(model: str, bill: Charge) -> Json:

@@ -1,4 +1,4 @@
-# Each client's own settings, for the text of fixes. docs/causes.md says how they are used.
+# Each client's own settings, for the text of fixes. docs/fixes.md says how they are used.
 #
 # `advice` has the keys of the advice in cache/rules.yaml, which is the wire form and the fallback. A setting replaces a
 # wire form only if `instead_of` is found in it, so a client is never told to ask for what its host or model lacks.
@@ -62,6 +62,16 @@ settings:
       mark: 'Pass `prompt_cache_options={"mode": "implicit"}` to create.'
 
   - client: openai-sdk
+    api: ^openai-chat$
+    instead_of: prompt_cache_breakpoint
+    source: *openai
+    checked: 2026-12-25
+    advice:
+      mark_head: >-
+        Make the system or developer message's content
+        `[{"type": "text", "text": system_prompt, "prompt_cache_breakpoint": {"mode": "explicit"}}]`.
+
+  - client: openai-sdk
     instead_of: '"12h"'
     source: *openai
     checked: 2026-12-25
@@ -93,8 +103,9 @@ settings:
         `from langchain_anthropic.middleware import AnthropicPromptCachingMiddleware`.
         Without an agent, pass `cache_control={"type": "ephemeral"}` to invoke.
       mark_head: >-
-        Send the system prompt as
-        `SystemMessage([{"type": "text", "text": system_prompt, "cache_control": {"type": "ephemeral"}}])`.
+        Pass `system_prompt=SystemMessage([{"type": "text", "text": system_prompt,
+        "cache_control": {"type": "ephemeral"}}])` to create_agent, after
+        `from langchain_core.messages import SystemMessage`. Without an agent, put that message first.
       longer: >-
         Use `AnthropicPromptCachingMiddleware(ttl="1h")`, and add `"ttl": "1h"` to any cache_control of your own.
 
@@ -104,7 +115,9 @@ settings:
     source: &pydantic requests and source of pydantic-ai 2.82.0
     checked: 2026-12-25
     advice:
-      marker: a `CachePoint()`, which goes in the user prompt's list of parts,
+      marker: >-
+        a marker (in a user prompt, a `CachePoint()` after the part; in instructions, the model setting
+        `anthropic_cache_instructions`, with what varies returned by a function)
       mark: 'Pass `model_settings={"cache": True}` to the Agent, and remove any anthropic_cache setting.'
       mark_head: >-
         Pass `model_settings={"anthropic_cache_instructions": True}` to the Agent.
