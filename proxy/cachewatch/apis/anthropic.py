@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from cachewatch.apis import parts
-from cachewatch.apis.anthropic_usage import fallback_model, read_usage
+from cachewatch.apis.anthropic_usage import fallback_model, read_usage, unless_refused_for_free
 from cachewatch.apis.blocks import Part, Role, text_part
 from cachewatch.apis.jsonish import Object, as_list, as_object, as_text, count, dig, without
 from cachewatch.apis.parts import Parts
@@ -98,7 +98,8 @@ def _block(role: Role, value: Any, path: str) -> Parts:
     elif kind == "tool_result":
         yield from _result(block, f"{path}.content")
     elif kind.endswith("_tool_result"):
-        yield parts.result(block.get("tool_use_id"), block.get("content"), f"{path}.content")
+        result = parts.result(block.get("tool_use_id"), block.get("content"), f"{path}.content")
+        yield replace(result, by_provider=True)
     elif kind in ("thinking", "redacted_thinking"):
         yield parts.thinking(block.get("thinking"), block.get("signature") or block.get("data"), path)
     elif kind == "document" and source.get("type") in ("text", "content"):
@@ -135,9 +136,12 @@ def read_reply(events: Events) -> Reply:
     reason = dig(message, "diagnostics", "cache_miss_reason")
     edits = as_list(dig(message, "context_management", "applied_edits"))
     transformations = as_list(message.get("input_transformations"))
+    fallback = fallback_model(usage, handovers)
+    counted = read_usage(usage, ran_server_tools, handovers) if "input_tokens" in usage else None
     return Reply(
-        read_usage(usage, ran_server_tools, handovers) if "input_tokens" in usage else None,
-        model=fallback_model(usage, handovers) or name(message.get("model")),
+        counted and unless_refused_for_free(counted, as_object(message.get("delta")) or message),
+        model=fallback or name(message.get("model")),
+        is_fallback=bool(fallback),
         id=as_text(message.get("id")),
         failed=failed,
         called=tuple(name(block.get("name")) for block in calls),

@@ -26,12 +26,19 @@ def fallback_model(usage: Object, handovers: list[Object]) -> str:
     return name(dig(handovers[-1], "to", "model")) if handovers else ""
 
 
+def _declining_model(handovers: list[Object]) -> str:
+    """The first model that ran and declined, if any did."""
+    return name(dig(handovers[0], "from", "model")) if handovers else ""
+
+
 def read_usage(usage: Object, ran_server_tools: bool, handovers: list[Object]) -> Usage:
     iterations = [as_object(iteration) for iteration in as_list(usage.get("iterations"))]
     passes = [iteration for iteration in iterations if iteration.get("type") not in _UNLISTED_PASSES]
     unlisted = [iteration for iteration in iterations if iteration.get("type") in _UNLISTED_PASSES]
     totals = _one_pass(usage)
-    if passes and fallback_model(usage, handovers):
+    if passes and (answering := fallback_model(usage, handovers)):
+        # Only the last pass must name its model.
+        passes = [each | {"model": each.get("model") or _declining_model(handovers) or answering} for each in passes]
         *declined, passes = [list(attempt) for _, attempt in groupby(passes, lambda each: each.get("model"))]
         unlisted += _billed(declined, handovers)
         # A stream opens with the counts of the model that declined, and need not replace them all.
@@ -48,6 +55,18 @@ def read_usage(usage: Object, ran_server_tools: bool, handovers: list[Object]) -
         units={"web_searches": count(server_calls, "web_search_requests")},
     )
     return with_stated_cost(totals, usage)
+
+
+def unless_refused_for_free(usage: Usage, stop: Object) -> Usage:
+    """A refusal reports its tokens whether or not they are billed. `stop` has the reply's stop reason and details."""
+    details = as_object(stop.get("stop_details"))
+    is_refusal = stop.get("stop_reason") == "refusal" and bool(details)
+    if not is_refusal or usage.output or details.get("category") in _BILLED_WITHOUT_OUTPUT:
+        return usage
+    # Other passes and a gateway's own bill still hold.
+    if usage.unlisted or usage.charged_usd is not None:
+        return usage
+    return replace(usage, charged_usd=0.0)
 
 
 def _billed(declined: list[list[Object]], handovers: list[Object]) -> list[Object]:

@@ -65,6 +65,8 @@ class Part:
     opaque: str = ""
     """Sent along and compared, but not tokenized as text: signatures, flags, media data."""
     media: Media | None = None
+    by_provider: bool = False
+    """The result of a tool that the provider ran. The user has no say in its form."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,6 +115,7 @@ class Block(msgspec.Struct, array_like=True, eq=False, weakref=True):
     facts: bytes = b""
     """What stands in for the text once that is gone; see `apis.facts`."""
     recent: Recent | None = None
+    by_provider: bool = False
 
     @property
     def text(self) -> str:
@@ -126,9 +129,9 @@ def block_of(part: Part, opens_prompt: bool) -> Block:
     content = digest_of(f"{part.form}\0{part.name}\0{part.text}\0{part.opaque if part.media else ''}")
     digest = digest_of(f"{content}\0{section}\0{part.role}\0{part.call_id}\0{'' if part.media else part.opaque}")
     call_id = digest_of(part.call_id) if part.call_id else 0
-    return Block(
-        digest, content, part.form, part.role, section, part.name, call_id, len(part.text), len(part.opaque), part.media
-    )
+    sizes = len(part.text), len(part.opaque)
+    named = part.form, part.role, section, part.name, call_id
+    return Block(digest, content, *named, *sizes, part.media, by_provider=part.by_provider)
 
 
 def text_part(role: Role, text: str, path: str) -> Part:

@@ -22,7 +22,11 @@ _TOTALS = (
     (("pydantic_ai_gateway", "cost_estimate"), 1.0),
 )
 """Each field with the dollars of its unit."""
-_PROMPT_PARTS = (("cost_details", "upstream_inference_prompt_cost"), ("cost_details", "upstream_inference_input_cost"))
+_PROMPT_PARTS = (
+    ("cost_details", "upstream_inference_prompt_cost"),
+    ("cost_details", "upstream_inference_input_cost"),
+    ("cost", "input_tokens_cost"),
+)
 _OWN_KEY_TOTALS = (("cost_details", "upstream_inference_cost"), ("market_cost",))
 _HEADER = "x-litellm-response-cost"
 

@@ -5,6 +5,7 @@ A history is a list of steps. Earlier revisions sent turns with a role, and call
 
 import json
 from collections import defaultdict
+from dataclasses import replace
 from typing import Any
 
 from cachewatch.apis import gemini, parts
@@ -99,7 +100,8 @@ def _step(role: Role, step: Object, path: str) -> Parts:
     elif kind == "function_result" and isinstance(step.get("result"), list):
         yield from parts.as_results(_content("user", step["result"], f"{path}.result"), step.get("call_id"))
     elif kind.endswith("_result"):
-        yield parts.result(step.get("call_id"), step.get("result"), f"{path}.result")
+        result = parts.result(step.get("call_id"), step.get("result"), f"{path}.result")
+        yield replace(result, by_provider=kind != "function_result")
     else:
         yield parts.unknown(role, step, path)
 

@@ -64,6 +64,8 @@ class Reply:
     """JSON of the items that the server adds to a history that it holds."""
     progress: Progress = "unstated"
     """Only the APIs that can run a call in the background state it."""
+    is_fallback: bool = False
+    """`model` answered in place of the one that was asked for, which declined."""
 
 
 def progress_of(status: Any) -> Progress:

@@ -38,6 +38,9 @@ class Pricer:
     @classmethod
     def of(cls, models: dict[str, Model], origin: str, new: Round) -> "Pricer":
         names = (new.model, new.requested_model)
+        if new.reply.is_fallback:
+            # The name that was asked for is no alias of the model that answered, so its price must not apply.
+            names = (new.model, in_profile_of(new.requested_model, new.model))
         return cls(models, origin, names, new.time, new.reply.price_context, new.rules.long_write_factor)
 
     def charge(self, usage: Usage, new: Round, request_headers: dict[str, str]) -> Charged:
