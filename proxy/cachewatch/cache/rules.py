@@ -99,6 +99,8 @@ class Rulebook:
         # A new model has its predecessor's rules, unless a later entry already covers its own name.
         as_predecessor = destination._replace(model=destination.predecessor or destination.model)
         fields = _apply({}, listed_rules(), destination, as_predecessor)
+        if destination.predecessor:
+            fields["assumed"] = True
         # Users know a model by the name that they ask for, which can be an alias.
         as_asked = destination._replace(model=destination.requested_model or destination.model)
         configured = _apply({}, self._config.cache_rules, destination, as_asked)

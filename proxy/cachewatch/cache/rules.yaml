@@ -137,14 +137,15 @@
   min_tokens: 512
   drops_thinking: never
 
-- {model: 'claude-(sonnet-5(?![.-]\d\b)|5-sonnet)', source: *claude, checked: 2026-12-25, min_tokens: 1024}
+- {model: 'claude-(sonnet-5(?![.-]\d\d?\b)|5-sonnet)', source: *claude, checked: 2026-12-25, min_tokens: 1024}
 
 - model: 'claude-((opus-4[.-][5-9]|sonnet-4[.-]6)(?!\d)|4[.-][5-9]-opus|4[.-]6-sonnet)|mythos-preview'
   source: *claude
   checked: 2026-12-25
   drops_thinking: never
 
-- model: 'claude-((opus|haiku)-5[.-]5(?!\d)|5[.-]5-(opus|haiku))'
+# Version 5.6 is assumed to keep the default of 5.5.
+- model: 'claude-((opus|haiku)-5[.-][56](?!\d)|5[.-][56]-(opus|haiku))'
   source: platform.claude.com/docs/en/build-with-claude/effort
   checked: 2026-12-25
   defaults:
@@ -230,6 +231,9 @@
   checked: 2026-12-25
   caching: boundary
   block_tokens: 1
+  # These two undo the entries above, for a model whose predecessor is of the earlier kind.
+  margin_tokens: 512
+  long_lifetime_s: null
   drops_thinking: never
   advice:
     no_key: ""

@@ -42,7 +42,7 @@ def find_listing(origin: str, answered: str, requested: str) -> Listing | None:
     # The request may name an alias that still stands for the version before, so the answer's own line comes first.
     for url, model in dict.fromkeys(offers):
         listing = _listed(url, model)
-        if listing is None or _is_older(listing.entry.listed_name, model):
+        if listing is None or _is_another_model(listing.entry.listed_name, model):
             listing = _of_predecessor(url, model) or listing
         if listing:
             return listing
@@ -56,13 +56,14 @@ def _offer(origin: str, model: str) -> tuple[str, str]:
     return (url, rest) if url and rest and not find_entry(origin, model) else (origin, model)
 
 
-def _listed(url: str, model: str) -> Listing | None:
-    entries = [entry for place in _places(url, model) if (entry := find_entry(*place))]
+def _listed(url: str, model: str, is_guess: bool = False) -> Listing | None:
+    entries = [entry for place in _places(url, model) if (entry := find_entry(*place, is_guess))]
     if not entries:
         return None
     # A reseller's entry can lack the price or the window where the maker's has it.
     priced = next((entry for entry in entries if entry.sheet(UNDATED, {})), entries[0])
-    return Listing(url, model, priced, next(filter(None, (entry.window_tokens for entry in entries)), None))
+    windows = (entry.window_tokens or supplement().windows.of(entry.listed_name) for entry in entries)
+    return Listing(url, model, priced, next(filter(None, windows), None))
 
 
 def _places(url: str, model: str) -> Iterator[tuple[str, str]]:
@@ -71,6 +72,7 @@ def _places(url: str, model: str) -> Iterator[tuple[str, str]]:
     for pattern, usual_url in supplement().same_seller.urls.items():
         if re.search(pattern, url):
             yield usual_url, model
+    yield url, names.without_geography(model)
     if model.endswith(":free"):
         return
     for spelling in dict.fromkeys((model.rpartition("/")[2], names.unwrapped(model))):
@@ -79,16 +81,19 @@ def _places(url: str, model: str) -> Iterator[tuple[str, str]]:
                 yield maker_url, spelling
 
 
-def _is_older(listed_name: str, model: str) -> bool:
+def _is_another_model(listed_name: str, model: str) -> bool:
     """Many entries match by the start of a name, so that `claude-opus-4-1` also answers for `claude-opus-4-10`."""
     listed, wanted = names.version_of(listed_name), names.version_of(model)
-    return listed is not None and wanted is not None and listed < wanted
+    is_older = listed is not None and wanted is not None and listed < wanted
+    return is_older or names.is_smaller(model, listed_name)
 
 
 def _of_predecessor(url: str, model: str) -> Listing | None:
     for earlier in names.earlier_names(model):
-        listing = _listed(url, earlier)
-        if listing and names.version_of(listing.entry.listed_name) == names.version_of(earlier):
+        listing = _listed(url, earlier, is_guess=True)
+        if listing is None or names.is_smaller(earlier, listing.entry.listed_name):
+            continue
+        if names.version_of(listing.entry.listed_name) == names.version_of(earlier):
             return Listing(url, model, listing.entry, listing.window_tokens, earlier)
     return None
 

@@ -16,6 +16,8 @@ UNDATED = datetime(2026, 12, 25, 12, tzinfo=UTC)
 """Prices for an exchange with no time: those in force when the data was checked, off-peak."""
 MAX_LOOKUPS = 100_000
 """genai-prices remembers every name that it is asked for, and clients choose the names. Later ones stay unpriced."""
+MAX_LOOKUPS_FOR_GUESSES = MAX_LOOKUPS // 2
+"""The search for one predecessor can try a few hundred names. That must leave room for the models that are listed."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,8 +44,9 @@ class Entry:
 _looked_up: dict[tuple[str, str], Entry | None] = {}
 
 
-def find_entry(url: str, model: str) -> Entry | None:
-    if (url, model) not in _looked_up and len(_looked_up) < MAX_LOOKUPS:
+def find_entry(url: str, model: str, is_guess: bool = False) -> Entry | None:
+    limit = MAX_LOOKUPS_FOR_GUESSES if is_guess else MAX_LOOKUPS
+    if (url, model) not in _looked_up and len(_looked_up) < limit:
         _looked_up[url, model] = _in_genai_prices(url, model) or _in_supplement(url, model)
     return _looked_up.get((url, model))
 

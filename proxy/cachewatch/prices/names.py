@@ -13,6 +13,11 @@ _PREVIEW = re.compile(r"-(preview|exp|beta)\b.*")
 _VERSION = re.compile(r"(?<![\d.])([1-9]\d?)(?:([.-])(\d|[1-9]\d)(?![\da-z]))?(?![\da-z.])")
 _BEDROCK_PROFILE = re.compile(r"(?:[a-z-]+\.)?(?:anthropic|openai)\.")
 _WRAPPING = re.compile(r"^([a-z-]+\.)?(anthropic|openai|xai)[.-]|^databricks-|(?<!claude)-v\d(:\d)?$|@.*|\[1m\]$")
+_ROUTING = re.compile(r":[a-z]+$")
+"""OpenRouter's `:nitro`, `:floor` and the like choose a host for the same model."""
+_VERSION_FIRST = re.compile(r"^claude-([4-9](?:\.\d+)?)-([a-z]+)")
+_GEOGRAPHY = re.compile(r"^(us|eu|apac|jp|au|ca)\.")
+_SMALL_SIZES = {"lite", "mini", "nano"}
 
 
 def undated(model: str) -> str:
@@ -21,7 +26,18 @@ def undated(model: str) -> str:
 
 def unwrapped(model: str) -> str:
     """As its maker calls it."""
-    return _WRAPPING.sub("", model.rpartition("/")[2])
+    bare = _WRAPPING.sub("", _ROUTING.sub("", model.rpartition("/")[2]))
+    return _VERSION_FIRST.sub(r"claude-\2-\1", bare)
+
+
+def without_geography(model: str) -> str:
+    """A regional profile of Bedrock costs what the model costs in one region. A global one can cost less."""
+    return _GEOGRAPHY.sub("", model)
+
+
+def is_smaller(model: str, listed_name: str) -> bool:
+    """A `flash-lite` is of another line than a `flash`, at a fraction of its price."""
+    return any(f"-{size}" in model and size not in listed_name for size in _SMALL_SIZES)
 
 
 def in_profile_of(requested: str, answered: str) -> str:
@@ -47,7 +63,9 @@ def earlier_names(model: str) -> Iterator[str]:
     # A preview follows a finished model, and the other way round.
     finished = _PREVIEW.sub("", variant)
     variants = dict.fromkeys((finished, variant, f"{finished}-preview"))
-    for version in _earlier_versions(int(found[1]), int(found[3] or 0), found[2] or "-."):
+    # A whole number does not show how its line writes a version. The rules expect the maker's spelling.
+    separators = found[2] or ("-." if "claude" in line else ".-")
+    for version in _earlier_versions(int(found[1]), int(found[3] or 0), separators):
         for each in variants:
             yield f"{line}{version}{each}"
 

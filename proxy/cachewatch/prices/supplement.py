@@ -23,6 +23,13 @@ class Urls(_Fact, frozen=True, kw_only=True):
     urls: dict[str, str]
 
 
+class Windows(_Fact, frozen=True, kw_only=True):
+    tokens: dict[str, int]
+
+    def of(self, listed_name: str) -> int | None:
+        return next((tokens for pattern, tokens in self.tokens.items() if re.fullmatch(pattern, listed_name)), None)
+
+
 class Adjustment(_Fact, frozen=True, kw_only=True):
     url: str = ""
     """Of the seller."""
@@ -65,6 +72,7 @@ class Supplement(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     same_seller: Urls
     prefixes: Urls
     makers: Urls
+    windows: Windows
     adjustments: list[Adjustment]
     lists: list[PriceList]
 

@@ -43,6 +43,15 @@ makers:
     grok-: https://api.x.ai
     deepseek-(chat|reasoner)$: https://api.deepseek.com
 
+# ---- Context windows of models that genai-prices lists without one.
+windows:
+  source: *litellm
+  checked: 2026-12-25
+  tokens:
+    gemini-2\.5-pro|gemini-3\.1-pro-preview: 1048576
+    gpt-5-search-api|gpt-5\.6-cyber: 272000
+    gpt-6(\.[12])?-(cyber|rosalind|(astra|sol)-(healthcare|law)): 922000
+
 # ---- Changes to a listed price. All that match apply.
 # One with `when` is left out where the list has a price of its own for that case.
 adjustments:
@@ -148,14 +157,22 @@ lists:
     source: *litellm
     checked: 2026-12-25
     models:
+      deepseek.v3-v1:0: {usd: [0.58, 1.68], window: 128000}
       deepseek.v3.1: {usd: [0.58, 1.68], window: 128000}
       deepseek.v3.2: {usd: [0.62, 1.85], window: 156000}
+      global.openai.gpt-daybreak-blue-5.6-sol: {usd: [4, 20, 0.4, 5], window: 922000, above: {272000: [8, 30, 0.8, 10]}}
+      global.openai.gpt-daybreak-blue-6-luna:
+        usd: [0.1, 0.5, 0.01, 0.125]
+        window: 922000
+        above: {272000: [0.2, 0.75, 0.02, 0.25]}
+      global.openai.gpt-daybreak-blue-6-sol: {usd: [2, 10, 0.2, 2.5], window: 922000, above: {272000: [4, 15, 0.4, 5]}}
       google.gemma-4-26b-a4b: {usd: [0.13, 0.4], window: 256000}
       google.gemma-4-31b: {usd: [0.14, 0.4], window: 256000}
       google.gemma-4-e2b: {usd: [0.04, 0.08], window: 128000}
       minimax.minimax-m2: {usd: [0.3, 1.2], window: 1000000}
       minimax.minimax-m2.1: {usd: [0.3, 1.2], window: 196000}
       minimax.minimax-m2.5: {usd: [0.3, 1.2], window: 196000}
+      moonshot.kimi-k2-thinking: {usd: [0.6, 2.5], window: 256000}
       moonshotai.kimi-k2-thinking: {usd: [0.6, 2.5], window: 256000}
       moonshotai.kimi-k2.5: {usd: [0.6, 3], window: 256000}
       nvidia.nemotron-nano-12b-v2: {usd: [0.2, 0.6], window: 128000}
@@ -177,7 +194,9 @@ lists:
       openai.gpt-oss-safeguard-120b: {usd: [0.15, 0.6], window: 131072}
       openai.gpt-oss-safeguard-20b: {usd: [0.07, 0.2], window: 131072}
       qwen.qwen3-235b-a22b-2507: {usd: [0.22, 0.88], window: 256000}
+      qwen.qwen3-235b-a22b-2507-v1:0: {usd: [0.22, 0.88], window: 262144}
       qwen.qwen3-coder-next: {usd: [0.5, 1.2], window: 256000}
+      qwen.qwen3-next-80b-a3b: {usd: [0.14, 1.2], window: 256000}
       qwen.qwen3-next-80b-a3b-instruct: {usd: [0.14, 1.2], window: 256000}
       writer.palmyra-vision-7b: {usd: [0.15, 0.6], window: 4096}
       zai.glm-4.7: {usd: [0.6, 2.2], window: 203000}
