@@ -76,3 +76,20 @@ def test_a_tool_name_stays_text(count):
 )
 def test_json_with_a_mistake_is_not_taken_for_text_in_silence(text, warns):
     assert ("not one valid JSON value" in CliRunner().invoke(main, ["count", "-"], input=text).stdout) == warns
+
+
+def request_for(model):
+    return json.dumps({"model": model, "messages": [{"role": "user", "content": TEXT}]})
+
+
+def test_a_request_is_priced_as_configured(count, tmp_path):
+    (tmp_path / "own.yaml").write_text("models: {house: {price: {input: 7, output: 9}, context_window: 5000}}")
+    [weight] = count(request_for("house"), options=("--format", "json", "--config", "own.yaml"))["files"]
+    priced = weight["priced"]
+    assert priced["estimated_tokens"] == pytest.approx(count_tokens(TEXT), rel=0.2)
+    assert (priced["input_usd"], priced["window_tokens"]) == (pytest.approx(priced["estimated_tokens"] * 7e-6), 5000)
+
+
+def test_a_price_that_is_assumed_is_marked(count):
+    output = " ".join(count(request_for("claude-haiku-4-9"), options=()).output.split())
+    assert "with no cache. Its price and window are assumed from claude-haiku-4-5." in output

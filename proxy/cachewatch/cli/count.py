@@ -18,7 +18,8 @@ def count(files: tuple[str, ...], output_format: str, config_file: Path | None) 
     from cachewatch.reports.terminal import printing
     from cachewatch.summary import as_json
 
-    counts = count_files(files, load_config(config_file).limits.body_bytes)
+    config = load_config(config_file)
+    counts = count_files(files, config.limits.body_bytes, config.models)
     if output_format == "json":
         click.echo(as_json.encode(counts, indent=2), nl=False)
     else:
