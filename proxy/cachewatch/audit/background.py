@@ -2,7 +2,8 @@
 
 Such a call is answered at once with an id and no usage. The client then fetches the reply, perhaps many times. The
 first fetch that shows the call to have ended is joined with the request, and the two are audited as one exchange.
-Every other fetch finds nothing waiting, so the call counts once.
+Every other fetch finds nothing waiting, so the call counts once. Both ends are marked in their audits, so a report can
+tell how many replies never came, also after a restart has emptied this memory.
 """
 
 from typing import NamedTuple
@@ -31,9 +32,6 @@ class BackgroundCalls:
         self._limit_bytes, self._body_bytes = limit_bytes, body_bytes
         self._waiting: dict[_Key, Exchange] = {}
         self.size_bytes = 0
-
-    def __len__(self) -> int:
-        return len(self._waiting)
 
     def hold(self, call: Exchange, reply_id: str) -> None:
         key = _Key(call.source, urlsplit(call.url).hostname, reply_id)

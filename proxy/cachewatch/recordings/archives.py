@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from cachewatch.apis.jsonish import dig
-from cachewatch.apis.registry import find_api
+from cachewatch.apis.registry import find_api, find_fetch
 from cachewatch.recordings import rows
 from cachewatch.recordings.rows import BadRow
 
@@ -55,7 +55,8 @@ class Archive:
             return member
         if self.is_har and len(member) > LARGE_ENTRY_BYTES:
             outline = _outline(member)
-            if find_api(outline.request.url.partition("?")[0]) is None:
+            url = outline.request.url.partition("?")[0]
+            if find_api(url) is None and find_fetch(outline.request.method, url) is None:
                 return msgspec.to_builtins(outline)  # A download, say. Its body would be ignored anyway.
         return msgspec.json.decode(member)
 
