@@ -61,9 +61,10 @@ def test_the_planted_faults_are_predicted_without_their_replies():
     judged_by("cases/score.py", "--predict", require_shared("cases/planted.jsonl.xz"))
 
 
-def test_every_field_case_about_the_cache_gets_the_right_report():
-    right, cases = map(int, re.findall(r"(\d+)/(\d+) cases right", judged_by("field/check.py", "cache"))[0])
-    assert right == cases >= 34
+@pytest.mark.parametrize(("group", "least"), [("cache", 34), ("money", 17)])
+def test_every_field_case_gets_the_right_report(group, least):
+    right, cases = map(int, re.findall(r"(\d+)/(\d+) cases right", judged_by("field/check.py", group))[0])
+    assert right == cases >= least
 
 
 def test_no_real_exchange_fails_and_none_that_read_all_that_was_stored_is_a_miss():

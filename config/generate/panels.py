@@ -213,7 +213,10 @@ WINDOW = (
         "Polling rounds per minute",
         "Rounds that add almost nothing and resend everything. Let the tool wait instead of the model.",
         "short",
-        {"{{app}}": f"60 * {rate('polling_rounds_total', by='app')}"},
+        {
+            "{{app}}": f"60 * {rate('polling_rounds_total', by='app')}",
+            "{{app}} (heartbeats)": f"60 * {rate('heartbeat_rounds_total', by='app')}",
+        },
     ),
 )
 

@@ -1,12 +1,13 @@
 """The Audit: the one frozen record that outputs see. Its field names are the public JSON format."""
 
 from bisect import bisect_right
+from typing import Literal
 
 import msgspec
 from msgspec.structs import replace
 
 from cachewatch.exchange import DEFAULT_APP, Exchange
-from cachewatch.vocabulary import BallastKind, Cause, Kind, Result, Section, Verdict, WindowState
+from cachewatch.vocabulary import BallastKind, Cause, InsertKind, Kind, Result, Section, Verdict, WindowState
 
 WHOLE_EVERY_ROUNDS = 100
 """A trace is whole at least this often, so that a conversation stays readable after retention has removed its start."""
@@ -122,6 +123,16 @@ class ToolUse(Record, frozen=True):
     """Sizes of the results that this round sends for the first time."""
 
 
+class Insert(Record, frozen=True):
+    """What a coding agent adds to one prompt on the user's behalf."""
+
+    kind: InsertKind
+    name: str
+    """Of a file, the base name alone."""
+    tokens: int
+    usd: float | None
+
+
 class WindowEvent(Record, frozen=True):
     kind: Kind
     tokens_freed: int
@@ -181,6 +192,7 @@ class Piece(Record, frozen=True, array_like=True):
     opens_turn: bool = False
     digest: int = 0
     """Keyed, and equal for equal blocks. It is 0 in a history of schema 1."""
+    by_provider: bool = False
 
 
 class Edit(Record, frozen=True, array_like=True):
@@ -301,8 +313,14 @@ class Audit(Record, frozen=True, kw_only=True):
     """The agent or library that sent it, where that is one of `apis.clients.CLIENTS`."""
     run: str | None = None
     """The same for a conversation and its subagents, titles, summaries and handoffs."""
+    background: Literal["started", "fetched"] | None = None
+    """A call in the background has two audits. Only the second has its usage, and it may never come."""
     assumed_from: str | None = None
     """The model is in no list yet, and has the price, window and rules of this predecessor."""
+    fell_back_from: str | None = None
+    """The model that was asked, where the provider handed the request over to another."""
+    heartbeat: bool = False
+    inserts: tuple[Insert, ...] = ()
 
     @classmethod
     def about(cls, exchange: Exchange) -> "Audit":
@@ -321,6 +339,11 @@ class Audit(Record, frozen=True, kw_only=True):
     @property
     def input_tokens(self) -> int:
         return sum(section.total for section in self.sections.values())
+
+    @property
+    def run_id(self) -> str:
+        """In a history of schema 1, each conversation is a run."""
+        return self.run or self.conversation or self.id
 
     @property
     def is_usage_only(self) -> bool:

@@ -1,6 +1,13 @@
 """How users' text and numbers are written for people."""
 
+import re
+import string
+
 MAX_NAME_CHARS = 120
+
+_ESCAPED_SPACE = re.compile(r"\\[nrt]")
+_ESCAPED_CHARACTER = re.compile(r"\\u([0-9a-fA-F]{4})")
+_NO_LETTERS = (string.punctuation + string.whitespace).encode()
 
 
 def printable(text: str) -> str:
@@ -11,6 +18,15 @@ def printable(text: str) -> str:
 def name(value: object) -> str:
     """A tool, model or app name, safe to keep and show."""
     return printable(value[:MAX_NAME_CHARS]) if isinstance(value, str) else ""
+
+
+def letters_of(text: str) -> bytes:
+    """What stays the same however a text is quoted, escaped, indented or wrapped."""
+    if "\\" in text:
+        text = _ESCAPED_CHARACTER.sub(lambda match: chr(int(match[1], 16)), _ESCAPED_SPACE.sub("", text))
+        # JSON spells a character past the first plane as two halves.
+        text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return text.encode(errors="replace").translate(None, _NO_LETTERS)
 
 
 def dollars(usd: float | None) -> str:

@@ -34,7 +34,18 @@ Kind = Literal[
     "cleared",
     "edited",
 ]
-BallastKind = Literal["unused_tools", "duplicates", "superseded", "stale_results", "markup", "stale_media"]
+BallastKind = Literal[
+    "unused_tools",
+    "duplicates",
+    "superseded",
+    "stale_results",
+    "markup",
+    "stale_media",
+    "repeated_payload",
+    "serialization",
+    "resent_history",
+]
+InsertKind = Literal["instruction_file", "skill_list", "mcp_server"]
 WindowState = Literal["ok", "near", "full"]
 Result = Literal["ok", "ignored", "skipped", "unparsed", "dropped", "failed"]
 """`ignored`: not a round (probe, token count, error reply). `skipped`: past a limit. `dropped`: queue full."""

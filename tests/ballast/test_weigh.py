@@ -153,3 +153,25 @@ def test_a_repeated_answer_of_several_equal_blocks_is_all_duplicates_but_one():
         agent.history.append(agent.history[-1])
     audit = agent.send()
     assert tokens(audit) == {"duplicates": pytest.approx(result_tokens(audit) * 79 / 80, rel=0.01)}
+
+
+def test_a_call_counts_once_whether_a_reply_or_the_history_shows_it():
+    agent = Agent()
+    agent.send(read=0, reply={"content": [{"type": "tool_use", "name": "read"}]})
+    agent.work("read").work("search").send(reply={"content": [{"type": "tool_use", "name": "write"}]})
+    calls = [{use.name: use.new_calls for use in audit.tools if use.new_calls} for audit in agent.audits]
+    assert calls == [{"read": 1}, {"search": 1, "write": 1}]
+
+
+def test_the_providers_own_results_are_no_ballast():
+    agent = Agent(tools=[])
+    found = [{"type": "web_search_result", "encrypted_content": BLOB}]
+    search = [
+        {"type": "server_tool_use", "id": "s1", "name": "web_search", "input": {"query": "rivers"}},
+        {"type": "web_search_tool_result", "tool_use_id": "s1", "content": found},
+    ]
+    turns = ("user", "Search."), ("assistant", search), ("user", "More.")
+    agent.fields = {"messages": [{"role": role, "content": content} for role, content in turns]}
+    audit = agent.send(read=0)
+    assert audit.ballast == {}
+    assert result_tokens(audit) == audit.tools[0].result_tokens > 1000

@@ -46,7 +46,7 @@ def test_the_report_has_every_part(tmp_path, width):
     output = printed(text.print_report, report_of(tmp_path, loop(20)), width)
     for part in ("Findings", "Sections", "Ballast", "Tools", "Window", "Position", "What if", "The task is buried."):
         assert part in output
-    assert "$2.00 a month at 1,000 runs" in output
+    assert "$2.00 a month at 1,000 such runs" in output
     assert "…" not in output
     assert "conversation state largest sections" in output
 

@@ -1,8 +1,11 @@
-"""Which agent or library sent a request, as far as its headers tell. Advice is given in that client's own terms."""
+"""Which agent or library sent a request, as far as it tells. Advice is given in that client's own terms."""
 
 import re
 from collections.abc import Mapping
 from functools import lru_cache
+
+from cachewatch.apis.blocks import Block
+from cachewatch.apis.facts import fact
 
 MAX_USER_AGENT_CHARS = 300
 
@@ -25,13 +28,31 @@ _BY_HEADER = {
     "x-codex-window-id": "codex",
     "x-opencode-session-id": "opencode",
 }
+# A gateway or a recording may have lost the headers.
+_BY_OPENING = {
+    "x-anthropic-billing-header:": "claude-code",
+    "You are Claude Code, ": "claude-code",
+    "You are Codex, ": "codex",
+    "You are Gemini CLI, ": "gemini-cli",
+    "You are OpenCode, ": "opencode",
+    "You are opencode, ": "opencode",
+}
 CLIENTS = tuple(_BY_USER_AGENT)
+PROGRAMS = frozenset(_BY_OPENING.values())
 
 
 def client_of(headers: Mapping[str, str]) -> str:
     """Empty if it is none that is known."""
     by_header = next((client for header, client in _BY_HEADER.items() if header in headers), "")
     return by_header or _by_user_agent(headers.get("user-agent", "")[:MAX_USER_AGENT_CHARS])
+
+
+@fact("client", str)
+def client_in(block: Block) -> str:
+    """The agent whose system prompt opens with this block."""
+    if block.section != "system":
+        return ""
+    return next((client for opening, client in _BY_OPENING.items() if block.text.startswith(opening)), "")
 
 
 @lru_cache(maxsize=256)

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from cachewatch.apis.clients import client_of
+from cachewatch.apis.clients import PROGRAMS, client_in, client_of
 from cachewatch.apis.jsonish import as_object, as_text, dig
 from cachewatch.apis.request import RequestBody
 from cachewatch.text import printable
@@ -64,5 +64,13 @@ def read_identity(request: RequestBody) -> Identity:
         follows_compaction=bool(trigger),
         compaction_trigger=trigger if trigger in ("auto", "manual") else None,
         window=first("x-codex-window-id"),
-        client=client_of(request.headers),
+        client=_client(request, fields),
     )
+
+
+def _client(request: RequestBody, fields: dict[str, str]) -> str:
+    """An agent's prompt outranks the User-Agent of a library, which may be that of a gateway in between."""
+    system = (slot.block for slot in request.slots if slot.block.section != "tools")
+    by_prompt = next(map(client_in, system), "")
+    by_headers = client_of(fields)
+    return by_headers if by_headers in PROGRAMS else by_prompt or by_headers

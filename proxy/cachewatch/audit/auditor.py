@@ -6,6 +6,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from cachewatch.apis.arguments import arguments_in
 from cachewatch.apis.reply import Usage
 from cachewatch.apis.request import ParseMemory
 from cachewatch.audit.background import BackgroundCalls
@@ -84,11 +85,6 @@ class Auditor:
         """That are remembered, in memory or in the store."""
         return self._store.conversations + self._tracker.index.only_in_memory
 
-    @property
-    def waiting_calls(self) -> int:
-        """That run in the background, and whose reply has not been fetched. They are in no audit yet."""
-        return len(self._background)
-
     def save(self) -> None:
         """Hands the store all that it lacks, so that another process can carry on from here."""
         if self._store.is_on_disk:
@@ -96,10 +92,16 @@ class Auditor:
 
     def audit(self, exchange: Exchange) -> Audit:
         """Never raises: `result` and `reason` say what kept an exchange from being audited."""
-        if call := self._ended_by(exchange):
-            if not call.request_body:
-                return self.count(call, "skipped", "the request of a call in the background was too large to keep")
-            exchange = call
+        call = self._ended_by(exchange)
+        if call is None:
+            return self._contained(exchange)
+        if call.request_body:
+            audit = self._contained(call)
+        else:
+            audit = self.count(call, "skipped", "the request of a call in the background was not kept")
+        return replace(audit, background="fetched")
+
+    def _contained(self, exchange: Exchange) -> Audit:
         audit = replace(Audit.about(exchange), id=self._ids.of(exchange))
         result: Result
         try:
@@ -110,6 +112,7 @@ class Auditor:
                 raise
             except StillRunning as running:
                 self._background.hold(exchange, running.reply_id)
+                audit = replace(audit, background="started")
                 raise
             finally:
                 self._make_room()
@@ -145,7 +148,7 @@ class Auditor:
             return replace(audit, error=call.error)
         except StillRunning as running:
             self._background.hold(replace(exchange, request_body=b""), running.reply_id)
-            return replace(audit, result="ignored", reason=str(running))
+            return replace(audit, result="ignored", reason=str(running), background="started")
         except Exception:  # The audit already says that something is wrong, and the reply may be what is.
             return audit
 
@@ -179,7 +182,15 @@ class Auditor:
         inquiry = self._upstreams.learn(upstream, self._inquire(placement))
         charged, judgement = self._charge_and_judge(reading, upstream, inquiry)
         audit = _with_verdict(audit, reading, placement, charged, judgement)
+        self._note_kin(reading, placement)
         return self._describe_and_remember(audit, placement, charged, judgement)
+
+    def _note_kin(self, reading: Reading, placement: Placement[_Notes]) -> None:
+        if reading.identity.session:
+            return  # Its client names the run.
+        arguments = arguments_in(reading.events) if reading.reply.called else ""
+        duration_s = reading.exchange.duration_s
+        self._tracker.kin.note(placement.new, placement.conversation, placement.run, arguments, duration_s)
 
     def _place(self, reading: Reading, upstream: Upstream, new_id: str) -> Placement[_Notes]:
         exchange, continues = reading.exchange, reading.prompt.continues
@@ -204,7 +215,8 @@ class Auditor:
         tells_of_cache = predicted or upstream.server.reports_cache or new.rules.ignores_markers
         if not tells_of_cache or new.rules.caching == "none":
             usage = None
-        return charged, self._judge.judge(inquiry, usage, charged.bill)
+        is_whole_stream = usage is None and reading.events.is_stream and reading.error is None
+        return charged, self._judge.judge(inquiry, usage, charged.bill, is_whole_stream)
 
     def _describe_and_remember(
         self, audit: Audit, placement: Placement[_Notes], charged: Charged, judgement: Judgement
@@ -251,5 +263,6 @@ def _with_verdict(
         input_usd=bill.known(bill.total_usd),
         cost_usd=charged.cost_usd,
         assumed_from=charged.assumed_from,
+        fell_back_from=new.requested_model if new.reply.is_fallback else None,
         warning=judgement.warning,
     )

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from cachewatch.audit.sections import split_sections
+from cachewatch.ballast.chains import sent_again
 from cachewatch.ballast.inventory import Inventory
 from cachewatch.ballast.polling import Polling
-from cachewatch.ballast.weigh import weigh
+from cachewatch.ballast.weigh import Course, weigh
+from cachewatch.ballast.weigh_inserts import weigh_inserts
 from cachewatch.config import Config
 from cachewatch.conversations.round import Round
 from cachewatch.diagnosis.precedent import Relative
@@ -35,14 +37,20 @@ def describe_contents(
     """`counted_history` is how many blocks of the history belong to rounds that have been forgotten."""
     bill = charged.bill
     new, previous = judgement.inquiry.new, judgement.inquiry.previous
+    repeats = sent_again(new)
+    inventory = _inventory(new, previous, earlier, repeats, config)
     block_sections = [block.section for block in new.blocks]
+    for index in inventory.outputs_as_messages:
+        block_sections[index] = "tool_results"
     sections = split_sections(_as_sent(block_sections, new.held), new.layout, bill)
 
     fresh_from = _first_fresh_block(judgement, counted_history)
-    inventory = _inventory(new, previous, earlier, config)
     called = inventory.called | set(new.reply.called) | (earlier.called if earlier else set())
-    weights = weigh(new, bill, inventory, called, audit.round or 1, fresh_from, config.ballast)
-    polling = earlier.polling.after(new, fresh_from, config.ballast) if earlier else Polling()
+    course = Course(inventory, called, audit.round or 1, fresh_from, _counted_calls(judgement), repeats)
+    weights = weigh(new, bill, course, config.ballast)
+    ends_in_output = block_sections[-1:] == ["tool_results"]
+    polling = earlier.polling.after(new, fresh_from, ends_in_output, config.ballast) if earlier else Polling()
+    goes_in_circles = polling.rounds >= config.ballast.polling_rounds
 
     event = fill.find_event(previous.comparison, judgement.report, bill) if previous else None
     sizes = fill.recent_sizes(earlier.sizes if earlier else (), fill.used_tokens(new), event)
@@ -51,7 +59,9 @@ def describe_contents(
         sections=sections,
         ballast=weights.by_kind,
         ballast_by_tool=weights.by_tool,
-        polling=polling.rounds >= config.ballast.polling_rounds,
+        polling=goes_in_circles and not polling.is_woken,
+        heartbeat=goes_in_circles and polling.is_woken,
+        inserts=weigh_inserts(new, bill, inventory),
         tools=weights.tools,
         window=fill.report_window(sizes, charged.window_tokens, sections, bill, event, config.window),
         position=report_position(new, block_sections),
@@ -59,11 +69,13 @@ def describe_contents(
     return audit, Contents(inventory, called, polling, sizes)
 
 
-def _inventory(new: Round, previous: Relative | None, earlier: Contents | None, config: Config) -> Inventory:
+def _inventory(
+    new: Round, previous: Relative | None, earlier: Contents | None, repeats: set[int], config: Config
+) -> Inventory:
     inventory = Inventory()
     if previous and earlier and earlier.inventory.holds_for(previous.round.blocks, new.blocks, new.head_end):
         inventory = earlier.inventory
-    inventory.extend(new.blocks, config.ballast)
+    inventory.extend(new.blocks, repeats, config.ballast)
     return inventory
 
 
@@ -79,3 +91,11 @@ def _first_fresh_block(judgement: Judgement, counted_history: int) -> int:
         return inquiry.previous.comparison.known_end
     inherited = inquiry.precedent.recurrence.blocks if inquiry.precedent else 0
     return max(inquiry.new.head_end + counted_history, inherited)
+
+
+def _counted_calls(judgement: Judgement) -> tuple[str, ...]:
+    """Those of the reply that this request follows. A fork follows its parent's."""
+    inquiry = judgement.inquiry
+    if inquiry.previous:
+        return inquiry.previous.round.reply.called
+    return inquiry.precedent.relative.round.reply.called if inquiry.precedent else ()

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterator
 
+from cachewatch.ballast.spoken_tools import AS_MESSAGES
 from cachewatch.cache.table import Match
 from cachewatch.conversations.comparison import Comparison
 from cachewatch.conversations.round import Round, opens_turn
 from cachewatch.conversations.sequences import Run, common_prefix
-from cachewatch.diagnosis.precedent import Precedent
+from cachewatch.diagnosis.precedent import Precedent, Relative
 from cachewatch.diagnosis.queries import salts_of
 from cachewatch.diagnosis.verdict import Judgement
 from cachewatch.records import Carried, Edit, Loan, Piece, Rates, Trace
@@ -50,7 +51,9 @@ def _edits(new: Round, previous: Comparison | None, tool_at: dict[int, str], key
     def piece(index: int) -> Piece:
         block = new.blocks[index]
         tool = block.name if block.form in ("definition", "call") else tool_at.get(index, "")
-        return Piece(block.section, new.layout.sizes[index], tool, opens_turn(new.blocks, index), keyed(block.digest))
+        section = "tool_results" if tool == AS_MESSAGES else block.section
+        is_opening = opens_turn(new.blocks, index)
+        return Piece(section, new.layout.sizes[index], tool, is_opening, keyed(block.digest), block.by_provider)
 
     runs = [Run(0, 0, 0)]
     if previous:
@@ -117,10 +120,13 @@ def _carried(judgement: Judgement, precedent: Precedent) -> Carried | None:
         recurring = recurrence.shares[index].tokens if index in recurrence.shares else 0
         if recurring != (tokens if index < end else 0):
             fresh_tokens.append((index, round(new.layout.sizes[index] * (1 - recurring / tokens))))
-    return Carried(end, tuple(fresh_tokens), None if continues else _donor(relative.round, end))
+    return Carried(end, tuple(fresh_tokens), None if continues else _donor(relative, end))
 
 
-def _donor(old: Round, pieces: int) -> Loan:
+def _donor(relative: Relative, pieces: int) -> Loan:
+    old = relative.round
     reply_begins = None if old.time is None else old.time + (old.first_byte_s or 0)
     lifetime_s = old.breakpoints[0][1] if old.breakpoints else old.default_lifetime_s
-    return Loan(pieces, 0, old.time, reply_begins, lifetime_s or None)
+    # An unmarked request wrote nothing, so its replay must learn that a marker would have been read.
+    writer = relative.conversation if old.rules.needs_markers and not old.breakpoints else ""
+    return Loan(pieces, 0, old.time, reply_begins, lifetime_s or None, writer)

@@ -4,8 +4,11 @@ import msgspec
 
 from cachewatch.apis.blocks import Block, digest_of
 from cachewatch.apis.lines import lines_of
+from cachewatch.ballast.inserts import inserts_in, may_hold_inserts
 from cachewatch.ballast.markup import markup_share_of
+from cachewatch.ballast.payloads import inflated_share_of, repeated_share_of
 from cachewatch.ballast.seen_lines import SeenLines
+from cachewatch.ballast.spoken_tools import AS_MESSAGES, is_output
 from cachewatch.config import Ballast
 from cachewatch.tokens.estimate import text_counts
 
@@ -23,6 +26,12 @@ class Stock(msgspec.Struct, array_like=True, gc=False):
     markup_share: float = 0.0
     answer: int | None = None
     """An *answer* is one content that a call returned. It goes by the index of its first copy."""
+    repeated_share: float = 0.0
+    inflated_share: float = 0.0
+
+    @property
+    def has_excess(self) -> bool:
+        return bool(self.duplicate_share or self.markup_share or self.repeated_share or self.inflated_share)
 
 
 class _Call(msgspec.Struct, array_like=True, frozen=True, gc=False):
@@ -47,6 +56,8 @@ class Inventory(msgspec.Struct):
     """What the call that is being answered returned the last time."""
     contents: set[int] = set()
     lines: SeenLines = msgspec.field(default_factory=SeenLines)
+    with_inserts: list[int] = []
+    outputs_as_messages: list[int] = []
 
     @property
     def size_bytes(self) -> int:
@@ -60,21 +71,40 @@ class Inventory(msgspec.Struct):
             return False
         return was[head_end:] == blocks[head_end : len(was)]
 
-    def extend(self, blocks: list[Block], settings: Ballast) -> None:
-        """Takes in those of a prompt's blocks that it lacks."""
+    def extend(self, blocks: list[Block], sent_again: set[int], settings: Ballast) -> None:
+        """Takes in those of a prompt's blocks that it lacks. The ones that are `sent_again` are ballast already."""
         for index in range(self.blocks, len(blocks)):
-            block, previous = blocks[index], blocks[index - 1] if index else None
-            if block.role == "assistant" and (previous is None or previous.role != "assistant"):
-                self.turns += 1
-            entry = Stock(index, self.turns)
             self.blocks += 1
-            if block.form == "call":
-                self.called.add(block.name)
-                self.waiting_calls.setdefault(_call_key(block), []).append(_Call(block.name, block.content))
-            elif block.form == "result" or block.call_id:
-                self._note_answer(block, entry, previous)
-            if block.form in ("result", "text", "document", "media") and block.role != "assistant":
-                self._note_content(block, entry, settings)
+            if index not in sent_again:
+                self._note(index, blocks[index], blocks[index - 1] if index else None, settings)
+
+    def _note(self, index: int, block: Block, previous: Block | None, settings: Ballast) -> None:
+        if block.role == "assistant" and (previous is None or previous.role != "assistant"):
+            self.turns += 1
+        entry = Stock(index, self.turns)
+        if block.form == "call":
+            self.called.add(block.name)
+            self.waiting_calls.setdefault(_call_key(block), []).append(_Call(block.name, block.content))
+        elif block.form == "result" or block.call_id:
+            self._note_answer(block, entry, previous)
+        elif previous and self._is_output_as_message(index, block, previous, settings):
+            entry.tool = self.tool_at[index] = AS_MESSAGES
+            self.outputs_as_messages.append(index)
+        elif may_hold_inserts(block) and inserts_in(block):
+            self.with_inserts.append(index)
+        if block.by_provider:
+            self.entries.append(entry)
+        elif block.form in ("result", "text", "document", "media") and block.role != "assistant":
+            self._note_content(block, entry, settings)
+
+    def _is_output_as_message(self, index: int, block: Block, previous: Block, settings: Ballast) -> bool:
+        if block.form != "text" or block.section != "user" or previous.form != "text":
+            return False
+        is_large = text_counts(block).tokens >= settings.stale_min_tokens
+        if previous.role == "assistant":
+            return is_output(block, previous, is_large)
+        # Some agents send a line that says whose output it is, and then the output.
+        return is_large and self.outputs_as_messages[-1:] == [index - 1]
 
     def _note_answer(self, block: Block, entry: Stock, previous: Block | None) -> None:
         same_answer = previous and previous.form != "call" and block.call_id and previous.call_id == block.call_id
@@ -100,15 +130,21 @@ class Inventory(msgspec.Struct):
         replaces = entry.answer is not None and self.earlier_answers and block.content not in self.earlier_answers
         if block.media or tokens >= settings.duplicate_min_tokens:
             least_chars = settings.duplicate_min_tokens * block.chars / max(1, tokens)
-            share = 1.0 if block.content in self.contents else self._repeated_share(block, least_chars)
+            share = 1.0 if block.content in self.contents else self._share_seen_before(block, least_chars)
             entry.duplicate_share = 0.0 if replaces else share
             self.contents.add(block.content)
         if block.section != "system" and markup_share_of(block) * tokens >= settings.markup_min_tokens:
             entry.markup_share = markup_share_of(block)
-        if block.form in ("result", "media") or entry.duplicate_share or entry.markup_share:
+        # What is left of a page has lost its escapes and its repeated styles with its markup.
+        if block.form == "result" and not entry.markup_share:
+            if repeated_share_of(block) * tokens >= settings.duplicate_min_tokens:
+                entry.repeated_share = repeated_share_of(block)
+            if inflated_share_of(block) * tokens >= settings.markup_min_tokens:
+                entry.inflated_share = inflated_share_of(block)
+        if block.form in ("result", "media") or entry.tool or entry.has_excess:
             self.entries.append(entry)
 
-    def _repeated_share(self, block: Block, least_chars: float) -> float:
+    def _share_seen_before(self, block: Block, least_chars: float) -> float:
         """Of the block, in stretches of at least `least_chars`."""
         lines = lines_of(block)
         pairs = zip(lines.digests, lines.lengths(), lines.ends, strict=True)

@@ -54,7 +54,8 @@ def run(
     # Clients drop dot segments from a URL's path.
     label = (app or plan.program).strip(".") or "run"
     try:
-        status, tally, problems = run_loop(run_session(plan, label, log_file or new_log_file(config, say), say))
+        session = run_session(plan, label, log_file or new_log_file(config, say), say)
+        status, tally, problems, excerpts = run_loop(session)
     except CannotStart as error:
         say(str(error))
         raise SystemExit(error.status) from None
@@ -63,7 +64,7 @@ def run(
     # The terminal may have hung up; the exit status still counts. Standard output is the command's alone.
     with suppress(OSError):
         with printing(stderr=True) as console:
-            print_brief(tally, console)
+            print_brief(tally, console, excerpts)
         for problem in problems:
             say(problem)
         if not tally.audited:

@@ -31,6 +31,7 @@ class Tracked(Generic[Notes]):
     size_bytes: int = 0
     is_resumed: bool = False
     """Its latest round was audited by another process."""
+    run: str = ""
 
 
 class Stub(NamedTuple):
@@ -40,6 +41,7 @@ class Stub(NamedTuple):
     parent: str | None
     rounds: int
     history_blocks: int
+    run: str = ""
 
 
 class Filed(NamedTuple):

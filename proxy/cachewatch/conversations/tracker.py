@@ -15,6 +15,7 @@ from cachewatch.conversations.comparison import Comparison, as_compaction, compa
 from cachewatch.conversations.index import Archive, Index, Notes, Stub, Tracked
 from cachewatch.conversations.keys import Keys, Namespace, page_keys, reply_key, root_key
 from cachewatch.conversations.round import Round, opens_turn
+from cachewatch.conversations.runs import RecentKin, run_of_session
 from cachewatch.lru import Lru
 
 MAX_CANDIDATES = 5
@@ -33,6 +34,7 @@ class Placement(Generic[Notes]):
     new: Round
     keys: Keys
     conversation: str
+    run: str
     parent: str | None
     number: int
     """Of the round in its conversation."""
@@ -42,12 +44,12 @@ class Placement(Generic[Notes]):
     """Without one: the conversations that look like it, the latest first."""
     forgotten: Stub | None = None
     """The request continues a conversation whose sketch is gone."""
-    run: str = ""
 
 
 class Tracker(Generic[Notes]):
     def __init__(self, archive: Archive[Notes]) -> None:
         self.index = Index(archive)
+        self.kin = RecentKin()
         self._archive = archive
         self._requests = archive.last_seen()
         self._ids_of_refused: Lru[int, str] = Lru(MAX_REFUSED)
@@ -72,15 +74,33 @@ class Tracker(Generic[Notes]):
             recover_text()
             previous = self._search(keys, new, compared)
         if previous:
-            number = previous.rounds + 1
-            return Placement(new, keys, previous.id, previous.parent, number, (previous, compared[previous]))
+            run, number = previous.run or previous.id, previous.rounds + 1
+            return Placement(new, keys, previous.id, run, previous.parent, number, (previous, compared[previous]))
         relatives = sorted(compared.items(), key=lambda relative: -relative[0].last_seen)
         stub = self._archive.stub(islice(keys.earlier_tips(), 1, None))
         if stub and not self.index.knows(stub.id):
-            return Placement(new, keys, stub.id, stub.parent, stub.rounds + 1, None, relatives, stub)
-        parent = self._named_parent(new) or _parent_by_content(relatives)
+            run = stub.run or stub.id
+            return Placement(new, keys, stub.id, run, stub.parent, stub.rounds + 1, None, relatives, stub)
         conversation = self._ids_of_refused.get(keys.tip) or new_id
-        return Placement(new, keys, conversation, parent.id if parent else None, 1, None, relatives)
+        run, parent = self._run_and_parent(new, relatives)
+        return Placement(new, keys, conversation, run or conversation, parent, 1, None, relatives)
+
+    def _run_and_parent(
+        self, new: Round, relatives: Sequence[tuple[Tracked[Notes], Comparison]]
+    ) -> tuple[str, str | None]:
+        """Of a new conversation. The run is empty if it starts one that has no name."""
+        if named := self._named_parent(new):
+            return named.run or named.id, named.id
+        parent = _parent_by_content(relatives)
+        if run := run_of_session(new):
+            return run, parent.id if parent else None
+        if parent:
+            return parent.run or parent.id, parent.id
+        same_agent = {tracked.id: tracked.run for tracked, comparison in relatives if kinship.has_same_head(comparison)}
+        if caller := self.kin.caller_of(new, same_agent.keys()):
+            return caller.run, caller.conversation
+        quoted = self.kin.with_task_of(new, set(same_agent.values()))
+        return quoted.run if quoted else "", None
 
     def expect_retry(self, placement: Placement[Notes]) -> None:
         """A conversation whose first request was refused keeps that id when the request is sent again."""
@@ -124,6 +144,7 @@ class Tracker(Generic[Notes]):
             last_seen=self._requests,
             keys=placement.keys.filed(placement.parent),
             tip=placement.keys.tip,
+            run=placement.run,
             size_bytes=CONVERSATION_BYTES + BYTES_PER_BLOCK * len(new.blocks) + facts_bytes + notes_bytes,
         )
         self.index.put(tracked)

@@ -91,7 +91,7 @@ def _request(file: str, body: dict[str, Any], models: dict[str, Model]) -> Weigh
         return estimate(block, family) if block.media else text_counts(block).tokens
 
     inventory = Inventory()
-    inventory.extend(blocks, Ballast())
+    inventory.extend(blocks, set(), Ballast())
     sections: Counter[str] = Counter()
     for block in blocks:
         sections[block.section] += tokens(block)

@@ -1,6 +1,8 @@
 """A stored conversation as one line of a list, and its replay through the what-if remedies."""
 
+from collections.abc import Collection
 from datetime import datetime
+from pathlib import PurePosixPath
 from typing import Any
 
 from msgspec.structs import asdict, replace
@@ -38,7 +40,10 @@ class Conversation(Record, frozen=True):
     @property
     def name(self) -> str:
         """An id means nothing outside the history, so a recording's conversation goes by its source."""
-        return self.id if self.source == Audit().source else self.source
+        if self.source == Audit().source:
+            return self.id
+        name = PurePosixPath(self.source).name or self.source
+        return f"{name} (subagent)" if self.parent else name
 
 
 class Replay(Record, frozen=True):
@@ -108,10 +113,18 @@ def describe_conversation(reader: Reader, stored: StoredConversation) -> Convers
     )
 
 
-def replay_whole(reader: Reader, stored: StoredConversation, settings: WhatIf) -> Replay:
-    """The one replay of a conversation, for the page, the API and the report."""
+def replay_whole(
+    reader: Reader, stored: StoredConversation, settings: WhatIf, called_tools: Collection[str] | None = None
+) -> Replay:
+    """The one replay of a conversation, for the page, the API and the report.
+
+    `called_tools` are never dropped. By default they are those that its run called.
+    """
+    if called_tools is None:
+        called_tools = reader.tally_of_run(stored.run).main.called_tools
     rounds = _within_budget(reader.rounds(stored.id, MAX_REPLAYED_ROUNDS))
-    report, requests = compare(rounds, settings, reader.lent_pieces(stored.id)), stored.tally.audited
+    report = compare(rounds, settings, reader.lent_pieces(stored.id), called_tools)
+    requests = stored.tally.audited
     if report is None or len(rounds) == requests:
         return Replay(report)
     return Replay(report, f"Only the last {len(rounds):,} of {requests:,} rounds were replayed and projected.")

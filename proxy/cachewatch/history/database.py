@@ -39,6 +39,9 @@ MIGRATIONS: Sequence[Sequence[str]] = (
         "CREATE INDEX incidents_by_time ON incidents (time)",
         "CREATE INDEX incidents_by_conversation ON incidents (conversation, time)",
         believed_time.TABLE,
+        "ALTER TABLE conversations ADD COLUMN run TEXT NOT NULL DEFAULT ''",
+        "UPDATE conversations SET run = id",
+        "CREATE INDEX conversations_by_run ON conversations (run)",
     ),
 )
 """Step N takes version N to N + 1. A released step is never edited: append a new one."""

@@ -16,7 +16,7 @@ from cachewatch.summary.tally import Tally
 
 _FIRST_TIME = -(2**62)
 _NEWEST_FIRST = "ORDER BY time DESC, rowid DESC"
-_CONVERSATIONS = "SELECT id, app, parent, model, tally FROM conversations AS c"
+_CONVERSATIONS = "SELECT id, app, parent, model, tally, run FROM conversations AS c"
 
 
 class Selection(NamedTuple):
@@ -41,6 +41,7 @@ class StoredConversation(NamedTuple):
     parent: str | None
     model: str | None
     tally: Tally
+    run: str = ""
 
 
 @contextmanager
@@ -118,6 +119,10 @@ class Reader:
     def count_subagents(self, parent: str) -> int:
         return int(self._db.execute("SELECT count(*) FROM conversations WHERE parent = ?", (parent,)).fetchone()[0])
 
+    def tally_of_run(self, run: str) -> Tally:
+        blobs = self._db.execute("SELECT tally FROM conversations WHERE run = ?", (run,))
+        return merged(None, (unpack(blob, Tally) for (blob,) in blobs))
+
     def lent_pieces(self, conversation: str) -> int:
         """The longest prefix that other conversations read of what this one wrote."""
         found = self._db.execute("SELECT pieces FROM loans WHERE writer = ?", (conversation,)).fetchone()
@@ -126,7 +131,8 @@ class Reader:
     def _conversations(self, clauses: str, values: Any) -> list[StoredConversation]:
         rows = self._db.execute(f"{_CONVERSATIONS} {clauses}", values)
         return [
-            StoredConversation(id, app, parent, model, unpack(blob, Tally)) for id, app, parent, model, blob in rows
+            StoredConversation(id, app, parent, model, unpack(blob, Tally), run)
+            for id, app, parent, model, blob, run in rows
         ]
 
     def latest_requests(self, selection: Selection, limit: int, offset: int = 0) -> list[Audit]:

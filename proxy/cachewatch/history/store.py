@@ -78,7 +78,9 @@ def _incidents(audits: Sequence[Audit]) -> Iterator[tuple[float, str, str | None
 def _loans(audits: Sequence[Audit]) -> Iterator[tuple[str, int, float]]:
     """What each request read of another conversation's writes. A replay of the writer alone could not know."""
     for audit in audits:
-        for loan in audit.trace.loans if audit.trace else ():
+        carried = audit.trace and audit.trace.carried
+        would_read = [carried.donor] if carried and carried.donor else []
+        for loan in (*audit.trace.loans, *would_read) if audit.trace else ():
             if loan.writer and loan.writer != audit.conversation:
                 yield loan.writer, loan.pieces, audit.time or 0
 
@@ -96,7 +98,7 @@ def _add_to_conversation(db: sqlite3.Connection, conversation: str, last: Audit,
     tally = tallies[0] if blob is None and len(tallies) == 1 else merged(blob, tallies)
     spend = tally.main.spend
     db.execute(
-        "REPLACE INTO conversations VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+        "REPLACE INTO conversations VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
         (
             conversation,
             last.app,
@@ -106,5 +108,6 @@ def _add_to_conversation(db: sqlite3.Connection, conversation: str, last: Audit,
             spend.usd,
             spend.tokens,
             pack(tally),
+            last.run_id,
         ),
     )

@@ -12,7 +12,9 @@ from cachewatch.config import Config
 from cachewatch.history.database import history_path
 from cachewatch.launch.child import run_child
 from cachewatch.launch.plan import Plan
+from cachewatch.records import Audit
 from cachewatch.service.service import Service
+from cachewatch.summary.excerpts import Excerpts
 from cachewatch.summary.tally import Tally
 
 KEPT_LOGS = 20
@@ -25,10 +27,16 @@ class SessionEnd(NamedTuple):
     tally: Tally
     problems: list[str]
     """With the history or the recording. They are in the log too, which nobody reads after a run that looked fine."""
+    excerpts: Excerpts
 
 
 async def run_session(plan: Plan, app: str, log_file: Path, say: Callable[[str], None]) -> SessionEnd:
-    config, tally = plan.config, Tally()
+    config, tally, excerpts = plan.config, Tally(), Excerpts()
+
+    def observe(audit: Audit) -> None:
+        tally.add(audit)
+        excerpts.observe(audit)
+
     grace_s = min(config.relay.shutdown_grace_s, STRAGGLER_GRACE_S)
     relay = config.relay.model_copy(
         update={"shutdown_grace_s": grace_s, "ca_bundle": plan.ca_bundle or config.relay.ca_bundle}
@@ -40,7 +48,7 @@ async def run_session(plan: Plan, app: str, log_file: Path, say: Callable[[str],
     assert session
     status = None
     try:
-        async with Service(config, tally.add, log_file=log_file) as service:
+        async with Service(config, observe, log_file=log_file) as service:
             token = f" (token {service.generated_token})" if service.generated_token else ""
             say(f"live page at {service.admin_url}{token}, log in {log_file}")
             proxy_url = f"{service.url}/app/{quote(app, safe='', errors='replace')}"
@@ -49,7 +57,7 @@ async def run_session(plan: Plan, app: str, log_file: Path, say: Callable[[str],
     except asyncio.CancelledError:
         if status is None:
             raise
-    return SessionEnd(status, tally, service.problems)
+    return SessionEnd(status, tally, service.problems, excerpts)
 
 
 def new_log_file(config: Config, say: Callable[[str], None]) -> Path:

@@ -151,6 +151,7 @@ class Metrics:
         self._tool_ballast_usd = totals("tool_ballast_usd", "Price of ballast by tool.", *by_tool, "kind")
         self._tool_ballast_rounds = totals("tool_ballast_rounds", "Rounds that carried ballast.", *by_tool, "kind")
         self._polling = totals("polling_rounds", "Rounds of a loop that adds almost nothing and resends everything.")
+        self._heartbeats = totals("heartbeat_rounds", "Rounds that only repeat a message and its answer.")
         self._definition_tokens = totals("tool_definition_tokens", "Definition tokens, in every round.", *by_tool)
         self._result_tokens = totals("tool_result_tokens", "Tool output tokens, in every round.", *by_tool)
         self._calls = totals("tool_calls", "Tool calls, each counted once.", *by_tool)
@@ -162,6 +163,7 @@ class Metrics:
     def _observe_ballast(self, scope: Labels, audit: Audit) -> None:
         billed = not audit.estimated
         self._polling.add(scope, audit.polling)
+        self._heartbeats.add(scope, audit.heartbeat)
         for kind, amount in audit.ballast.items():
             self._ballast_tokens.add((*scope, kind), amount.tokens)
             self._ballast_usd.add((*scope, kind), amount.usd if billed else None)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from rich.console import Console
+from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
@@ -10,6 +11,7 @@ from cachewatch.exchange import DEFAULT_APP
 from cachewatch.reports import text_tables
 from cachewatch.reports.report import Report
 from cachewatch.reports.terminal import heading, line, plain
+from cachewatch.summary.excerpts import Excerpts
 from cachewatch.summary.figures import percent, when
 from cachewatch.summary.findings import Finding, beyond_title
 from cachewatch.summary.tally import Tally
@@ -17,24 +19,45 @@ from cachewatch.summary.totals import Summary, summarise
 from cachewatch.text import plural
 
 BRIEF_FINDINGS = 3
+BRIEF_INSERTS = 5
 REPORT_FINDINGS = 20
 
 
-def print_brief(tally: Tally, console: Console) -> None:
-    summary = summarise(tally, runs_per_month=1)
+def print_brief(tally: Tally, console: Console, excerpts: Excerpts | None = None) -> None:
+    summary = summarise(tally, 1, excerpts)
     _print_headline(console, summary, "")
-    if losses := summary.findings_of("loss"):
-        heading(console, "Fix first")
-        _print_findings(console, losses[:BRIEF_FINDINGS], full=False)
-        if len(losses) > BRIEF_FINDINGS:
-            line(console, f"and {plural(len(losses) - BRIEF_FINDINGS, 'smaller finding')}", "dim")
-    elif notes := summary.findings_of("note"):
-        heading(console, "Worth knowing")
-        _print_findings(console, notes[:1], full=False)
-    if candidates := summary.main.candidates:
+    losses = summary.findings_of("loss")
+    first = losses[:BRIEF_FINDINGS] or summary.findings_of("note")[:1]
+    if first:
+        heading(console, "Fix first" if losses else "Worth knowing")
+        _print_findings(console, first, full=False)
+    if len(losses) > BRIEF_FINDINGS:
+        line(console, f"and {plural(len(losses) - BRIEF_FINDINGS, 'smaller finding')}", "dim")
+    _print_folded(console, summary.shown_findings.line)
+    if fixable := [candidate for candidate in summary.main.candidates if candidate.fix]:
         heading(console, "Largest ballast candidate")
-        first = candidates[0]
-        _print_entries(console, [(plain(first.cost.dollars), _advice(first.title, first.detail, first.fix))])
+        largest = min(fixable, key=lambda candidate: candidate.cost.rank)
+        _print_entries(console, [(plain(largest.cost.dollars), _advice(largest.title, largest.detail, largest.fix))])
+    text_tables.print_inserts(console, summary.main, BRIEF_INSERTS)
+    if summary.main.sections:
+        text_tables.print_sections(console, summary.main)
+    # Last, since it is what people search their code for.
+    for finding in first:
+        if change := _change(finding):
+            heading(console, "Changed line", finding.place)
+            for text in change:
+                console.print(Padding(text, (0, 0, 0, 2), expand=False))
+
+
+def _print_folded(console: Console, folded: str) -> None:
+    if folded:
+        console.print()
+        line(console, folded, "dim")
+
+
+def _change(finding: Finding) -> list[Text]:
+    sides = (("before", finding.before, "red"), ("after ", finding.after, "green"))
+    return [plain(f"{label}  {excerpt}", colour) for label, excerpt, colour in sides if excerpt is not None]
 
 
 def print_report(report: Report, console: Console) -> None:
@@ -52,7 +75,9 @@ def print_report(report: Report, console: Console) -> None:
             _print_findings(console, findings[:REPORT_FINDINGS], full=True)
             if len(findings) > REPORT_FINDINGS:
                 line(console, f"and {len(findings) - REPORT_FINDINGS:,} more in --format json", "dim")
+    _print_folded(console, summary.shown_findings.line)
     text_tables.print_sections(console, summary.main)
+    text_tables.print_inserts(console, summary.main, text_tables.MAX_ROWS)
     _print_candidates(console, summary)
     text_tables.print_tools(console, summary.main.tools)
     text_tables.print_window(console, summary.main, report.costliest_conversations)
@@ -66,8 +91,9 @@ def _print_headline(console: Console, summary: Summary, subject: str) -> None:
         totals = summary.main
         basis = "" if totals.basis == "billed" else f" ({totals.basis})"
         verdicts = ", ".join(f"{count:,} {verdict}" for verdict, count in totals.verdicts.items())
+        volume = f"{totals.spend.tokens:,} tokens in, {totals.output_tokens:,} out"
         rows = [
-            ("Spend" + basis, totals.spend.dollars, f"{totals.spend.tokens:,} tokens in, {totals.output_tokens:,} out"),
+            (summary.spend_label, totals.spend.dollars, f"{volume}; {summary.per_run}" if summary.per_run else volume),
             ("Read from cache", percent(totals.cache_share), verdicts),
             ("Lost to misses" + basis, totals.lost.dollars, plural(totals.lost.tokens, "token")),
         ]
@@ -101,9 +127,8 @@ def _print_findings(console: Console, findings: Sequence[Finding], full: bool) -
         facts.append(finding.row)
         lines.insert(1, plain("; ".join(fact for fact in facts if fact), "dim"))
         evidence = [plain(remark) for remark in finding.remarks]
-        for label, excerpt, colour in (("before", finding.before, "red"), ("after ", finding.after, "green")):
-            if excerpt is not None:
-                evidence.append(plain(f"{label}  {excerpt}", colour))
+        if full:
+            evidence += _change(finding)
         ahead_of_fix = len(lines) - bool(finding.fix)
         lines[ahead_of_fix:ahead_of_fix] = evidence
         amount = "" if finding.nature == "note" else finding.cost.dollars
@@ -116,14 +141,15 @@ def _print_candidates(console: Console, summary: Summary) -> None:
         return
     heading(console, "Ballast", "candidates: the proxy cannot know what the model needed")
     entries = []
-    for candidate in summary.main.candidates:
+    for candidate in summary.shown_candidates.listed:
         lines = _advice(candidate.title, candidate.detail, candidate.fix)
         facts = f"{candidate.kind}; {candidate.cost.tokens:,} tokens in {plural(candidate.cost.requests, 'request')}"
         if candidate.monthly_usd is not None:
-            facts += f"; {candidate.monthly} a month at {plural(summary.runs_per_month, 'run')}"
+            facts += f"; {candidate.monthly} a month at {plural(summary.runs_per_month, 'such run')}"
         lines.insert(1, plain(facts, "dim"))
         entries.append((plain(candidate.cost.dollars, "bold yellow"), lines))
     _print_entries(console, entries)
+    _print_folded(console, summary.shown_candidates.line)
     text_tables.print_carriers(console, summary.main)
 
 

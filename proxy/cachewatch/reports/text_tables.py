@@ -26,6 +26,17 @@ def print_sections(console: Console, totals: Totals) -> None:
     table(console, ("section", "read", "written", "uncached", "cost"), rows)
 
 
+def print_inserts(console: Console, totals: Totals, limit: int) -> None:
+    if not totals.inserts:
+        return
+    heading(console, "Instructions, skills and servers", "a server is its instructions and its tools' definitions")
+    rows = [
+        (it.name, it.what, number(it.tokens_per_request), percent(it.share_of_spend), it.cost.dollars)
+        for it in totals.inserts
+    ]
+    table(console, ("name", "kind", "tokens a request", "of spend", "cost"), rows, names=2, limit=limit)
+
+
 def print_carriers(console: Console, totals: Totals) -> None:
     for title, carriers in (("MCP server", totals.ballast_by_server), ("tool", totals.ballast_by_tool)):
         if carriers:
@@ -117,8 +128,11 @@ def print_what_if(console: Console, replay: Replay) -> None:
             number(it.peak_tokens),
         )
         for it in report.remedies
+        if effect(it.saved_usd) != "none"
     ]
     table(console, ("remedy", "effect", "cost", "saved", "a month", "peak tokens"), rows, names=2)
+    if idle := [it.name for it in report.remedies if effect(it.saved_usd) == "none"]:
+        line(console, f"No effect: {', '.join(idle)}.", "dim")
     window = f" The window holds {report.window_tokens:,} tokens." if report.window_tokens else ""
     line(console, f"The input of these rounds cost {dollars(report.billed_usd)}.{window}", "dim")
     if replay.note:

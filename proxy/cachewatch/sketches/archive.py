@@ -10,6 +10,7 @@ import msgspec
 from cachewatch.apis.blocks import Block
 from cachewatch.apis.pool import BlockPool
 from cachewatch.ballast.markup import markup_share_of
+from cachewatch.ballast.payloads import inflated_share_of
 from cachewatch.conversations.index import Filed, Notes, Stub, Tracked
 from cachewatch.sketches.packing import Packer
 from cachewatch.sketches.store import SketchStore
@@ -21,6 +22,7 @@ class _Size(NamedTuple):
 
     counts: TextCounts
     markup_share: float
+    inflated_share: float = 0.0
 
 
 class SketchArchive(Generic[Notes]):
@@ -62,5 +64,7 @@ class SketchArchive(Generic[Notes]):
             if stored := self._store.get("sizes", block.content, _Size):
                 text_counts.note(block, stored.counts)
                 markup_share_of.note(block, stored.markup_share)
+                inflated_share_of.note(block, stored.inflated_share)
             else:
-                self._store.put("sizes", block.content, _Size(text_counts(block), markup_share_of(block)))
+                size = _Size(text_counts(block), markup_share_of(block), inflated_share_of(block))
+                self._store.put("sizes", block.content, size)

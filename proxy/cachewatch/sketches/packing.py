@@ -10,18 +10,33 @@ from typing import Any, Generic
 import msgspec
 
 from cachewatch.apis.blocks import Block, Recent
+from cachewatch.apis.clients import client_in
 from cachewatch.apis.facts import Fact, from_stored, seal, to_stored
 from cachewatch.apis.lines import lines_of
 from cachewatch.apis.pool import BlockPool
 from cachewatch.apis.prompt import Slot
+from cachewatch.ballast.inserts import inserts_in
 from cachewatch.ballast.markup import markup_share_of
+from cachewatch.ballast.payloads import inflated_share_of, repeated_share_of
+from cachewatch.ballast.spoken_tools import looks_of
 from cachewatch.conversations.index import Notes, Tracked
 from cachewatch.conversations.outline import outline_of
 from cachewatch.conversations.round import Round
 from cachewatch.tokens.estimate import text_counts
 from cachewatch.window.position import documents_in
 
-FACTS: tuple[Fact[Any], ...] = (text_counts, lines_of, outline_of, markup_share_of, documents_in)
+FACTS: tuple[Fact[Any], ...] = (
+    text_counts,
+    lines_of,
+    outline_of,
+    markup_share_of,
+    documents_in,
+    repeated_share_of,
+    inflated_share_of,
+    looks_of,
+    inserts_in,
+    client_in,
+)
 """All that any stage may ask of a block whose text is gone."""
 
 

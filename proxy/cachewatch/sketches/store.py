@@ -103,7 +103,8 @@ class SketchStore:
         self._use(lambda database: database.write(rows, notes))
 
     def _row(self, tracked: Tracked[Any], sketch: bytes) -> Row:
-        stub = msgspec.msgpack.encode(Stub(tracked.id, tracked.parent, tracked.rounds, len(tracked.latest.history)))
+        left = Stub(tracked.id, tracked.parent, tracked.rounds, len(tracked.latest.history), tracked.run)
+        stub = msgspec.msgpack.encode(left)
         keys = set(map(self._keyed, tracked.keys))
         return Row(
             tracked.id, tracked.last_seen, self._keyed(tracked.tip), self._sealed(stub), keys, self._sealed(sketch)

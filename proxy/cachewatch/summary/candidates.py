@@ -1,72 +1,29 @@
-"""Ballast and polling loops. The proxy cannot know what the model needed, so these are candidates, not losses."""
+"""Ballast, idle rounds and large instructions.
 
-from collections.abc import Iterable
-from typing import Literal
+The proxy cannot know what the model needed, so these are candidates, not losses.
+"""
+
+from collections.abc import Collection, Iterator
 
 from msgspec.structs import replace
 
 from cachewatch.records import Record
-from cachewatch.summary.counters import Cost
-from cachewatch.summary.figures import Figure
+from cachewatch.summary.ballast_advice import Removable, fix_for, fix_for_unused, title_of
+from cachewatch.summary.carriers import ballast_by_kind, ballast_rows, carriers_by_tool
+from cachewatch.summary.counters import Cost, total_of
+from cachewatch.summary.figures import Figure, percent
+from cachewatch.summary.inserts import describe_inserts
 from cachewatch.summary.ledger import OTHER, Ledger
-from cachewatch.summary.rows import BallastRow
+from cachewatch.summary.rows import CandidateKind, Sender, SenderRow
 from cachewatch.text import plural
 from cachewatch.vocabulary import BallastKind
 
-CandidateKind = BallastKind | Literal["polling"]
-
 NAMED_CARRIERS = 3
+LARGE_INSERT_TOKENS = 2000
+LARGE_INSERT_SHARE = 0.05
+"""An instruction file or a skill list is a candidate from that size and that share of the spend."""
 
-# Editing what was already sent breaks the cache, so each fix acts on new content or at a moment when the cache is cold.
-_ADVICE: dict[CandidateKind, tuple[str, str]] = {
-    "unused_tools": (
-        "Tools defined but not called",
-        "Start conversations without those that are never called, and mark the rarely needed for deferred loading. "
-        "Adding or removing a tool in mid-conversation breaks the whole cache.",
-    ),
-    "duplicates": (
-        "The same content twice in one prompt",
-        "Answer a repeated read with a short “unchanged” note, and inject rules once. "
-        "Leave the copies already sent as they are: editing them breaks the cache.",
-    ),
-    "superseded": (
-        "Results that a later, identical call replaced",
-        "Return only what changed since the last call. Clear old results in one batch, at a compaction or "
-        "when the cache is cold, never one each round.",
-    ),
-    "stale_results": (
-        "Large outputs carried for many rounds",
-        "Cap or summarise an output before it first enters the history, or hand the job to a subagent. "
-        "Clear old ones in rare, large batches, and keep them cleared.",
-    ),
-    "markup": (
-        "Raw HTML or base64 sent as text",
-        "Extract the text in the tool, before the result is first sent, and send images as image blocks.",
-    ),
-    "stale_media": (
-        "Old images and documents sent again",
-        "Scale media down before it is first sent. Drop old media in rare, large batches, never after each answer.",
-    ),
-    "polling": (
-        "Polling: rounds that add almost nothing and resend everything",
-        "Wait inside the tool until the job ends, or poll less often but within the cache's lifetime.",
-    ),
-}
-
-
-class Carrier(Record, frozen=True):
-    """Ballast of one kind in one tool, or in all the tools of one MCP server."""
-
-    kind: BallastKind
-    server: str | None
-    tool: str | None
-    """None in a server's row, and empty for ballast outside tools."""
-    cost: Figure
-    rounds_carried: int
-
-    @property
-    def name(self) -> str:
-        return _name(self.server, self.tool)
+_OUTSIDE_THE_TOTAL = "This is the whole input of those rounds, so it is not part of the ballast total."
 
 
 class Candidate(Record, frozen=True):
@@ -74,81 +31,111 @@ class Candidate(Record, frozen=True):
     title: str
     detail: str
     fix: str
+    """Empty where the client gives its user no way to act."""
     cost: Figure
     monthly_usd: float | None
-    """The cost per conversation, times the runs of a month."""
+    """The cost per run that has it, times the runs of a month."""
+    runs: int = 1
+    """That have it."""
 
     @property
     def monthly(self) -> str:
         return replace(self.cost, usd=self.monthly_usd).dollars
 
 
-def carriers_by_tool(ledger: Ledger) -> list[Carrier]:
-    return _ranked(
-        Carrier(kind, server, tool, Figure.of(found.cost), found.rounds_carried)
-        for (kind, server, tool), found in ledger.ballast_by_tool.items()
-    )
-
-
-def carriers_by_server(ledger: Ledger) -> list[Carrier]:
-    servers: dict[tuple[BallastKind, str], list[BallastRow]] = {}
-    for (kind, server, _), found in ledger.ballast_by_tool.items():
-        if server:
-            servers.setdefault((kind, server), []).append(found)
-    return _ranked(
-        Carrier(kind, server, None, Figure.together(it.cost for it in rows), max(it.rounds_carried for it in rows))
-        for (kind, server), rows in servers.items()
-    )
-
-
-def _ranked(carriers: Iterable[Carrier]) -> list[Carrier]:
-    return sorted(carriers, key=lambda carrier: (carrier.tool == OTHER, carrier.cost.rank, carrier.name))
-
-
-def rank_candidates(ledger: Ledger, conversations: int, runs_per_month: int) -> list[Candidate]:
-    """Ballast by dollars, then polling, whose figure is not part of the ballast total."""
-
-    def candidate(kind: CandidateKind, cost: Cost, detail: str) -> Candidate:
-        title, fix = _ADVICE[kind]
-        figure = Figure.of(cost)
-        monthly = None if figure.usd is None else round(figure.usd / max(conversations, 1) * runs_per_month, 4)
-        return Candidate(kind, title, detail, fix, figure, monthly)
-
-    candidates = [candidate(kind, cost, _detail(kind, ledger)) for kind, cost in ledger.ballast.items() if cost.tokens]
+def rank_candidates(ledger: Ledger, runs_per_month: int) -> list[Candidate]:
+    """Ballast by dollars, then the kinds whose figures are not part of the ballast total."""
+    candidates = [_of_ballast(kind, cost, ledger) for kind, cost in ballast_by_kind(ledger).items()]
     candidates.sort(key=lambda it: it.cost.rank)
-    if ledger.polling.count:
-        detail = "This is the whole input of those rounds, so it is not part of the ballast total."
-        candidates.append(candidate("polling", ledger.polling, detail))
-    return candidates
+    idle_rounds: dict[CandidateKind, Cost] = {"polling": ledger.polling, "heartbeats": ledger.heartbeats}
+    for kind, cost in idle_rounds.items():
+        if cost.count:
+            candidates.append(_candidate(kind, Figure.of(cost), _OUTSIDE_THE_TOTAL, _senders(kind, ledger)))
+    candidates += _of_large_inserts(ledger)
+    return [_projected(candidate, runs_per_month) for candidate in candidates]
 
 
-def _detail(kind: BallastKind, ledger: Ledger) -> str:
-    # A tool is unused until its first call. One that was called in the end must not be named as one to remove.
-    called = {
-        key for key, tool in ledger.tools.items() if kind == "unused_tools" and (tool.calls or tool.outputs.count)
-    }
-    servers_in_use = {server for server, _ in called}
-    needed: list[Cost] = []
-    groups: dict[str, list[Cost]] = {}
-    for (found_kind, server, tool), found in ledger.ballast_by_tool.items():
-        if found_kind != kind or tool == OTHER:
+def _projected(candidate: Candidate, runs_per_month: int) -> Candidate:
+    if candidate.cost.usd is None:
+        return candidate
+    return replace(candidate, monthly_usd=round(candidate.cost.usd / candidate.runs * runs_per_month, 4))
+
+
+def _senders(kind: CandidateKind, ledger: Ledger, names: Collection[str] = ()) -> dict[Sender, SenderRow]:
+    """The costliest first. Of those that list tools or inserts, only the ones that have one of the `names`."""
+    found = [
+        (sender, row)
+        for sender, row in ledger.senders.items()
+        if sender.kind == kind and (not sender.names or any(name in names for name in sender.names))
+    ]
+    return dict(sorted(found, key=lambda item: item[1].weight, reverse=True))
+
+
+def _candidate(kind: CandidateKind, cost: Figure, detail: str, senders: dict[Sender, SenderRow]) -> Candidate:
+    together = SenderRow()
+    for row in senders.values():
+        together.merge(row)
+    fix = fix_for(kind, next(iter(senders), Sender(kind)))
+    return Candidate(kind, title_of(kind), detail, fix, cost, None, max(1, together.runs.count))
+
+
+def _of_ballast(kind: BallastKind, cost: Figure, ledger: Ledger) -> Candidate:
+    if kind == "unused_tools":
+        return _of_unused_tools(cost, ledger)
+    carriers = [it for it in carriers_by_tool(ledger) if it.kind == kind and it.tool != OTHER]
+    has_tools = any(carrier.tool for carrier in carriers)
+    detail = _listing("In", [(it.name, it.cost) for it in carriers]) if has_tools else ""
+    return _candidate(kind, cost, detail, _senders(kind, ledger))
+
+
+def _of_unused_tools(cost: Figure, ledger: Ledger) -> Candidate:
+    removable = sorted(_removable(ledger), key=lambda it: (it.cost.rank, it.name))
+    senders = _senders("unused_tools", ledger, {tool for each in removable for tool in each.tools})
+    detail = _listing("Never called:", [(it.name, it.cost) for it in removable])
+    client = next((sender.client for sender in senders), "")
+    of_others = {tool for sender in senders if sender.client != client for tool in sender.names}
+    its_tools = {tool for sender in senders if sender.client == client for tool in sender.names}
+    its_own = [each for each in removable if not (of_others - its_tools).issuperset(each.tools)]
+    cost = replace(cost, requests=total_of(row.cost for row in senders.values()).count or cost.requests)
+    return replace(_candidate("unused_tools", cost, detail, senders), fix=fix_for_unused(client, its_own))
+
+
+def _removable(ledger: Ledger) -> Iterator[Removable]:
+    called = ledger.called_tools
+    servers_in_use = {server for server, tool in ledger.tools if tool in called}
+    unused_servers: dict[str, dict[str, Cost]] = {}
+    for (kind, server, tool), found in ballast_rows(ledger).items():
+        if kind != "unused_tools" or tool == OTHER:
             continue
-        if (server, tool) in called:
-            needed.append(found.cost)
-        else:
+        if server and server not in servers_in_use:
             # A server is what people can switch off, so it stands for its tools.
-            name = _name(server, None if server and server not in servers_in_use else tool)
-            groups.setdefault(name, []).append(found.cost)
-    named = sorted(
-        ((Figure.together(costs), name) for name, costs in groups.items()), key=lambda it: (it[0].rank, it[1])
-    )
-    listed = [f"{name} ({figure.dollars})" for figure, name in named[:NAMED_CARRIERS]]
+            unused_servers.setdefault(server, {})[tool] = found.cost
+        else:
+            yield Removable(server, {tool: found.cost}, is_whole_server=False)
+    for server, tools in unused_servers.items():
+        yield Removable(server, tools, is_whole_server=True)
+
+
+def _of_large_inserts(ledger: Ledger) -> list[Candidate]:
+    large = [
+        it
+        for it in describe_inserts(ledger)
+        if it.kind != "mcp_server"
+        and it.name != OTHER
+        and it.tokens_per_request >= LARGE_INSERT_TOKENS
+        and (it.share_of_spend or 0) >= LARGE_INSERT_SHARE
+    ]
+    if not large:
+        return []
+    sizes = [
+        f"{it.label}, {it.tokens_per_request:,} tokens and {percent(it.share_of_spend)} of the spend" for it in large
+    ]
+    detail = f"Sent each time: {'; '.join(sizes[:NAMED_CARRIERS])}. This is not part of the ballast total."
+    cost = Figure.together(ledger.inserts[it.kind, it.name] for it in large)
+    return [_candidate("large_inserts", cost, detail, _senders("large_inserts", ledger, {it.name for it in large}))]
+
+
+def _listing(opening: str, named: list[tuple[str, Figure]]) -> str:
+    listed = [f"{name} ({figure.dollars})" for name, figure in named[:NAMED_CARRIERS]]
     rest = f" and {plural(len(named) - len(listed), 'other')}" if len(named) > len(listed) else ""
-    sentences = [f"{'Never called:' if kind == 'unused_tools' else 'In'} {', '.join(listed)}{rest}."] if listed else []
-    if needed:
-        sentences.append(f"{Figure.together(needed).dollars} is for tools that were called later or in other runs.")
-    return " ".join(sentences)
-
-
-def _name(server: str | None, tool: str | None) -> str:
-    return f"MCP server {server}" if tool is None else tool or "(messages)"
+    return f"{opening} {', '.join(listed)}{rest}." if listed else ""

@@ -3,7 +3,7 @@
 The history stores them by position, so a new field goes last and has a default.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Protocol, Self, TypeVar
 
 import msgspec
@@ -35,6 +35,13 @@ class Cost(msgspec.Struct, array_like=True, gc=False):
     @property
     def weight(self) -> tuple[float, int]:
         return self.usd, self.tokens
+
+
+def total_of(costs: Iterable[Cost]) -> Cost:
+    total = Cost()
+    for cost in costs:
+        total.merge(cost)
+    return total
 
 
 class Distinct(msgspec.Struct, array_like=True):

@@ -7,8 +7,8 @@ from msgspec import field
 
 from cachewatch.records import Audit, CacheReport, Culprit
 from cachewatch.summary.counters import Cost, add_counts, merge_rows, row, trim
-from cachewatch.summary.rows import BallastRow, FindingRow, Nature, ToolRow
-from cachewatch.vocabulary import BallastKind, Cause, Kind, Section, State, Verdict, WindowState
+from cachewatch.summary.rows import BallastRow, CandidateKind, FindingRow, Nature, Sender, SenderRow, ToolRow
+from cachewatch.vocabulary import BallastKind, Cause, InsertKind, Kind, Section, State, Verdict, WindowState
 
 Basis = Literal["billed", "estimated", "predicted"]
 """`billed`: from the provider's usage. `estimated`: the reply had none. `predicted`: the request was never sent."""
@@ -19,6 +19,8 @@ MAX_FINDINGS = 200
 MAX_TOOLS = 400
 MAX_BALLAST_ROWS = 600
 MAX_MODELS = 200
+MAX_SENDERS = 60
+MAX_INSERTS = 100
 
 
 def basis_of(audit: Audit) -> Basis:
@@ -64,6 +66,13 @@ class Ledger(msgspec.Struct, omit_defaults=True):
     window_states: dict[WindowState, int] = {}
     window_events: dict[tuple[Kind, str | None], Cost] = {}
     """By kind and trigger: tokens freed, and dollars of cache lost."""
+    heartbeats: Cost = field(default_factory=Cost)
+    inserts: dict[tuple[InsertKind, str], Cost] = {}
+    senders: dict[Sender, SenderRow] = {}
+    assumed: dict[tuple[str, str], Cost] = {}
+    """By the model, and the predecessor whose price it has."""
+    fallbacks: dict[tuple[str, str], Cost] = {}
+    """By the model that was asked, and the one that answered."""
 
     def add(self, audit: Audit) -> None:
         input_tokens = audit.usage.input_total if audit.usage else audit.input_tokens
@@ -76,9 +85,12 @@ class Ledger(msgspec.Struct, omit_defaults=True):
         elif audit.usage and (audit.usage.cache_read or audit.usage.cache_write):
             self.read_tokens += audit.usage.cache_read
             self.judged_tokens += input_tokens
-        self._add_contents(audit)
-        if audit.polling:
-            self.polling.add(input_tokens, audit.input_usd)
+        if audit.assumed_from:
+            row(self.assumed, (audit.model or "", audit.assumed_from), Cost).add(input_tokens, audit.cost_usd)
+        if audit.fell_back_from:
+            row(self.fallbacks, (audit.fell_back_from, audit.model or ""), Cost).add(input_tokens, audit.cost_usd)
+        self._add_sections(audit)
+        self._add_candidates(audit, input_tokens)
         if audit.window and audit.window.state:
             add_counts(self.window_states, {audit.window.state: 1})
         if event := audit.window and audit.window.event:
@@ -119,7 +131,7 @@ class Ledger(msgspec.Struct, omit_defaults=True):
         for key, cost in findings.items():
             row(self.findings, key, FindingRow).add(audit, examples[key], *_as_one(cost))
 
-    def _add_contents(self, audit: Audit) -> None:
+    def _add_sections(self, audit: Audit) -> None:
         for section, tokens in audit.sections.items():
             row(self.sections, section, Cost).add(tokens.total, tokens.usd)
             by_state: dict[tuple[Section, State], int] = {
@@ -128,11 +140,28 @@ class Ledger(msgspec.Struct, omit_defaults=True):
                 (section, "uncached"): tokens.uncached,
             }
             add_counts(self.states, by_state)
+
+    def _add_candidates(self, audit: Audit, input_tokens: int) -> None:
+        def add_sender(kind: CandidateKind, tokens: int, usd: float | None, names: tuple[str, ...] = ()) -> None:
+            sender = Sender(kind, audit.client or "", audit.api or "", audit.assumed_from or audit.model or "", names)
+            row(self.senders, sender, SenderRow).add(audit.run_id, tokens, usd)
+
+        if audit.polling:
+            self.polling.add(input_tokens, audit.input_usd)
+            add_sender("polling", input_tokens, audit.input_usd)
+        if audit.heartbeat:
+            self.heartbeats.add(input_tokens, audit.input_usd)
+            add_sender("heartbeats", input_tokens, audit.input_usd)
+        for insert in audit.inserts:
+            row(self.inserts, (insert.kind, insert.name), Cost).add(insert.tokens, insert.usd)
+            if insert.kind != "mcp_server":
+                add_sender("large_inserts", insert.tokens, insert.usd, (insert.name,))
         if audit.ballast:
             total = Cost()
             for kind, amount in audit.ballast.items():
                 row(self.ballast, kind, Cost).add(amount.tokens, amount.usd)
                 total.add(amount.tokens, amount.usd)
+                add_sender(kind, amount.tokens, amount.usd, _defined_tools(audit) if kind == "unused_tools" else ())
             self.ballast_total.add(*_as_one(total))
         for ballast in audit.ballast_by_tool:
             row(self.ballast_by_tool, (ballast.kind, ballast.server, ballast.tool), BallastRow).add(ballast)
@@ -143,6 +172,7 @@ class Ledger(msgspec.Struct, omit_defaults=True):
         self.spend.merge(other.spend)
         self.ballast_total.merge(other.ballast_total)
         self.polling.merge(other.polling)
+        self.heartbeats.merge(other.heartbeats)
         self.output_tokens += other.output_tokens
         self.resent_tokens += other.resent_tokens
         self.read_tokens += other.read_tokens
@@ -160,6 +190,10 @@ class Ledger(msgspec.Struct, omit_defaults=True):
         merge_rows(self.ballast_by_tool, other.ballast_by_tool)
         merge_rows(self.tools, other.tools)
         merge_rows(self.window_events, other.window_events)
+        merge_rows(self.inserts, other.inserts)
+        merge_rows(self.senders, other.senders)
+        merge_rows(self.assumed, other.assumed)
+        merge_rows(self.fallbacks, other.fallbacks)
         self._trim()
 
     def _trim(self) -> None:
@@ -167,7 +201,19 @@ class Ledger(msgspec.Struct, omit_defaults=True):
         trim(self.tools, MAX_TOOLS, lambda _: (None, OTHER))
         trim(self.ballast_by_tool, MAX_BALLAST_ROWS, lambda key: (key[0], None, OTHER))
         trim(self.models, MAX_MODELS, lambda _: OTHER)
-        trim(self.longer_lifetime, MAX_MODELS, lambda _: (OTHER, OTHER))
+        trim(self.inserts, MAX_INSERTS, lambda key: (key[0], OTHER))
+        trim(self.senders, MAX_SENDERS, lambda sender: Sender(sender.kind))
+        for by_models in (self.longer_lifetime, self.assumed, self.fallbacks):
+            trim(by_models, MAX_MODELS, lambda _: (OTHER, OTHER))
+
+    @property
+    def called_tools(self) -> set[str]:
+        """A result in a prompt shows a call too, even one from before the period."""
+        return {
+            name
+            for (_, name), tool in self.tools.items()
+            if name != OTHER and (tool.calls or tool.outputs.buckets or tool.cost.tokens > tool.definition_tokens)
+        }
 
     @property
     def lost(self) -> Cost:
@@ -180,3 +226,7 @@ class Ledger(msgspec.Struct, omit_defaults=True):
 
 def _as_one(cost: Cost) -> tuple[int, float | None]:
     return cost.tokens, None if cost.unpriced else cost.usd
+
+
+def _defined_tools(audit: Audit) -> tuple[str, ...]:
+    return tuple(sorted([use.name for use in audit.tools if use.definition_tokens]))

@@ -1,5 +1,6 @@
 """What a total leaves out or rests on, said wherever the total is shown."""
 
+from cachewatch.summary.counters import Cost, total_of
 from cachewatch.summary.figures import Figure
 from cachewatch.summary.ledger import OTHER, Basis, Ledger
 from cachewatch.summary.tally import Tally
@@ -26,6 +27,11 @@ def caveats(tally: Tally) -> list[str]:
             notes.append(f"Not in the totals: {figures}, {_BASES[basis]}.")
     if tally.main.spend.unpriced:
         notes.append(_unpriced(tally.main))
+    if tally.main.assumed:
+        notes.append(_assumed(tally.main))
+    for (asked, answering), cost in _costliest(tally.main.fallbacks):
+        requests = f"{plural(cost.count, 'request')} to {asked} ({Figure.of(cost).dollars})"
+        notes.append(f"{requests} fell back to {answering}, which has a cache and a price of its own.")
     if unknown := tally.main.verdicts.get("unknown"):
         notes.append(f"Cache use is unknown for {plural(unknown, 'request')}, left out of the share from cache.")
     if tally.forgotten:
@@ -43,6 +49,11 @@ def caveats(tally: Tally) -> list[str]:
         notes.append(
             f"Not in the totals: {plural(tally.unstored.count, 'audit')} ({Figure.of(tally.unstored).dollars}) "
             "that could not be stored in the history. The log says why."
+        )
+    if tally.unfetched > 0:
+        notes.append(
+            f"Not in the totals: {plural(tally.unfetched, 'call')} in the background with no reply yet. "
+            "Such a call counts once the client fetches its reply through the same running proxy."
         )
     if tally.errors:
         notes.append(_errors(tally.errors))
@@ -80,3 +91,16 @@ def _unpriced(ledger: Ledger) -> str:
         f"Dollars leave out {plural(ledger.spend.unpriced, 'request')} with no known price "
         f"({', '.join(models[:NAMED_MODELS])}{rest}). Set prices under `models` in the configuration."
     )
+
+
+def _assumed(ledger: Ledger) -> str:
+    models = [f"{model} as {predecessor}" for (model, predecessor), _ in _costliest(ledger.assumed)]
+    rest = " and others" if len(ledger.assumed) > len(models) else ""
+    return (
+        f"{Figure.of(total_of(ledger.assumed.values())).dollars} of the spend is assumed: a model that is in no list "
+        f"yet has its predecessor's price, window and rules ({', '.join(models)}{rest})."
+    )
+
+
+def _costliest(by_models: dict[tuple[str, str], Cost]) -> list[tuple[tuple[str, str], Cost]]:
+    return sorted(by_models.items(), key=lambda item: item[1].weight, reverse=True)[:NAMED_MODELS]

@@ -1,6 +1,6 @@
 """The running totals of one finding, one tool and one piece of ballast. Stored by position, like the counters."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import msgspec
 from msgspec import field
@@ -8,11 +8,16 @@ from msgspec.structs import replace
 
 from cachewatch.records import Audit, Culprit, Record, ToolBallast, ToolUse
 from cachewatch.summary.counters import Cost, Distinct, Sizes
+from cachewatch.vocabulary import BallastKind
 
 Nature = Literal["loss", "deliberate", "note"]
 """Only a `loss` is money lost. A compaction is `deliberate`; a prompt too short to cache is a `note`."""
 
+CandidateKind = Literal[BallastKind, "polling", "heartbeats", "large_inserts"]
+
 MAX_EXACT_CONVERSATIONS = 256
+MAX_EXACT_RUNS = 1024
+"""Past this, a monthly figure rests on a count that is about 4% off."""
 MAX_MODELS = 8
 MAX_DIAGNOSES = 4
 
@@ -121,6 +126,34 @@ class BallastRow(msgspec.Struct, array_like=True):
     def merge(self, other: "BallastRow") -> None:
         self.cost.merge(other.cost)
         self.rounds_carried = max(self.rounds_carried, other.rounds_carried)
+
+    @property
+    def weight(self) -> tuple[float, int]:
+        return self.cost.weight
+
+
+class Sender(NamedTuple):
+    """Who has a kind of candidate. The fix is in this client's terms, and suits this model."""
+
+    kind: CandidateKind
+    client: str = ""
+    api: str = ""
+    model: str = ""
+    names: tuple[str, ...] = ()
+    """The tools or the inserts of its requests. Only a summary can tell whether any of them is a candidate."""
+
+
+class SenderRow(msgspec.Struct, array_like=True):
+    cost: Cost = field(default_factory=Cost)
+    runs: Distinct = field(default_factory=Distinct)
+
+    def add(self, run: str, tokens: int, usd: float | None) -> None:
+        self.cost.add(tokens, usd)
+        self.runs.add(run, MAX_EXACT_RUNS)
+
+    def merge(self, other: "SenderRow") -> None:
+        self.cost.merge(other.cost)
+        self.runs.merge(other.runs, MAX_EXACT_RUNS)
 
     @property
     def weight(self) -> tuple[float, int]:

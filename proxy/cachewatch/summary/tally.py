@@ -4,9 +4,9 @@ import msgspec
 from msgspec import field
 
 from cachewatch.records import Audit
-from cachewatch.summary.counters import Cost, Distinct, add_counts
+from cachewatch.summary.counters import Cost, Distinct, add_counts, merge_rows
 from cachewatch.summary.ledger import Basis, Ledger, basis_of
-from cachewatch.summary.rows import earliest, latest
+from cachewatch.summary.rows import CandidateKind, Sender, SenderRow, earliest, latest
 from cachewatch.vocabulary import Result
 
 MAX_EXACT_CONVERSATIONS = 8192
@@ -29,9 +29,27 @@ class Tally(msgspec.Struct, omit_defaults=True):
     """Requests that were not audited, but whose usage is in the spend."""
     unstored: Cost = field(default_factory=Cost)
     """Audits that never reached the history, and so are in no other figure."""
+    unfetched: int = 0
+    """Calls that started in the background, less those whose reply was fetched."""
+    runs: Distinct = field(default_factory=Distinct)
+    clients: set[str] = set()
+    """Of audited requests. One that was not recognised is the empty name."""
+
+    def __post_init__(self) -> None:
+        if self.conversations.hashes and not self.runs.hashes:
+            self._take_conversations_for_runs()
+
+    def _take_conversations_for_runs(self) -> None:
+        """A tally of schema 1 knows no runs, nor which conversations had which ballast."""
+        self.runs.merge(self.conversations, MAX_EXACT_CONVERSATIONS)
+        for ledger in self.ledgers.values():
+            costs: list[tuple[CandidateKind, Cost]] = [*ledger.ballast.items(), ("polling", ledger.polling)]
+            merge_rows(ledger.senders, {Sender(kind): SenderRow(cost, self.runs) for kind, cost in costs if cost.count})
 
     def add(self, audit: Audit) -> None:
         self.results[audit.result] = self.results.get(audit.result, 0) + 1
+        if audit.background:
+            self.unfetched += 1 if audit.background == "started" else -1
         if audit.error:
             add_counts(self.errors, {audit.error: 1})
         if audit.result != "ok":
@@ -42,6 +60,8 @@ class Tally(msgspec.Struct, omit_defaults=True):
                 self._ledger("billed").add(audit)
             return
         self.conversations.add(audit.conversation or audit.id, MAX_EXACT_CONVERSATIONS)
+        self.runs.add(audit.run_id, MAX_EXACT_CONVERSATIONS)
+        self.clients.add(audit.client or "")
         self.first_seen = earliest(self.first_seen, audit.time)
         self.last_seen = latest(self.last_seen, audit.time)
         self.forgotten += audit.forgotten
@@ -51,10 +71,13 @@ class Tally(msgspec.Struct, omit_defaults=True):
         add_counts(self.results, other.results)
         self.reasons |= other.reasons
         self.forgotten += other.forgotten
+        self.unfetched += other.unfetched
         add_counts(self.errors, other.errors)
         add_counts(self.usage_only, other.usage_only)
         self.unstored.merge(other.unstored)
         self.conversations.merge(other.conversations, MAX_EXACT_CONVERSATIONS)
+        self.runs.merge(other.runs, MAX_EXACT_CONVERSATIONS)
+        self.clients |= other.clients
         self.first_seen = earliest(self.first_seen, other.first_seen)
         self.last_seen = latest(self.last_seen, other.last_seen)
         for basis, ledger in other.ledgers.items():
@@ -71,10 +94,10 @@ class Tally(msgspec.Struct, omit_defaults=True):
 
     @property
     def main_basis(self) -> Basis:
-        """The basis of most requests, which is the one that tables show. Billed wins a tie."""
-        return max(
-            self.ledgers, key=lambda basis: (self.ledgers[basis].spend.count, basis == "billed"), default="billed"
-        )
+        """The one that the headline and the tables show: billed if anything was, and else that of most requests."""
+        if "billed" in self.ledgers:
+            return "billed"
+        return max(self.ledgers, key=lambda basis: self.ledgers[basis].spend.count, default="billed")
 
     @property
     def main(self) -> Ledger:

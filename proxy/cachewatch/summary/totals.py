@@ -6,16 +6,19 @@ from msgspec import field
 from msgspec.structs import asdict
 
 from cachewatch.records import Record
-from cachewatch.summary.candidates import Candidate, Carrier, carriers_by_server, carriers_by_tool, rank_candidates
-from cachewatch.summary.counters import Cost
+from cachewatch.summary.candidates import Candidate, rank_candidates
+from cachewatch.summary.carriers import Carrier, ballast_total, carriers_by_server, carriers_by_tool
+from cachewatch.summary.counters import Cost, total_of
 from cachewatch.summary.excerpts import Excerpts
 from cachewatch.summary.figures import Figure, moment
 from cachewatch.summary.findings import Finding, rank_findings
+from cachewatch.summary.folding import FoldedCandidates, FoldedFindings, fold_candidates, fold_findings
+from cachewatch.summary.inserts import InsertFigures, describe_inserts
 from cachewatch.summary.ledger import Basis, Ledger
 from cachewatch.summary.notes import caveats
 from cachewatch.summary.tally import Tally
 from cachewatch.summary.tools import Tools, describe_tools
-from cachewatch.text import plural
+from cachewatch.text import dollars, plural
 from cachewatch.vocabulary import SECTIONS, STATES, VERDICTS, Cause, Kind, Result, Section, Verdict, WindowState
 
 
@@ -68,6 +71,9 @@ class Totals(Headline, frozen=True):
     tools: Tools
     window_states: dict[WindowState, int]
     window_events: list[EventFigures]
+    inserts: list[InsertFigures] = field(default_factory=list)
+    assumed: Figure = Figure()
+    """The part of the spend whose prices are those of a predecessor."""
 
 
 class Summary(Record, frozen=True):
@@ -86,14 +92,35 @@ class Summary(Record, frozen=True):
     errors: dict[str, int] = field(default_factory=dict)
     forgotten: int = 0
     unstored: int = 0
+    runs: int = 0
+    spend_per_run_usd: float | None = None
 
     @property
     def main(self) -> Totals:
         totals: Totals = getattr(self, self.main_basis)
         return totals
 
+    @property
+    def shown_findings(self) -> FoldedFindings:
+        return fold_findings(self.findings, self.main.spend)
+
+    @property
+    def shown_candidates(self) -> FoldedCandidates:
+        return fold_candidates(self.main.candidates, self.main.spend)
+
     def findings_of(self, nature: str) -> list[Finding]:
-        return [finding for finding in self.findings if finding.nature == nature]
+        return [finding for finding in self.shown_findings.listed if finding.nature == nature]
+
+    @property
+    def spend_label(self) -> str:
+        marks: list[str] = [] if self.main_basis == "billed" else [self.main_basis]
+        if assumed := self.main.assumed.requests:
+            marks.append("assumed" if assumed == self.main.spend.requests else "partly assumed")
+        return f"Spend ({', '.join(marks)})" if marks else "Spend"
+
+    @property
+    def per_run(self) -> str:
+        return f"{dollars(self.spend_per_run_usd)} a run" if self.runs > 1 and self.spend_per_run_usd else ""
 
     @property
     def audited(self) -> int:
@@ -102,16 +129,17 @@ class Summary(Record, frozen=True):
     @property
     def reach(self) -> str:
         about = "" if self.conversations_exact else "about "
-        return f"{plural(self.audited, 'request')} in {about}{plural(self.conversations, 'conversation')}"
+        reach = f"{plural(self.audited, 'request')} in {about}{plural(self.conversations, 'conversation')}"
+        return reach if self.runs == self.conversations else f"{reach} of {about}{plural(self.runs, 'run')}"
 
 
 def summarise(tally: Tally, runs_per_month: int, excerpts: Excerpts | None = None) -> Summary:
-    conversations = tally.conversations.count
+    runs, spend = tally.runs.count, Figure.of(tally.main.spend)
     ledgers: dict[Basis, Ledger] = {"billed": Ledger(), **tally.ledgers}
-    totals = {basis: _totals(basis, ledger, conversations, runs_per_month) for basis, ledger in ledgers.items()}
+    totals = {basis: _totals(basis, ledger, runs_per_month) for basis, ledger in ledgers.items()}
     return Summary(
         results=tally.results,
-        conversations=conversations,
+        conversations=tally.conversations.count,
         conversations_exact=tally.conversations.exact,
         first_seen=moment(tally.first_seen),
         last_seen=moment(tally.last_seen),
@@ -125,6 +153,8 @@ def summarise(tally: Tally, runs_per_month: int, excerpts: Excerpts | None = Non
         errors=tally.errors,
         forgotten=tally.forgotten,
         unstored=tally.unstored.count,
+        runs=runs,
+        spend_per_run_usd=round(spend.usd / runs, 8) if runs and spend.usd is not None else None,
     )
 
 
@@ -135,11 +165,11 @@ def headline(basis: Basis, ledger: Ledger) -> Headline:
         cache_share=ledger.cache_share,
         lost=Figure.of(ledger.lost),
         deliberate=Figure.of(ledger.misses.get("deliberate") or Cost()),
-        ballast=Figure.of(ledger.ballast_total),
+        ballast=ballast_total(ledger),
     )
 
 
-def _totals(basis: Basis, ledger: Ledger, conversations: int, runs_per_month: int) -> Totals:
+def _totals(basis: Basis, ledger: Ledger, runs_per_month: int) -> Totals:
     causes = [
         CauseFigures(cause, kind, Figure.of(cost))
         for (nature, cause, kind), cost in ledger.causes.items()
@@ -154,12 +184,14 @@ def _totals(basis: Basis, ledger: Ledger, conversations: int, runs_per_month: in
         causes=sorted(causes, key=lambda cause: cause.lost.rank),
         models=dict(sorted(models.items(), key=lambda item: item[1].rank)),
         sections={section: _section(ledger, section) for section in SECTIONS if section in ledger.sections},
-        candidates=rank_candidates(ledger, conversations, runs_per_month),
+        candidates=rank_candidates(ledger, runs_per_month),
         ballast_by_server=carriers_by_server(ledger),
         ballast_by_tool=carriers_by_tool(ledger),
         tools=describe_tools(ledger),
         window_states=ledger.window_states,
         window_events=[EventFigures(*key, Figure.of(cost)) for key, cost in ledger.window_events.items()],
+        inserts=describe_inserts(ledger),
+        assumed=Figure.of(total_of(ledger.assumed.values())),
     )
 
 

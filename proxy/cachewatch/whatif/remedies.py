@@ -1,6 +1,7 @@
 """The list of remedies, and their ranking by net dollars."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from itertools import count
 from operator import is_
 
 from msgspec.structs import replace
@@ -16,6 +17,7 @@ Transform = Callable[[Situation], list[Step] | None]
 
 PAIR = "stable_prefix_and_breakpoints"
 PAIRED = ("stable_prefix", "stable_first", "breakpoints")
+EDIT_HISTORY = ("trim_in_steps", "rolling_window", "clearing")
 WORTH_PAIRING = 0.05
 """The pair is listed only where it saves this share more than the best of its parts, as it is twice the work."""
 
@@ -44,7 +46,7 @@ ASSUMPTIONS = (
     "Unexplained misses are left out, and each request keeps the prices that it was billed at.",
     "A compaction pays for its summary call and writes {summary_tokens:,} tokens; "
     "clearing keeps the last {clear_keep_results:,} results.",
-    "A month is {runs_per_month:,} runs of the average conversation.",
+    "A month is {runs_per_month:,} runs like those that the remedy changes.",
 )
 
 
@@ -56,6 +58,8 @@ class Remedy(Record, frozen=True):
     """Against the replay with no remedy. Negative when the remedy loses money."""
     monthly_usd: float
     peak_tokens: int
+    runs: int = 1
+    """That it changes. The monthly figure is the saving per such run."""
 
 
 class WhatIfReport(Record, frozen=True):
@@ -68,18 +72,22 @@ class WhatIfReport(Record, frozen=True):
     runs_per_month: int
     assumptions: tuple[str, ...]
     remedies: tuple[Remedy, ...]
+    runs: int = 1
 
 
-def compare(audits: Sequence[Audit], settings: WhatIf, lent_pieces: int = 0) -> WhatIfReport | None:
+def compare(
+    audits: Sequence[Audit], settings: WhatIf, lent_pieces: int = 0, called_tools: Collection[str] = ()
+) -> WhatIfReport | None:
     """For the audits of one conversation, in order. None without prices, or without any usage to stand on.
 
     `lent_pieces` is the longest prefix that other conversations read of what this one wrote.
+    `called_tools` were needed by other conversations, so they cannot be dropped.
     """
     steps = steps_of(audits)
     billed = [step.audit for step in steps if step.rates]
     if not billed:
         return None
-    situation = Situation(steps, settings, replay(steps), lent_pieces)
+    situation = Situation(steps, settings, replay(steps), lent_pieces, called_tools)
     values, baseline = settings.model_dump(), situation.baseline
     remedies = []
     for name, title, transform in REMEDIES:
@@ -105,12 +113,17 @@ def compare(audits: Sequence[Audit], settings: WhatIf, lent_pieces: int = 0) -> 
 def _remedy(name: str, title: str, outcome: Replayed, baseline: Replayed, settings: WhatIf) -> Remedy:
     saved = round(baseline.usd - outcome.usd, 8) + 0.0  # Adding zero turns -0.0 into 0.0.
     monthly = round(saved * settings.runs_per_month, 6)
-    return Remedy(name, title, round(outcome.usd, 8), saved, monthly, outcome.peak_tokens)
+    return Remedy(name, title, round(outcome.usd, 8), saved, monthly, outcome.peak_tokens, runs=1 if saved else 0)
 
 
-def combine(reports: Iterable[WhatIfReport | None]) -> WhatIfReport | None:
-    """Sums conversations. Where a remedy does not apply, it saves nothing."""
-    parts = [report for report in reports if report]
+def combine(reports: Iterable[WhatIfReport | None], runs: Iterable[str] | None = None) -> WhatIfReport | None:
+    """Sums conversations. Where a remedy does not apply, it saves nothing.
+
+    `runs` has the run of each report. Without it, each is a run of its own.
+    """
+    names = map(str, count()) if runs is None else runs
+    run_parts = [(run, report) for report, run in zip(reports, names, strict=False) if report]
+    parts = [part for _, part in run_parts]
     if not parts:
         return None
     conversations = sum(part.conversations for part in parts)
@@ -119,12 +132,14 @@ def combine(reports: Iterable[WhatIfReport | None]) -> WhatIfReport | None:
     for name, title in {remedy.name: remedy.title for part in parts for remedy in part.remedies}.items():
         effects = [_effect(part, name) for part in parts]
         saved = round(sum(usd for usd, _ in effects), 8)
-        monthly = round(saved / conversations * parts[0].runs_per_month, 6)
+        changed_runs = len({run for (run, _), (usd, _) in zip(run_parts, effects, strict=True) if usd})
+        monthly = round(saved / max(1, changed_runs) * parts[0].runs_per_month, 6)
         peak_tokens = max(peak for _, peak in effects)
-        remedies.append(Remedy(name, title, round(baseline - saved, 8), saved, monthly, peak_tokens))
+        remedies.append(Remedy(name, title, round(baseline - saved, 8), saved, monthly, peak_tokens, changed_runs))
     return replace(
         max(parts, key=lambda part: part.baseline_peak_tokens),
         conversations=conversations,
+        runs=len({run for run, _ in run_parts}),
         rounds=sum(part.rounds for part in parts),
         billed_usd=round(sum(part.billed_usd for part in parts), 8),
         baseline_usd=baseline,

@@ -1,6 +1,6 @@
 """Feeds steps through the table of the cache, and adds up what they would be billed. Knows nothing of remedies."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import NamedTuple
@@ -31,6 +31,7 @@ class Situation(NamedTuple):
     settings: WhatIf
     baseline: Replayed
     lent_pieces: int
+    called_tools: Collection[str] = ()
 
 
 @dataclass(frozen=True, slots=True)

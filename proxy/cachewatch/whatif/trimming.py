@@ -17,6 +17,7 @@ WORTH_A_BREAK = 0.1
 def drop_unused_tools(situation: Situation) -> list[Step]:
     last = situation.steps[-1].audit
     unused = {ballast.tool for ballast in last.ballast_by_tool if ballast.kind == "unused_tools"}
+    unused.difference_update(situation.called_tools)
 
     def dropped(piece: Piece) -> Piece:
         return resized(piece, 0) if piece.section == "tools" and piece.tool in unused else piece
@@ -29,7 +30,8 @@ def cap_outputs(situation: Situation) -> list[Step]:
     cap = round(situation.settings.cap_output_tokens / (situation.steps[-1].trace.scale or 1.0))
 
     def capped(piece: Piece) -> Piece:
-        return resized(piece, cap) if piece.section == "tool_results" and piece.tokens > cap else piece
+        is_own_result = piece.section == "tool_results" and not piece.by_provider
+        return resized(piece, cap) if is_own_result and piece.tokens > cap else piece
 
     return list(_each_piece(situation.steps, capped))
 
