@@ -19,6 +19,8 @@ _PARTS: dict[Cause, str] = {
     "system_changed": "the system prompt",
     "history_changed": "earlier messages",
 }
+_NO_EVENT = ("billing", "varies")
+"""These variants differ in every request or conversation. Nothing happened, and each needs its own fix."""
 
 
 def events(suspects: list[Suspect]) -> dict[Suspect, Suspect]:
@@ -36,7 +38,7 @@ def events(suspects: list[Suspect]) -> dict[Suspect, Suspect]:
 
 
 def _with_the_tools(suspects: list[Suspect]) -> list[Suspect]:
-    meant = [it for it in suspects if it.kind not in ACCIDENTAL_KINDS and it.variant != "billing"]
+    meant = [it for it in suspects if it.kind not in ACCIDENTAL_KINDS and it.variant not in _NO_EVENT]
     tools = [suspect for suspect in meant if suspect.cause == "tools_changed"]
     system = [suspect for suspect in meant if suspect.cause == "system_changed"]
     return tools + system if tools else []
@@ -58,8 +60,12 @@ def _head_change(members: list[Suspect]) -> Suspect:
         return replace(first, detail=f"{first.detail} Other tools changed with it.")
     detail = f"{first.detail} The system prompt changed with it"
     comes_or_goes = [it for it in members if it.cause == "tools_changed" and it.kind != "edited" and not it.variant]
-    if not comes_or_goes or any(member.wording == "mcp" for member in comes_or_goes):
+    if any(member.wording == "mcp" for member in comes_or_goes):
+        return replace(first, detail=f"{detail}.", wording="mcp")  # A server's instructions come with its tools.
+    if first.variant == "summary":
         return replace(first, detail=f"{detail}.")
+    if not comes_or_goes:
+        return replace(first, detail=f"{detail}.", wording="with_system")
     return replace(first, detail=f"{detail}, as in a handoff or a change of mode.", variant="switch")
 
 

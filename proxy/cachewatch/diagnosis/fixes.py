@@ -5,7 +5,7 @@ setting where one is listed, and else the wire form from the `advice` of the req
 the host or the model has no such thing.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import TypeVar
 
 from cachewatch.conversations.round import Round
@@ -20,6 +20,7 @@ T = TypeVar("T")
 MAX_MARKERS = 4
 """In one request, at every provider that takes markers."""
 
+_MARKING_TERMS = ("{marker}", "{mark}", "{mark_head}")
 _TO_THE_TAIL = "put it in the newest user message and resend that message unchanged from then on"
 _IN_STEPS = "in one large step now and then, best when the cache has expired anyway, and never undo it"
 _SPLIT = "Split the block where the shared text ends, and put {marker} on the first part."
@@ -58,6 +59,10 @@ _FIXES: dict[Cause, dict[str, Fix]] = {
         "mcp": _stable(
             "Wait for MCP servers to connect before the first request, "
             "and keep their tools in the list if one disconnects. {change_tools}"
+        ),
+        "with_system": _stable(
+            "Keep tool definitions and the system prompt the same for the whole conversation; "
+            "announce news in the newest message."
         ),
         "switch": _stable(
             "Give every agent or mode the same tools and system prompt, and say in a new message which one is active. "
@@ -150,8 +155,9 @@ _FIXES: dict[Cause, dict[str, Fix]] = {
     },
     "no_breakpoint": {
         "": Fix("{mark} If your code does so already, something on the way drops it.", "breakpoints"),
-        "head": Fix("{mark_head} Mark the newest block too only if conversations go on.", "breakpoints"),
-        "late": Fix(_ON_THE_SHARED_END, "breakpoints"),
+        # A finding shows the fix of its latest request, which may have opened a conversation that went on.
+        "head": Fix("{mark_head} If conversations go on, do this instead: {mark}", "breakpoints"),
+        "late": Fix(f"{_ON_THE_SHARED_END} If conversations go on, mark the newest block too.", "breakpoints"),
         "split": Fix(_SPLIT, "stable_first"),
         "ignored": Fix("{ignored_markers}", "breakpoints"),
         "off": Fix("{enable}", "breakpoints"),
@@ -184,14 +190,23 @@ def fix_for(new: Round, suspect: Suspect) -> Fix:
     program = program_of(new.identity.client)
     if program and (fix := _for_program(new, suspect, program)):
         return fix
-    fix = _filled(_chosen(_FIXES[suspect.cause], _keys(suspect)), terms_of(new))
+    template = _chosen(_FIXES[suspect.cause], _keys(suspect))
+    fix = _filled(template, terms_of(new))
     if fix.remedy == "trim_in_steps" and suspect.variant != "server":
         fix = _followed_by(fix, new.rules.advice["bound_thinking"])
-    if suspect.cause == "breakpoint_misplaced" and len(new.breakpoints) >= MAX_MARKERS:
-        fix = _followed_by(fix, f"The request has all {MAX_MARKERS} markers that it may have, so give up one of them.")
+    if any(term in template.text for term in _MARKING_TERMS):
+        fix = _followed_by(fix, " ".join(_limits_on_a_new_marker(new)))
     if suspect.variant in ("shortened", "downgraded"):
         return fix  # The lifetime costs nothing extra, or the user has chosen it already.
     return with_second_choice(fix)
+
+
+def _limits_on_a_new_marker(new: Round) -> Iterator[str]:
+    """The provider answers a request that breaks one of these with a 400."""
+    if len(new.breakpoints) >= MAX_MARKERS:
+        yield f"The request has all {MAX_MARKERS} markers that it may have, so give up one of them."
+    if any(lifetime_s > (new.default_lifetime_s or lifetime_s) for _, lifetime_s in new.breakpoints):
+        yield "Keep the `ttl` of your markers on every new one: a shorter lifetime ahead of a longer one is rejected."
 
 
 def terms_of(new: Round) -> dict[str, str]:

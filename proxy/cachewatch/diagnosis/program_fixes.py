@@ -29,6 +29,11 @@ PROGRAM_FIXES: dict[Cause, dict[str, Fix | None]] = {
         ),
         "added": _TOOLS_BETWEEN_SESSIONS,
         "removed": _TOOLS_BETWEEN_SESSIONS,
+        "with_system": Fix(
+            "{name} writes the tool definitions and the system prompt. "
+            "Update it, and change its settings or {instructions}, between sessions.",
+            "stable_prefix",
+        ),
         "switch": Fix(
             "Switch the agent, the mode or the tools at the start of a session, or after a pause.", "stable_prefix"
         ),

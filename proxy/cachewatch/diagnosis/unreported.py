@@ -2,6 +2,7 @@
 
 from msgspec import structs
 
+from cachewatch.conversations.round import Round
 from cachewatch.diagnosis.culprits import as_culprits, distinct
 from cachewatch.diagnosis.differences import differences
 from cachewatch.diagnosis.evidence import Evidence
@@ -10,12 +11,12 @@ from cachewatch.diagnosis.rewrites import Rewrites
 from cachewatch.records import Culprit
 
 
-def predicted_changes(evidence: Evidence, rewrites: Rewrites) -> tuple[Culprit, ...]:
+def predicted_changes(evidence: Evidence, rewrites: Rewrites, is_whole_stream: bool) -> tuple[Culprit, ...]:
     """In `evidence`, the expected read stands for the billed one."""
     new = evidence.new
     suspects = [it for it in differences(evidence) if not (rewrites.is_deliberate and it.cause == "history_changed")]
     suspects.sort(key=lambda suspect: (not suspect.loses_all, suspect.offset))
-    flag = terms_of(new)["report_cache" if new.reply.usage else "report_usage"]
+    flag = _flag(new, is_whole_stream)
     prediction = (
         f"The reply tells nothing of the cache, so this is a prediction: "
         f"about {evidence.reads.lost:,} resent tokens could not be read."
@@ -24,3 +25,10 @@ def predicted_changes(evidence: Evidence, rewrites: Rewrites) -> tuple[Culprit, 
         structs.replace(culprit, detail=f"{culprit.detail} {prediction} {flag}".rstrip())
         for culprit in as_culprits(new, distinct(new, suspects), rewrites)
     )
+
+
+def _flag(new: Round, is_whole_stream: bool) -> str:
+    """What would turn reporting on. No flag helps a stream that was cut before its usage came."""
+    if new.reply.usage:
+        return terms_of(new)["report_cache"]
+    return terms_of(new)["report_usage"] if is_whole_stream else ""

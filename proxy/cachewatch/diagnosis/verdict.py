@@ -30,7 +30,7 @@ from cachewatch.diagnosis.reads import Reads, expected_read, ideal_read
 from cachewatch.diagnosis.rewrites import Rewrites
 from cachewatch.diagnosis.unreported import predicted_changes
 from cachewatch.diagnosis.zero_reads import Streak, ZeroReadWatch
-from cachewatch.records import CacheReport, Culprit, ZeroReadWarning
+from cachewatch.records import CacheReport, ZeroReadWarning
 
 ZERO_READ_SHARE = 0.1
 """Of a very short prefix, a negligible read can be a real part."""
@@ -94,7 +94,7 @@ class Judge:
         if found is None or found.blocks < len(aftermath.keys) - 1:
             self._table.restore(aftermath.earlier_entries.items())
 
-    def judge(self, inquiry: Inquiry, usage: Usage | None, bill: Bill) -> Judgement:
+    def judge(self, inquiry: Inquiry, usage: Usage | None, bill: Bill, is_whole_stream: bool = False) -> Judgement:
         """Steps 3 to 5. `usage` is None where the reply says nothing of the cache."""
         if usage:
             inquiry = self._without_lost_entries(inquiry, bill.read_end)
@@ -112,7 +112,10 @@ class Judge:
             else:
                 report = _without_miss(report, new, usage, bill)
         elif precedent and inquiry.query.rules.caching != "none":
-            report = structs.replace(report, causes=self._predicted_changes(inquiry, precedent, reads, rewrites))
+            predicted = replace(reads, billed=reads.expected)
+            if predicted.is_miss:
+                evidence = Evidence(precedents.with_diff(precedent), predicted, inquiry.query, lookup, self._table)
+                report = structs.replace(report, causes=predicted_changes(evidence, rewrites, is_whole_stream))
         streak = precedent.relative.aftermath.streak if precedent else Streak()
         streak, warning = self._zero_reads.observe(new.namespace[0], streak, report)
         aftermath = Aftermath(
@@ -126,15 +129,6 @@ class Judge:
             earlier_entries=precedent.relative.aftermath.all_entries() if precedent else {},
         )
         return Judgement(inquiry, reads, report, found, warning, aftermath)
-
-    def _predicted_changes(
-        self, inquiry: Inquiry, precedent: Precedent, reads: Reads, rewrites: Rewrites
-    ) -> tuple[Culprit, ...]:
-        predicted = replace(reads, billed=reads.expected)
-        if not predicted.is_miss:
-            return ()
-        evidence = Evidence(precedents.with_diff(precedent), predicted, inquiry.query, inquiry.lookup, self._table)
-        return predicted_changes(evidence, rewrites)
 
     def _commit(self, inquiry: Inquiry, usage: Usage | None, bill: Bill) -> dict[int, Entry]:
         new = inquiry.new
