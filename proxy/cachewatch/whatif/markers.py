@@ -11,9 +11,9 @@ def place_breakpoints(situation: Situation) -> list[Step] | None:
     steps = situation.steps
     if not any(step.rules.needs_markers or step.needs("breakpoints") for step in steps):
         return None
-    if not _lacks_markers(steps):
+    if not _lacks_markers(steps) or _shares_nothing(situation):
         return steps
-    return _well_marked(mend(steps, ("breakpoints",)))
+    return _well_marked(mend(steps, ("breakpoints",)), situation.lent_pieces)
 
 
 def stable_with_breakpoints(situation: Situation) -> list[Step] | None:
@@ -21,21 +21,28 @@ def stable_with_breakpoints(situation: Situation) -> list[Step] | None:
     steps = situation.steps
     if not _lacks_markers(steps) or not any(step.needs(*STABLE) for step in steps):
         return None
-    return _well_marked(mend(steps, (*STABLE, "breakpoints")))
+    return _well_marked(mend(steps, (*STABLE, "breakpoints")), situation.lent_pieces)
+
+
+def _shares_nothing(situation: Situation) -> bool:
+    """A lone request that repeats no other, and that no other repeats. A marker would only add a write."""
+    steps = situation.steps
+    return len(steps) == 1 and not steps[0].faults and not situation.lent_pieces
 
 
 def _lacks_markers(steps: list[Step]) -> bool:
     return any(step.needs("breakpoints") or (step.rules.needs_markers and not step.breakpoints) for step in steps)
 
 
-def _well_marked(steps: list[Step]) -> list[Step]:
+def _well_marked(steps: list[Step], lent_pieces: int) -> list[Step]:
     """On the head, on the end of the request before and on the end of this one."""
     marked, previous_end = [], 0
     for step in steps:
         if step.rules.caching == "none" and any(other.needs("breakpoints") for other in steps):
             step = replace(step, rules=replace(step.rules, caching="implicit"))  # The request had switched it off.
-        # The end of a one-shot request is never read again, so a marker there would only add a write.
-        end = len(step.pieces) if len(steps) > 1 else 0
+        end = len(step.pieces)
+        if len(steps) == 1:
+            end = min(end, lent_pieces)  # Of a one-shot request, only what others repeat is ever read.
         marked.append(step.marked_at(step.head_end, min(previous_end, end), end))
         previous_end = end
     return marked
