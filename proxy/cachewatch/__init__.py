@@ -18,13 +18,16 @@ if TYPE_CHECKING:
     from cachewatch.reports.recordings import audit_files
     from cachewatch.service.service import Service
     from cachewatch.summary.tally import Tally
+    from cachewatch.testing.watch import CacheFailure, CacheWatch
 
 __version__ = "0.1.0"
 
 __all__ = [
     "Audit",
     "Auditor",
+    "CacheFailure",
     "CacheReport",
+    "CacheWatch",
     "Config",
     "Culprit",
     "Exchange",
@@ -42,7 +45,9 @@ __all__ = [
 _HOMES = {
     "Audit": "records",
     "Auditor": "audit.auditor",
+    "CacheFailure": "testing.watch",
     "CacheReport": "records",
+    "CacheWatch": "testing.watch",
     "Config": "config",
     "Culprit": "records",
     "Exchange": "exchange",

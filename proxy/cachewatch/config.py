@@ -33,6 +33,8 @@ from pydantic_settings import (
 )
 
 from cachewatch.errors import UserError
+from cachewatch.tags import MAX_TAGS, checked_key
+from cachewatch.text import printable
 from cachewatch.vocabulary import Caching, DropsThinking, Level
 
 BUILT_IN_UPSTREAMS = {
@@ -42,6 +44,8 @@ BUILT_IN_UPSTREAMS = {
     "openrouter": "https://openrouter.ai",
 }
 MAX_FILE_BYTES = 2**20
+MAX_METRIC_TAGS = 4
+"""Each multiplies the number of series."""
 PREFIX = "CACHEWATCH_"
 
 
@@ -80,6 +84,15 @@ def _check_pattern(pattern: str) -> str:
     return pattern
 
 
+def _check_tag_key(key: str) -> str:
+    try:
+        return checked_key(key)
+    except UserError as error:
+        raise ValueError(str(error)) from None
+
+
+TagKey = Annotated[str, AfterValidator(_check_tag_key)]
+TagValue = Annotated[str, Field(coerce_numbers_to_str=True, min_length=1)]
 Pattern = Annotated[str, AfterValidator(_check_pattern)]
 HeaderName = Annotated[str, AfterValidator(str.lower)]
 Address = Annotated[str, AfterValidator(_check_address)]
@@ -166,6 +179,31 @@ class History(_Group):
     enabled: bool = True
     max_age_days: Positive = 30
     max_bytes: Size = ByteSize(2**30)
+    store_user: bool = False
+
+
+class Metrics(_Group):
+    tags: list[TagKey] = Field(default=[], max_length=MAX_METRIC_TAGS)
+
+
+class Accepted(_Group):
+    finding: str
+    reason: str
+
+    @field_validator("finding", mode="before")
+    @classmethod
+    def _check_id(cls, finding: object) -> str:
+        # YAML reads an id of digits as a number, and one with a leading zero even as another number.
+        if not re.fullmatch(r"[0-9a-f]{12}", text := str(finding).strip().lower()):
+            raise ValueError("expected the id of a finding, in quotes, as a report prints it")
+        return text
+
+    @field_validator("reason")
+    @classmethod
+    def _check_reason(cls, reason: str) -> str:
+        if not reason.strip():
+            raise ValueError("say why this cost is accepted")
+        return printable(" ".join(reason.split()))
 
 
 class TokenPrices(_Group):
@@ -266,6 +304,10 @@ class Config(BaseSettings):
     window: Window = Window()
     what_if: WhatIf = WhatIf()
     history: History = History()
+    metrics: Metrics = Metrics()
+    tags: dict[TagKey, TagValue] = Field(default={}, max_length=MAX_TAGS)
+    """For each request that passes through the proxy."""
+    accepted: list[Accepted] = []
     models: dict[str, Model] = {}
     """By model name or glob pattern."""
     cache_rules: list[CacheRule] = []
@@ -281,6 +323,11 @@ class Config(BaseSettings):
     ) -> tuple[PydanticBaseSettingsSource, ...]:
         """Only `load_config` reads the environment, so a Config built in code is exactly its arguments."""
         return (init_settings,)
+
+    @property
+    def accepted_reasons(self) -> dict[str, str]:
+        """By the id of the finding."""
+        return {entry.finding: entry.reason for entry in self.accepted}
 
     @property
     def routes(self) -> dict[str, str]:

@@ -36,3 +36,5 @@ class Exchange(msgspec.Struct, frozen=True, kw_only=True):
     seq: int = 0
     api: str | None = None
     """The wire format, where a recording names it; otherwise the URL decides."""
+    tags: dict[str, str] = {}
+    """Those of an `x-cachewatch-tags` header are added to them."""

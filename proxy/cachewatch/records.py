@@ -1,5 +1,6 @@
 """The Audit: the one frozen record that outputs see. Its field names are the public JSON format."""
 
+import re
 from bisect import bisect_right
 from typing import Literal
 
@@ -7,10 +8,23 @@ import msgspec
 from msgspec.structs import replace
 
 from cachewatch.exchange import DEFAULT_APP, Exchange
-from cachewatch.vocabulary import BallastKind, Cause, InsertKind, Kind, Result, Section, Verdict, WindowState
+from cachewatch.tags import of_request
+from cachewatch.vocabulary import (
+    BallastKind,
+    Cause,
+    FindingState,
+    InsertKind,
+    Kind,
+    Result,
+    Section,
+    Verdict,
+    WindowState,
+)
 
 WHOLE_EVERY_ROUNDS = 100
 """A trace is whole at least this often, so that a conversation stays readable after retention has removed its start."""
+
+_TRACEPARENT = re.compile(r"[0-9a-f]{2}-([0-9a-f]{32})-")
 
 
 class Record(msgspec.Struct, frozen=True, gc=False):
@@ -35,6 +49,24 @@ class SectionTokens(Record, frozen=True):
         return self.read + self.written + self.uncached
 
 
+class Passage(Record, frozen=True):
+    """The prompt text around a change, by which its source is found. No output has it."""
+
+    text: str
+    at: int
+    """Where in the text the change starts."""
+
+
+class Source(Record, frozen=True):
+    """A line of the user's project. The file is relative to the folder that was searched."""
+
+    file: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+
 class Culprit(Record, frozen=True):
     """One reason for a miss, with its share of the loss. The shares of a request add up to its loss."""
 
@@ -57,9 +89,15 @@ class Culprit(Record, frozen=True):
     gap_s: float | None = None
     before: str | None = None
     after: str | None = None
-    """`before` and `after` are the only prompt text in an Audit."""
+    """`before`, `after` and `passage` are the only prompt text in an Audit."""
     remedy: str | None = None
     """The what-if remedy that prices the fix. None where there is nothing to fix, or nothing known to help."""
+    accepted: bool = False
+    """The configuration accepted its finding when the request was audited."""
+    passage: Passage | None = None
+
+    def without_text(self) -> "Culprit":
+        return replace(self, before=None, after=None, passage=None)
 
     @property
     def label(self) -> str:
@@ -173,6 +211,17 @@ class ZeroReadWarning(Record, frozen=True):
     lost_usd: float | None
 
 
+class FindingNews(Record, frozen=True):
+    """A finding has just been fixed, or is open again."""
+
+    finding: str
+    app: str
+    state: FindingState
+    title: str
+    detail: str
+    fix: str = ""
+
+
 class Rates(Record, frozen=True):
     """USD per token, for one request's tier and time."""
 
@@ -266,6 +315,10 @@ class Trace(Record, frozen=True):
     """Usage showed that only what the round before had stored was still there."""
     loans: tuple[Loan, ...] = ()
     carried: Carried | None = None
+    agent: tuple[int, ...] = ()
+    """Keyed digests of a few lines of the head. Requests of one agent share most of them, also after a fix."""
+    idle_s: float | None = None
+    """Since the request whose cache it could have read."""
 
 
 class Audit(Record, frozen=True, kw_only=True):
@@ -321,6 +374,11 @@ class Audit(Record, frozen=True, kw_only=True):
     """The model that was asked, where the provider handed the request over to another."""
     heartbeat: bool = False
     inserts: tuple[Insert, ...] = ()
+    tags: dict[str, str] = {}
+    session: str | None = None
+    trace_id: str | None = None
+    user: str | None = None
+    """The request's own field, and only with `history.store_user`."""
 
     @classmethod
     def about(cls, exchange: Exchange) -> "Audit":
@@ -334,6 +392,8 @@ class Audit(Record, frozen=True, kw_only=True):
             outcome=exchange.outcome,
             first_byte_s=exchange.first_byte_s,
             duration_s=exchange.duration_s,
+            tags=of_request(exchange.request_headers, exchange.tags),
+            trace_id=_trace_id(exchange.request_headers.get("traceparent", "")),
         )
 
     @property
@@ -353,5 +413,10 @@ class Audit(Record, frozen=True, kw_only=True):
     def without_text(self) -> "Audit":
         if self.cache is None or not self.cache.causes:
             return self
-        causes = tuple(replace(culprit, before=None, after=None) for culprit in self.cache.causes)
+        causes = tuple(culprit.without_text() for culprit in self.cache.causes)
         return replace(self, cache=replace(self.cache, causes=causes))
+
+
+def _trace_id(traceparent: str) -> str | None:
+    match = _TRACEPARENT.match(traceparent.lower())
+    return match[1] if match else None

@@ -3,7 +3,7 @@
 import os
 import sqlite3
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -14,11 +14,14 @@ BUSY_TIMEOUT_S = 5.0
 MAX_WAL_BYTES = 8 * 2**20
 
 
+Statement = str | Callable[[sqlite3.Connection], None]
+
+
 class Schema(NamedTuple):
     noun: str
     """What messages call the file."""
     application_id: int
-    migrations: Sequence[Sequence[str]]
+    migrations: Sequence[Sequence[Statement]]
 
 
 class HistoryError(UserError):
@@ -148,6 +151,9 @@ def _migrate(db: sqlite3.Connection, path: Path | None, schema: Schema) -> None:
     with writing(db):
         for step in schema.migrations[check_version(db, path, schema) :]:
             for statement in step:
-                db.execute(statement)
+                if callable(statement):
+                    statement(db)
+                else:
+                    db.execute(statement)
         db.execute(f"PRAGMA application_id = {schema.application_id}")
         db.execute(f"PRAGMA user_version = {len(schema.migrations)}")

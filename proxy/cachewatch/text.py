@@ -2,6 +2,7 @@
 
 import re
 import string
+from collections.abc import Sequence
 
 MAX_NAME_CHARS = 120
 
@@ -44,6 +45,18 @@ def duration(seconds: float) -> str:
         if seconds >= size:
             return f"{seconds / size:.3g} {unit}"
     return f"{seconds:.3g} s"
+
+
+def ranges(numbers: Sequence[int], most: int = 5) -> str:
+    """Sorted numbers as people write them: 2-5, 9."""
+    spans: list[list[int]] = []
+    for number in numbers:
+        if spans and spans[-1][1] == number - 1:
+            spans[-1][1] = number
+        else:
+            spans.append([number, number])
+    written = [f"{first}" if first == last else f"{first}-{last}" for first, last in spans]
+    return ", ".join(written if len(written) <= most else [*written[: most - 1], "…", written[-1]])
 
 
 def plural(count: int, noun: str) -> str:

@@ -46,6 +46,8 @@ BallastKind = Literal[
     "resent_history",
 ]
 InsertKind = Literal["instruction_file", "skill_list", "mcp_server"]
+FindingState = Literal["open", "accepted", "fixed"]
+"""In the order in which findings are listed."""
 WindowState = Literal["ok", "near", "full"]
 Result = Literal["ok", "ignored", "skipped", "unparsed", "dropped", "failed"]
 """`ignored`: not a round (probe, token count, error reply). `skipped`: past a limit. `dropped`: queue full."""

@@ -14,7 +14,7 @@ from aiohttp.test_utils import TestClient, TestServer
 from msgspec.structs import replace
 
 from cachewatch.config import Config
-from cachewatch.history.store import DAY
+from cachewatch.history.totals import DAY
 from cachewatch.web import api, pages
 from cachewatch.web.site import Site
 from tests.support.audits import loop, stored

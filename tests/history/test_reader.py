@@ -1,7 +1,7 @@
 import pytest
 
 from cachewatch.history.reader import Selection, read_history
-from cachewatch.history.store import DAY, HOUR
+from cachewatch.history.totals import DAY, HOUR
 from cachewatch.records import Audit
 from cachewatch.summary.totals import summarise
 from tests.support.audits import MIDNIGHT, audit, loop, miss, stored, summary_of

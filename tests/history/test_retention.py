@@ -5,7 +5,7 @@ import pytest
 from cachewatch.config import History
 from cachewatch.history import database, retention
 from cachewatch.history.reader import Selection, read_history
-from cachewatch.history.store import DAY, HOUR
+from cachewatch.history.totals import DAY, HOUR
 from tests.support.audits import MIDNIGHT, audit, loop, stored
 
 

@@ -74,3 +74,9 @@ def _client(request: RequestBody, fields: dict[str, str]) -> str:
     by_prompt = next(map(client_in, system), "")
     by_headers = client_of(fields)
     return by_headers if by_headers in PROGRAMS else by_prompt or by_headers
+
+
+def user_of(request: RequestBody) -> str:
+    """Whom the client says that the request is for. That can name a person, so it is no part of an Identity."""
+    stated = request.get("user") or request.get("safety_identifier") or dig(request.get("metadata"), "user_id")
+    return printable(as_text(stated)[:_MAX_ID_CHARS])

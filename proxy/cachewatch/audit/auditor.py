@@ -7,6 +7,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from cachewatch.apis.arguments import arguments_in
+from cachewatch.apis.identity import user_of
 from cachewatch.apis.reply import Usage
 from cachewatch.apis.request import ParseMemory
 from cachewatch.audit.background import BackgroundCalls
@@ -71,7 +72,7 @@ class Auditor:
         self._archive = SketchArchive(store, _Notes, self._memory.pool)
         self._tracker = Tracker(self._archive)
         self._table = Table(max(1, int(config.limits.memory_bytes * TABLE_SHARE / ENTRY_BYTES)))
-        self._judge = Judge(self._table, ZeroReadWatch(config.warnings.zero_reads))
+        self._judge = Judge(self._table, ZeroReadWatch(config.warnings.zero_reads), config.accepted_reasons)
         self._keyed = KeyedDigests(store.key, "pieces", PIECE_DIGEST_BYTES)
         encoding()
 
@@ -182,6 +183,8 @@ class Auditor:
         inquiry = self._upstreams.learn(upstream, self._inquire(placement))
         charged, judgement = self._charge_and_judge(reading, upstream, inquiry)
         audit = _with_verdict(audit, reading, placement, charged, judgement)
+        if self._config.history.store_user:
+            audit = replace(audit, user=user_of(reading.request) or None)
         self._note_kin(reading, placement)
         return self._describe_and_remember(audit, placement, charged, judgement)
 
@@ -250,6 +253,7 @@ def _with_verdict(
         outcome="stream_error" if new.reply.failed else audit.outcome,
         error=reading.error,
         client=new.identity.client or None,
+        session=new.identity.session or None,
         run=placement.run,
         conversation=placement.conversation,
         parent=placement.parent,

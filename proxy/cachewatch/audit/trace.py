@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from cachewatch.ballast.spoken_tools import AS_MESSAGES
 from cachewatch.cache.table import Match
 from cachewatch.conversations.comparison import Comparison
+from cachewatch.conversations.keys import agent_sample
 from cachewatch.conversations.round import Round, opens_turn
 from cachewatch.conversations.sequences import Run, common_prefix
 from cachewatch.diagnosis.precedent import Precedent, Relative
@@ -44,7 +45,14 @@ def trace_of(judgement: Judgement, is_whole: bool, tool_at: dict[int, str], rate
         lost_older_entries=query.only_keys is not None,
         loans=tuple(_loans(judgement, shared_pieces)),
         carried=_carried(judgement, inquiry.precedent) if inquiry.precedent else None,
+        agent=tuple(map(keyed, agent_sample(new))),
+        idle_s=_idle_s(new, inquiry.precedent),
     )
+
+
+def _idle_s(new: Round, precedent: Precedent | None) -> float | None:
+    earlier = precedent.relative.round.time if precedent else None
+    return None if earlier is None or new.time is None else new.time - earlier
 
 
 def _edits(new: Round, previous: Comparison | None, tool_at: dict[int, str], keyed: Keyed) -> Iterator[Edit]:

@@ -6,7 +6,7 @@ import click
 
 from cachewatch.cli.gate import Gate, gate_options
 from cachewatch.cli.messages import say
-from cachewatch.cli.options import config_option, runs_per_month_option
+from cachewatch.cli.options import config_option, runs_per_month_option, source_option
 
 
 @click.command()
@@ -22,6 +22,7 @@ from cachewatch.cli.options import config_option, runs_per_month_option
 @config_option
 @runs_per_month_option
 @click.option("--no-excerpts", is_flag=True, help="Leave out the before and after of a change, which is prompt text.")
+@source_option
 @gate_options
 def audit(
     files: tuple[str, ...],
@@ -29,6 +30,7 @@ def audit(
     config_file: Path | None,
     runs_per_month: int | None,
     no_excerpts: bool,
+    source: Path | None,
     gate: Gate,
 ) -> None:
     """Audit recordings, HAR files or bare request bodies. Use - for standard input."""
@@ -41,8 +43,13 @@ def audit(
         excerpts=False if no_excerpts else None,
         what_if={"runs_per_month": runs_per_month} if runs_per_month else None,
     )
+    if source and (output_format == "jsonl" or not config.excerpts):
+        say("--source has no effect with --format jsonl, or with excerpts switched off")
     audits = audit_files(files, config, show_progress=output_format != "jsonl")
-    tally = print_records(audits) if output_format == "jsonl" else print_summary(audits, files, config, output_format)
+    if output_format == "jsonl":
+        tally = print_records(audits)
+    else:
+        tally = print_summary(audits, files, config, output_format, source)
 
     if gate.is_set and output_format != "text":
         for note in caveats(tally):

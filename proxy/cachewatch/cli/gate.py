@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +12,7 @@ from cachewatch.text import dollars, plural
 from cachewatch.vocabulary import CAUSES, KINDS
 
 if TYPE_CHECKING:
-    from cachewatch.summary.ledger import Ledger
+    from cachewatch.summary.gated import Gated
     from cachewatch.summary.tally import Tally
 
 ANY = "any"
@@ -28,8 +28,16 @@ class Gate:
     def is_set(self) -> bool:
         return self != Gate()
 
-    def failures(self, tally: "Tally") -> list[str]:
-        """One reason for each threshold that is broken or cannot be judged."""
+    def failures(
+        self, tally: "Tally", accepted: Container[str] | None = None, excused: Container[str] = ()
+    ) -> list[str]:
+        """One reason for each threshold that is broken or cannot be judged.
+
+        `accepted` findings count for nothing. By default they are those that the audits mark so.
+        `excused` findings only do not match `fail_on`.
+        """
+        from cachewatch.summary.gated import Gated
+
         if not self.is_set:
             return []
         if not tally.audited:
@@ -40,11 +48,11 @@ class Gate:
         return [
             failure + ("" if basis == "billed" else f" ({basis})")
             for basis, ledger in judged.items()
-            for failure in self._judge(ledger)
+            for failure in self._judge(Gated.of(ledger, accepted, excused))
         ]
 
-    def _judge(self, ledger: "Ledger") -> Iterator[str]:
-        share, lost = ledger.cache_share or 0, ledger.lost
+    def _judge(self, figures: "Gated") -> Iterator[str]:
+        share, lost = figures.cache_share, figures.lost
         if self.min_cache_share is not None and share < self.min_cache_share:
             # Rounded down, so that the message never shows a share that would have passed.
             shown = math.floor(share * 1000) / 10
@@ -57,12 +65,12 @@ class Gate:
                     f"--max-lost-usd cannot be judged: no price is known for {plural(lost.unpriced, 'miss')}; "
                     "set the model's price under `models` in the configuration"
                 )
-        for (nature, cause, kind), cost in ledger.causes.items():
+        for (nature, cause, kind), requests in figures.causes.items():
             named = next((word for word in self.fail_on if word in (cause, kind)), None)
             # A note loses nothing, so only its own name trips the gate.
             if nature != "deliberate" and (named or (nature == "loss" and ANY in self.fail_on)):
                 label = f"{cause} ({kind})" if kind else cause
-                yield f"{label} in {plural(cost.count, 'request')}, with --fail-on {named or ANY}"
+                yield f"{label} in {plural(requests, 'request')}, with --fail-on {named or ANY}"
 
 
 def _share(_context: click.Context, _option: click.Parameter, value: str | None) -> float | None:

@@ -6,6 +6,7 @@ import click
 
 from cachewatch import __version__
 from cachewatch.cli.audit import audit
+from cachewatch.cli.compare import compare
 from cachewatch.cli.count import count
 from cachewatch.cli.demo import demo, demo_traffic
 from cachewatch.cli.messages import say
@@ -37,6 +38,7 @@ def main() -> None:
 
 main.add_command(audit)
 main.add_command(report)
+main.add_command(compare)
 main.add_command(count)
 main.add_command(demo)
 main.add_command(demo_traffic)

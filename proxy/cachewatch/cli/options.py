@@ -1,8 +1,13 @@
 """Options that several commands share."""
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import click
+
+from cachewatch.errors import UserError
+from cachewatch.tags import parse_tag
 
 config_option = click.option(
     "--config",
@@ -15,7 +20,13 @@ data_dir_option = click.option(
     "--data-dir", type=click.Path(file_okay=False, path_type=Path), help="Folder of the history database."
 )
 runs_per_month_option = click.option(
-    "--runs-per-month", type=click.IntRange(1, 10**12), metavar="N", help="Conversations in a month, for projections."
+    "--runs-per-month", type=click.IntRange(1, 10**12), metavar="N", help="Runs in a month, for projections."
+)
+source_option = click.option(
+    "--source",
+    metavar="DIR",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="Look findings up in this project's files, for their file and line. `run` looks in the current folder.",
 )
 upstream_option = click.option(
     "--upstream", metavar="URL", help="Send every path to this server, in place of /anthropic, /openai and the rest."
@@ -26,3 +37,21 @@ record_option = click.option(
     type=click.Path(dir_okay=False, path_type=Path),
     help="Also write each request and reply to this file, with prompts but without credentials.",
 )
+since_option = click.option(
+    "--since", metavar="PERIOD", help="Only requests since then: 30m, 24h, 7d or an ISO 8601 date."
+)
+until_option = click.option("--until", metavar="PERIOD", help="Only requests before then, written as for --since.")
+app_option = click.option("--app", metavar="NAME", help="Only the requests of this app.")
+
+
+def _tags(_context: click.Context, _option: click.Parameter, values: tuple[str, ...]) -> tuple[tuple[str, str], ...]:
+    try:
+        return tuple(map(parse_tag, values))
+    except UserError as error:
+        raise click.BadParameter(str(error)) from None
+
+
+def tag_option(purpose: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    return click.option(
+        "--tag", "tags", metavar="KEY=VALUE", multiple=True, callback=_tags, help=f"{purpose} Repeatable."
+    )

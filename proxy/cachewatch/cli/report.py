@@ -6,16 +6,25 @@ from pathlib import Path
 import click
 
 from cachewatch.cli.messages import say
-from cachewatch.cli.options import config_option, data_dir_option, runs_per_month_option
-from cachewatch.text import printable
-
-NAMED_APPS = 20
+from cachewatch.cli.options import (
+    app_option,
+    config_option,
+    data_dir_option,
+    runs_per_month_option,
+    since_option,
+    tag_option,
+    until_option,
+)
+from cachewatch.tags import checked_key
 
 
 @click.command()
 @data_dir_option
-@click.option("--since", metavar="PERIOD", help="Only requests since then: 30m, 24h, 7d or an ISO 8601 date.")
-@click.option("--app", metavar="NAME", help="Only the requests of this app.")
+@since_option
+@until_option
+@app_option
+@tag_option("Only the requests with this tag.")
+@click.option("--group-by", metavar="KEY", help="Add a table with a row for each value of this tag.")
 @click.option(
     "--format", "output_format", type=click.Choice(["text", "json", "html"]), default="text", show_default=True
 )
@@ -24,7 +33,10 @@ NAMED_APPS = 20
 def report(
     data_dir: Path | None,
     since: str | None,
+    until: str | None,
     app: str | None,
+    tags: tuple[tuple[str, str], ...],
+    group_by: str | None,
     output_format: str,
     config_file: Path | None,
     runs_per_month: int | None,
@@ -33,20 +45,20 @@ def report(
     from cachewatch.config import load_config
     from cachewatch.history.database import history_path
     from cachewatch.history.reader import Selection, read_history
+    from cachewatch.reports.emptiness import why_empty
     from cachewatch.reports.formats import print_report
     from cachewatch.reports.report import build_report
-    from cachewatch.summary.period import parse_since
 
     config = load_config(
         config_file, data_dir=data_dir, what_if={"runs_per_month": runs_per_month} if runs_per_month else None
     )
-    selection = Selection(None if since is None else parse_since(since, time.time()), app and printable(app))
+    selection = Selection.parse(time.time(), since, until, app, tags)
+    key = None if group_by is None else checked_key(group_by)
     path = history_path(config)
     with read_history(path) as reader:
         tally = reader.tally(selection)
-        if not path.exists():
-            say(f"there is no history at {path} yet; `cachewatch serve` and `cachewatch run` write it")
-        elif app is not None and not tally.results:
-            say(f"no request of the app {app!r}; the history has: {', '.join(reader.apps(NAMED_APPS)) or 'none'}")
-        built = build_report(reader, selection, tally, selection.description, config.what_if)
+        if not tally.results and (reason := why_empty(reader, selection, path)):
+            say(reason)
+        subject, accepted = selection.description, config.accepted_reasons
+        built = build_report(reader, selection, tally, subject, config.what_if, accepted=accepted, grouped_by=key)
     print_report(built, output_format)

@@ -12,6 +12,7 @@ from itertools import accumulate
 from cachewatch.apis.blocks import Block, digest_of
 from cachewatch.apis.facts import while_recent
 from cachewatch.apis.lines import lines_of
+from cachewatch.conversations.outline import outline_of
 from cachewatch.conversations.round import Round
 
 PROBED_BLOCKS = 256
@@ -141,3 +142,18 @@ def _smallest_lines(block: Block) -> list[int]:
     lines = lines_of(block)
     pairs = zip(lines.digests, lines.lengths(), strict=True)
     return heapq.nsmallest(_SAMPLED_LINES, {digest for digest, length in pairs if length >= _LINE_MIN_CHARS})
+
+
+def agent_sample(round_: Round) -> list[int]:
+    """Digests that most requests of one agent share: of lines of its system prompt, or else of its tools' names."""
+    digests = {line for block in round_.blocks[round_.tools_end : round_.head_end] for line in _steady_lines(block)}
+    digests = digests or {digest_of(block.name) for block in round_.blocks[: round_.tools_end]}
+    return heapq.nsmallest(_SAMPLED_LINES, digests)
+
+
+@while_recent
+def _steady_lines(block: Block) -> list[int]:
+    """A line that holds a time, an id or a number may differ in every request."""
+    digests = lines_of(block).digests
+    volatile = {digests[number] for number in outline_of(block).shapes}
+    return [digest for digest in _smallest_lines(block) if digest not in volatile]

@@ -10,9 +10,12 @@ from cachewatch.apis.blocks import Block, digest_of
 from cachewatch.apis.jsonish import compact
 from cachewatch.apis.lines import lines_of
 from cachewatch.conversations.volatile import values_in
+from cachewatch.records import Passage
 from cachewatch.vocabulary import VOLATILE_KINDS, Kind
 
 EXCERPT_BEFORE_CHARS, EXCERPT_AFTER_CHARS = 24, 56
+PASSAGE_CHARS = 500
+"""On each side of a change: a few lines, enough to tell two prompts apart that share one."""
 
 _FIRST_WORD = re.compile(r"[^\W\d_]+")
 
@@ -32,6 +35,7 @@ class TextChange:
     """Tells volatile lines apart wherever they move, without holding their text."""
     path: str = ""
     """Of the member, in a tool's definition."""
+    passage: Passage | None = None
 
 
 def place_of_value(block: Block, offset: int) -> TextChange:
@@ -53,7 +57,15 @@ def place_in(block: Block, kind: Kind, offset: int) -> TextChange:
     line_start = text.rfind("\n", 0, inner) + 1
     label = _label(text[line_start:inner]) if kind in VOLATILE_KINDS else 0
     line, column = text.count("\n", 0, inner) + 1, inner - line_start + 1
-    return TextChange(kind, offset, 0, line, column, "", excerpt(text, inner), label, path)
+    # What a tool or the model wrote may quote a file of the project, but no line there put it into the prompt.
+    passage = None if block.section == "tool_results" or block.role == "assistant" else _passage(text, inner)
+    return TextChange(kind, offset, 0, line, column, "", excerpt(text, inner), label, path, passage)
+
+
+def _passage(text: str, offset: int) -> Passage:
+    start = max(0, offset - PASSAGE_CHARS)
+    # A lone surrogate could not be sent on from the worker.
+    return Passage(text[start : offset + PASSAGE_CHARS].encode(errors="replace").decode(), offset - start)
 
 
 def _member_at(value: Any, offset: int) -> tuple[str, Any, int]:

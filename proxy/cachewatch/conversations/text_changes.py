@@ -202,7 +202,7 @@ def _change(was: Block, now: Block, kind: Kind, old_offset: int, offset: int) ->
         exact = place_in(now, kind, offset + same)
         if (exact.path, exact.line) == (change.path, change.line):
             change = replace(change, column=exact.column)
-        change, old_offset = replace(change, after=exact.after), old_offset + same
+        change, old_offset = replace(change, after=exact.after, passage=exact.passage), old_offset + same
     return replace(change, before=place_in(was, kind, old_offset).after)
 
 

@@ -88,4 +88,5 @@ def _suspect(new: Round, index: int, offset: int) -> Suspect:
         line=place.line,
         column=place.column,
         after=place.after,
+        passage=place.passage,
     )

@@ -50,7 +50,7 @@ def blame(evidence: Evidence, bill: Bill, rewrites: Rewrites) -> Blame:
         usd = bill.above_read_usd(start, end) * lost_usd / gross_usd if gross_usd else 0.0
         culprits.append(structs.replace(culprit, lost_tokens=end - start, lost_usd=bill.known(usd)))
     broke_unseen = any(suspect.cause != "unexplained" for suspect in of_provider)
-    textless = tuple(replace(change, before=None, after=None) for change in changes[:MAX_CULPRITS])
+    textless = tuple(replace(change, before=None, after=None, passage=None) for change in changes[:MAX_CULPRITS])
     return Blame(tuple(culprits), lost_usd, textless, broke_unseen)
 
 
@@ -158,6 +158,7 @@ def as_culprit(new: Round, suspect: Suspect, lost_usd: float | None = None) -> C
         gap_s=suspect.gap_s,
         before=suspect.before and printable(suspect.before),
         after=suspect.after and printable(suspect.after),
+        passage=suspect.passage,
     )
 
 

@@ -81,6 +81,7 @@ def text_differences(evidence: Evidence) -> Iterator[Suspect]:
             column=text.column if text else None,
             before=text.before if text else None,
             after=text.after if text else None,
+            passage=text.passage if text else None,
             wording=_wording(change, variant, new),
         )
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from cachewatch.records import Passage
 from cachewatch.vocabulary import Cause, Kind
 
 
@@ -27,3 +28,4 @@ class Suspect:
     gap_s: float | None = None
     wording: str = ""
     """Selects a more specific fix as a variant does, but is the same finding."""
+    passage: Passage | None = None

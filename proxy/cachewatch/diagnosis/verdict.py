@@ -7,7 +7,7 @@
 5. Commit the request to the table.
 """
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 
 from msgspec import structs
@@ -19,6 +19,7 @@ from cachewatch.cache.rules import NEGLIGIBLE_TOKENS
 from cachewatch.cache.table import Billed, Entry, Lookup, Query, Table
 from cachewatch.conversations.round import Round
 from cachewatch.diagnosis import precedent as precedents
+from cachewatch.diagnosis.acceptance import with_accepted
 from cachewatch.diagnosis.aftermath import Aftermath, Break
 from cachewatch.diagnosis.clocks import running_clock
 from cachewatch.diagnosis.culprits import Blame, as_culprit, blame
@@ -73,9 +74,10 @@ class Judgement:
 
 
 class Judge:
-    def __init__(self, table: Table, zero_reads: ZeroReadWatch) -> None:
+    def __init__(self, table: Table, zero_reads: ZeroReadWatch, accepted: Container[str] = ()) -> None:
         self._table = table
         self._zero_reads = zero_reads
+        self._accepted = accepted
 
     def inquire(self, new: Round, sender: str, previous: Relative | None, relatives: Sequence[Relative]) -> Inquiry:
         """`previous` is the conversation's round before. Without one, `relatives` are the look-alikes, latest first."""
@@ -116,6 +118,7 @@ class Judge:
             if predicted.is_miss:
                 evidence = Evidence(precedents.with_diff(precedent), predicted, inquiry.query, lookup, self._table)
                 report = structs.replace(report, causes=predicted_changes(evidence, rewrites, is_whole_stream))
+        report = with_accepted(report, self._accepted)
         streak = precedent.relative.aftermath.streak if precedent else Streak()
         streak, warning = self._zero_reads.observe(new.namespace[0], streak, report)
         aftermath = Aftermath(

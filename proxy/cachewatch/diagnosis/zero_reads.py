@@ -36,7 +36,7 @@ class ZeroReadWatch:
         requests, tokens = streak.requests + 1, streak.lost_tokens + report.lost_tokens
         if requests < self._threshold or streak.warned_of:
             return Streak(requests, tokens, usd, streak.warned_of), None
-        culprit = (source, report.causes[0].finding)
+        culprit = (source, next(it.finding for it in report.causes if not it.accepted))
         streak = Streak(requests, tokens, usd, culprit)
         is_first = self._warnings.setdefault(culprit, streak) is streak
         return streak, ZeroReadWarning(requests, tokens, usd) if is_first else None

@@ -7,6 +7,8 @@ import msgspec
 
 from cachewatch.records import Audit
 from cachewatch.sqlite_files import Undecodable
+from cachewatch.summary.lives import Life
+from cachewatch.summary.rows import FindingRow
 from cachewatch.summary.tally import Tally
 
 if sys.version_info >= (3, 14):
@@ -14,13 +16,13 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
-T = TypeVar("T", Audit, Tally)
+T = TypeVar("T", Audit, Tally, FindingRow, Life)
 
 # SQLite checks its own structure but not the bytes of a blob; the frame's checksum does.
 _OPTIONS: dict[int, int] = {zstd.CompressionParameter.compression_level: 1, zstd.CompressionParameter.checksum_flag: 1}
 
 
-def pack(record: Audit | Tally) -> bytes:
+def pack(record: Audit | Tally | FindingRow | Life) -> bytes:
     return zstd.compress(msgspec.msgpack.encode(record), options=_OPTIONS)
 
 

@@ -55,9 +55,12 @@ class Replay(Record, frozen=True):
         return None if self.report is None else asdict(self.report) | {"note": self.note}
 
     def beside_findings(self, summary: Summary) -> Summary:
-        """Each loss shows what its remedy comes to, and advises nothing that would lose money."""
+        return replace(summary, findings=list(map(self.beside, summary.findings)))
+
+    def beside(self, finding: Finding) -> Finding:
+        """A loss shows what its remedy comes to, and advises nothing that would lose money."""
         remedies = {remedy.name: remedy for remedy in self.report.remedies} if self.report else {}
-        return replace(summary, findings=[_with_remedy_that_pays(finding, remedies) for finding in summary.findings])
+        return _with_remedy_that_pays(finding, remedies)
 
 
 def _with_remedy_that_pays(finding: Finding, remedies: dict[str, Remedy]) -> Finding:

@@ -9,13 +9,14 @@ import platformdirs
 
 from cachewatch import believed_time, sqlite_files
 from cachewatch.config import Config
-from cachewatch.sqlite_files import BUSY_TIMEOUT_S, Schema, closed_on_error, open_file
+from cachewatch.history.findings import adopt_from_schema_1
+from cachewatch.sqlite_files import BUSY_TIMEOUT_S, Schema, Statement, closed_on_error, open_file
 from cachewatch.sqlite_files import HistoryError as HistoryError
 
 FILE_NAME = "history.sqlite3"
 APPLICATION_ID = int.from_bytes(b"cawa")
 
-MIGRATIONS: Sequence[Sequence[str]] = (
+MIGRATIONS: Sequence[Sequence[Statement]] = (
     (
         "CREATE TABLE audits (n INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL, time REAL NOT NULL,"
         " app TEXT NOT NULL, conversation TEXT NOT NULL, record BLOB NOT NULL)",
@@ -35,13 +36,34 @@ MIGRATIONS: Sequence[Sequence[str]] = (
     (
         "CREATE TABLE loans (writer TEXT PRIMARY KEY, pieces INTEGER NOT NULL, time REAL NOT NULL)",
         "CREATE TABLE incidents (time REAL NOT NULL, app TEXT NOT NULL, conversation TEXT, error TEXT,"
-        " record BLOB NOT NULL)",
+        " record BLOB NOT NULL, tagged TEXT)",
         "CREATE INDEX incidents_by_time ON incidents (time)",
         "CREATE INDEX incidents_by_conversation ON incidents (conversation, time)",
         believed_time.TABLE,
         "ALTER TABLE conversations ADD COLUMN run TEXT NOT NULL DEFAULT ''",
         "UPDATE conversations SET run = id",
         "CREATE INDEX conversations_by_run ON conversations (run)",
+        "ALTER TABLE conversations ADD COLUMN start REAL NOT NULL DEFAULT 0",
+        "UPDATE conversations"
+        " SET start = coalesce((SELECT min(time) FROM audits WHERE conversation = conversations.id), time)",
+        "ALTER TABLE conversations ADD COLUMN session TEXT",
+        "ALTER TABLE conversations ADD COLUMN user_id TEXT",
+        "ALTER TABLE audits ADD COLUMN tagged TEXT",
+        "ALTER TABLE audits ADD COLUMN trace_id TEXT",
+        "CREATE INDEX audits_by_tags ON audits (tagged, time) WHERE tagged IS NOT NULL",
+        "CREATE INDEX audits_by_trace ON audits (trace_id) WHERE trace_id IS NOT NULL",
+        "CREATE TABLE tags (key TEXT NOT NULL, value TEXT NOT NULL, tagged TEXT NOT NULL, app TEXT NOT NULL,"
+        " time REAL NOT NULL, PRIMARY KEY (key, value, tagged))",
+        "CREATE INDEX tags_by_scope ON tags (tagged)",
+        "CREATE TABLE tagged_conversations (tagged TEXT NOT NULL, conversation TEXT NOT NULL, time REAL NOT NULL,"
+        " PRIMARY KEY (tagged, conversation))",
+        "CREATE INDEX tagged_by_conversation ON tagged_conversations (conversation)",
+        "CREATE TABLE finding_totals (app TEXT NOT NULL, span INTEGER NOT NULL, start INTEGER NOT NULL,"
+        " basis TEXT NOT NULL, nature TEXT NOT NULL, of_app TEXT NOT NULL, finding TEXT NOT NULL, record BLOB NOT NULL,"
+        " PRIMARY KEY (app, span, start, basis, nature, of_app, finding))",
+        "CREATE TABLE findings (id TEXT PRIMARY KEY, watched_in TEXT, time REAL NOT NULL, record BLOB NOT NULL)",
+        "CREATE INDEX findings_by_app ON findings (watched_in)",
+        adopt_from_schema_1,
     ),
 )
 """Step N takes version N to N + 1. A released step is never edited: append a new one."""

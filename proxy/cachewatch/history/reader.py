@@ -1,38 +1,23 @@
 """Queries over one consistent snapshot of the history."""
 
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from cachewatch.history import database, unstored
+from cachewatch.history import database, totals, unstored
 from cachewatch.history.codec import unpack
-from cachewatch.history.store import ALL_APPS, DAY, HOUR, floor, merged
+from cachewatch.history.findings import read_lives, watched
+from cachewatch.history.selection import Selection as Selection
+from cachewatch.history.totals import ALL_APPS, merged
 from cachewatch.records import Audit
-from cachewatch.summary.figures import moment, when
+from cachewatch.summary.lives import Life
+from cachewatch.summary.standings import Standings
 from cachewatch.summary.tally import Tally
 
-_FIRST_TIME = -(2**62)
 _NEWEST_FIRST = "ORDER BY time DESC, rowid DESC"
 _CONVERSATIONS = "SELECT id, app, parent, model, tally, run FROM conversations AS c"
-
-
-class Selection(NamedTuple):
-    since: float | None = None
-    app: str | None = None
-
-    @property
-    def description(self) -> str:
-        apps = "all apps" if self.app is None else f"app {self.app}"
-        return apps if self.since is None else f"{apps} since {when(moment(self.since))}"
-
-    def where(self, table: str) -> str:
-        return f"{table}.time >= :since" + ("" if self.app is None else f" AND {table}.app = :app")
-
-    def values(self, **more: object) -> dict[str, object]:
-        return {"since": _FIRST_TIME if self.since is None else self.since, "app": self.app, **more}
 
 
 class StoredConversation(NamedTuple):
@@ -52,12 +37,6 @@ def read_history(path: Path) -> Iterator["Reader"]:
         yield Reader(db, unstored.read(path))
 
 
-@lru_cache(maxsize=4)
-def _sum_of_past(blobs: tuple[bytes, ...]) -> Tally:
-    """A live page asks every two seconds, when only the last total has changed. The result is shared: read only."""
-    return merged(None, (unpack(blob, Tally) for blob in blobs))
-
-
 class Reader:
     def __init__(self, db: sqlite3.Connection, missing: Sequence[unstored.Missing] = ()) -> None:
         self._db, self._missing = db, missing
@@ -67,32 +46,58 @@ class Reader:
         return int(self._db.execute("SELECT number FROM revision").fetchone()[0]) + len(self._missing)
 
     def apps(self, limit: int) -> list[str]:
-        query = "SELECT DISTINCT app FROM totals WHERE app != ? ORDER BY app LIMIT ?"
-        return [app for (app,) in self._db.execute(query, (ALL_APPS, limit))]
+        # The other scopes open with a control character, and so sort first.
+        query = "SELECT DISTINCT app FROM totals WHERE app >= ' ' ORDER BY app LIMIT ?"
+        return [app for (app,) in self._db.execute(query, (limit,))]
+
+    def tag_keys(self, limit: int) -> list[str]:
+        return [key for (key,) in self._db.execute("SELECT DISTINCT key FROM tags ORDER BY key LIMIT ?", (limit,))]
+
+    def tag_values(self, key: str, selection: Selection, limit: int) -> list[str]:
+        """The latest first. Some may have no request in the period."""
+        of_app = "" if selection.app is None else "AND app = :app"
+        tagged = f"AND tagged IN ({selection.tagged_scopes})" if selection.tags else ""
+        query = (
+            f"SELECT value FROM tags WHERE key = :key AND time >= :since {of_app} {tagged}"
+            " GROUP BY value ORDER BY max(time) DESC, value LIMIT :limit"
+        )
+        return [value for (value,) in self._db.execute(query, selection.values(key=key, limit=limit))]
+
+    def tags_of(self, conversation: str) -> list[tuple[str, str]]:
+        query = "SELECT DISTINCT key, value FROM tags JOIN tagged_conversations USING (tagged) WHERE conversation = ?"
+        return sorted(self._db.execute(query, (conversation,)))
 
     def tally(self, selection: Selection) -> Tally:
-        """Whole days and hours come from stored totals. Only a start within an hour reads single audits."""
-        since = _FIRST_TIME if selection.since is None else selection.since
-        hour, day = -floor(-since, HOUR), -floor(-since, DAY)
-        tally = Tally()
+        """Whole days and hours come from stored totals. Only a start or an end within an hour reads single audits."""
+        stretches, ends = selection.in_stretches()
+        tally = totals.read(self._db, self._scopes(selection), stretches)
+        for end in ends:
+            self._add_audits(tally, end)
+        # These counts have lost their tags.
+        for missing in () if selection.tags else self._missing:
+            if selection.start <= missing.time < selection.end and selection.app in (None, missing.app):
+                tally.merge(missing.tally())
+        return tally
+
+    def _scopes(self, selection: Selection) -> list[str]:
+        if selection.tags:
+            return [scope for (scope,) in self._db.execute(selection.tagged_scopes, selection.values())]
+        return [ALL_APPS if selection.app is None else selection.app]
+
+    def _add_audits(self, tally: Tally, selection: Selection) -> None:
         for table in ("audits", "incidents"):
-            query = f"SELECT record FROM {table} WHERE {selection.where(table)} AND time < :hour ORDER BY time"
-            for (record,) in self._db.execute(query, selection.values(hour=hour)):
-                audit = unpack(record, Audit)
+            for audit in self._audits(f"WHERE {selection.where(table)} ORDER BY time", selection.values(), table):
                 # A cut stream is in both tables.
                 if table == "audits" or audit.result != "ok":
                     tally.add(audit)
-        app = ALL_APPS if selection.app is None else selection.app
-        query = "SELECT tally FROM totals WHERE app = ? AND span = ? AND start >= ? AND start < ? ORDER BY start"
-        spans = (HOUR, hour, day), (DAY, day, -_FIRST_TIME)
-        blobs = tuple(blob for span in spans for (blob,) in self._db.execute(query, (app, *span)))
-        if blobs:
-            tally.merge(_sum_of_past(blobs[:-1]))
-            tally.merge(unpack(blobs[-1], Tally))
-        for missing in self._missing:
-            if missing.time >= since and selection.app in (None, missing.app):
-                tally.merge(missing.tally())
-        return tally
+
+    def standings(self, tally: Tally, accepted: Mapping[str, str]) -> Standings:
+        """Of the tally's findings. `accepted` has the reasons of the configuration."""
+        ids = {finding for ledger in tally.ledgers.values() for _, _, finding in ledger.findings}
+        return Standings(read_lives(self._db, ids), accepted)
+
+    def watched_findings(self, app: str) -> list[Life]:
+        return watched(self._db, app)
 
     def conversation(self, conversation: str) -> StoredConversation | None:
         return next(iter(self._conversations("WHERE id = ?", (conversation,))), None)
@@ -101,17 +106,31 @@ class Reader:
         self, selection: Selection, limit: int, offset: int = 0, roots_only: bool = False
     ) -> list[StoredConversation]:
         """A subagent whose parent is not in the selection counts as a root."""
-        root = f"AND NOT EXISTS (SELECT 1 FROM conversations AS p WHERE p.id = c.parent AND {selection.where('p')})"
-        return self._conversations(
-            f"WHERE {selection.where('c')} {root if roots_only else ''} ORDER BY time DESC LIMIT :limit OFFSET :offset",
-            selection.values(limit=limit, offset=offset),
-        )
+        where = selection.where_conversations("c")
+        if roots_only:
+            parent = f"SELECT 1 FROM conversations AS p WHERE p.id = c.parent AND {selection.where_conversations('p')}"
+            where += f" AND NOT EXISTS ({parent})"
+        clauses = f"WHERE {where} ORDER BY time DESC LIMIT :limit OFFSET :offset"
+        return self._conversations(clauses, selection.values(limit=limit, offset=offset))
 
     def costliest_conversations(self, selection: Selection, limit: int) -> list[StoredConversation]:
         return self._conversations(
-            f"WHERE {selection.where('c')} ORDER BY usd DESC, tokens DESC, rowid LIMIT :limit",
+            f"WHERE {selection.where_conversations('c')} ORDER BY usd DESC, tokens DESC, rowid LIMIT :limit",
             selection.values(limit=limit),
         )
+
+    def within(self, stored: StoredConversation, selection: Selection) -> StoredConversation:
+        """With the figures of only those of its rounds that the selection has."""
+        first, last = stored.tally.first_seen or 0, stored.tally.last_seen or 0
+        where, values = f"conversation = :id AND {selection.where('audits')}", selection.values(id=stored.id)
+        if selection.start <= first and last < selection.end:
+            count = f"SELECT count(*) FROM audits WHERE {where}"
+            if not selection.tags or self._db.execute(count, values).fetchone()[0] == stored.tally.audited:
+                return stored
+        tally = Tally()
+        for audit in self._audits(f"WHERE {where} ORDER BY n", values):
+            tally.add(audit)
+        return stored._replace(tally=tally)
 
     def subagents(self, parent: str, limit: int, offset: int = 0) -> list[StoredConversation]:
         return self._conversations("WHERE parent = ? ORDER BY time DESC LIMIT ? OFFSET ?", (parent, limit, offset))

@@ -6,10 +6,9 @@ from collections.abc import Iterator
 
 from cachewatch import believed_time
 from cachewatch.config import History
-from cachewatch.history.codec import pack, unpack
-from cachewatch.history.store import DAY, HOUR, floor, merged
+from cachewatch.history import totals
+from cachewatch.history.totals import DAY, HOUR, floor
 from cachewatch.sqlite_files import give_back_free_pages, used_bytes, writing
-from cachewatch.summary.tally import Tally
 
 MAX_AUDITS_PER_STEP = 2000
 """Keeps a transaction short, so that another process sharing the file is not locked out."""
@@ -57,21 +56,11 @@ def _time_after(db: sqlite3.Connection, audits: int) -> float | None:
 
 
 def _drop_before(db: sqlite3.Connection, time: float) -> None:
-    hour, day = floor(time, HOUR), floor(time, DAY)
     with writing(db):
-        for table in ("audits", "incidents", "conversations", "loans"):
+        for table in ("audits", "incidents", "conversations", "tagged_conversations", "loans"):
             db.execute(f"DELETE FROM {table} WHERE time < ?", (time,))
-        cut = "SELECT DISTINCT app FROM totals WHERE span = ? AND start >= ? AND start < ?"
-        apps = [app for (app,) in db.execute(cut, (HOUR, day, hour))]
-        db.execute("DELETE FROM totals WHERE start + span <= ?", (hour,))
-        for app in apps:
-            _rebuild_day(db, app, day)
+        # These belong to the totals, which keep the whole hour.
+        for table in ("findings", "tags"):
+            db.execute(f"DELETE FROM {table} WHERE time < ?", (floor(time, HOUR),))
+        totals.drop_before(db, time)
         db.execute("UPDATE revision SET number = number + 1")
-
-
-def _rebuild_day(db: sqlite3.Connection, app: str, day: int) -> None:
-    query = "SELECT tally FROM totals WHERE app = ? AND span = ? AND start >= ? AND start < ? ORDER BY start"
-    tally = merged(None, (unpack(blob, Tally) for (blob,) in db.execute(query, (app, HOUR, day, day + DAY))))
-    db.execute("DELETE FROM totals WHERE app = ? AND span = ? AND start = ?", (app, DAY, day))
-    if tally.results:
-        db.execute("INSERT INTO totals VALUES (?, ?, ?, ?)", (app, DAY, day, pack(tally)))

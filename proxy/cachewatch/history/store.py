@@ -1,78 +1,108 @@
-"""Writes a batch of audits, and the totals that let a page answer without reading them back."""
+"""Writes a batch of audits, and all that is derived from them, in one transaction."""
 
 import sqlite3
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec.structs import replace
+from xxhash import xxh3_64_hexdigest
 
-from cachewatch.history import database
-from cachewatch.history.codec import pack, unpack
-from cachewatch.records import Audit
+from cachewatch.history import database, findings, totals
+from cachewatch.history.codec import pack
+from cachewatch.history.totals import ALL_APPS, DAY, HOUR, TAGGED, Slot, floor, merged
+from cachewatch.records import Audit, FindingNews
 from cachewatch.sqlite_files import writing
 from cachewatch.summary.tally import Tally
 
-HOUR = 3600
-DAY = 24 * HOUR
-ALL_APPS = "\n"
-"""The app of the totals over every app. No real name can equal it, as names are printable."""
+_ADD_AUDIT = "INSERT INTO audits (id, time, app, conversation, record, tagged, trace_id) VALUES (?, ?, ?, ?, ?, ?, ?)"
 _NOTE_LOAN = (
     "INSERT INTO loans VALUES (?, ?, ?)"
     " ON CONFLICT (writer) DO UPDATE SET pieces = max(pieces, excluded.pieces), time = max(time, excluded.time)"
 )
+_KEEP_LATEST = "ON CONFLICT DO UPDATE SET time = max(time, excluded.time)"
 
 
-def floor(time: float, span: int) -> int:
-    return int(time // span) * span
+class _Group(NamedTuple):
+    """Adding an audit costs as much as merging a tally, so each is added once and only the groups fan out."""
+
+    app: str
+    tagged: str | None
+    hour: int
+    conversation: str | None
 
 
-def append(db: sqlite3.Connection, path: Path, audits: Sequence[Audit]) -> None:
+def append(db: sqlite3.Connection, path: Path, audits: Sequence[Audit]) -> list[FindingNews]:
     """All or nothing. A probe or a token count is only counted. An audit with no time is filed under 0."""
     rows = []
     latest: dict[str, Audit] = {}
-    # Adding an audit costs as much as merging a tally, so each is added once and only the groups fan out.
-    groups: defaultdict[tuple[str, int, str | None], Tally] = defaultdict(Tally)
+    groups: defaultdict[_Group, Tally] = defaultdict(Tally)
     for audit in audits:
-        conversation = None
+        conversation, tagged, time = None, _tagged(audit), audit.time or 0
         if audit.result == "ok":
             conversation = audit.conversation or audit.id
             latest[conversation] = audit
-            rows.append((audit.id, audit.time or 0, audit.app, conversation, pack(audit.without_text())))
-        groups[audit.app, floor(audit.time or 0, HOUR), conversation].add(audit)
+            rows.append((audit.id, time, audit.app, conversation, pack(audit.without_text()), tagged, audit.trace_id))
+        groups[_Group(audit.app, tagged, floor(time, HOUR), conversation)].add(audit)
 
-    hours: defaultdict[tuple[str, int], list[Tally]] = defaultdict(list)
     conversations: defaultdict[str, list[Tally]] = defaultdict(list)
-    for (app, hour, conversation), tally in groups.items():
-        hours[app, hour].append(tally)
-        if conversation is not None:
-            conversations[conversation].append(tally)
-    totals: defaultdict[tuple[str, int, int], list[Tally]] = defaultdict(list)
-    for (app, hour), tallies in hours.items():
-        tally = tallies[0] if len(tallies) == 1 else merged(None, tallies)
-        for scope in (app, ALL_APPS):
-            totals[scope, HOUR, hour].append(tally)
-            totals[scope, DAY, floor(hour, DAY)].append(tally)
+    for group, tally in groups.items():
+        if group.conversation is not None:
+            conversations[group.conversation].append(tally)
+    slots = _by_slot(groups)
 
     with writing(db):
         database.check_version(db, path)  # A newer process may have migrated the file since it was opened.
-        db.executemany("INSERT INTO audits (id, time, app, conversation, record) VALUES (?, ?, ?, ?, ?)", rows)
-        db.executemany("INSERT INTO incidents VALUES (?, ?, ?, ?, ?)", _incidents(audits))
+        db.executemany(_ADD_AUDIT, rows)
+        db.executemany("INSERT INTO incidents VALUES (?, ?, ?, ?, ?, ?)", _incidents(audits))
         db.executemany(_NOTE_LOAN, _loans(audits))
+        _note_tags(db, audits)
         for conversation, tallies in conversations.items():
             _add_to_conversation(db, conversation, latest[conversation], tallies)
-        for key, tallies in totals.items():
-            stored = db.execute("SELECT tally FROM totals WHERE app = ? AND span = ? AND start = ?", key).fetchone()
-            db.execute("REPLACE INTO totals VALUES (?, ?, ?, ?)", (*key, pack(merged(stored and stored[0], tallies))))
+        for slot, tallies in slots.items():
+            totals.add(db, slot, tallies)
         db.execute("UPDATE revision SET number = number + 1")
+        return findings.update(db, audits)
 
 
-def _incidents(audits: Sequence[Audit]) -> Iterator[tuple[float, str, str | None, str | None, bytes]]:
+def _tagged(audit: Audit) -> str | None:
+    """The scope of its app and its set of tags."""
+    if not audit.tags:
+        return None
+    return TAGGED + xxh3_64_hexdigest(ascii((audit.app, sorted(audit.tags.items()))).encode())
+
+
+def _by_slot(groups: dict[_Group, Tally]) -> dict[Slot, list[Tally]]:
+    hours: defaultdict[_Group, list[Tally]] = defaultdict(list)
+    for group, tally in groups.items():
+        hours[group._replace(conversation=None)].append(tally)
+    slots: defaultdict[Slot, list[Tally]] = defaultdict(list)
+    for (app, tagged, hour, _), tallies in hours.items():
+        tally = tallies[0] if len(tallies) == 1 else merged(None, tallies)
+        for scope in (app, ALL_APPS, tagged) if tagged else (app, ALL_APPS):
+            slots[Slot(scope, HOUR, hour)].append(tally)
+            slots[Slot(scope, DAY, floor(hour, DAY))].append(tally)
+    return slots
+
+
+def _note_tags(db: sqlite3.Connection, audits: Sequence[Audit]) -> None:
+    in_order = sorted((audit for audit in audits if audit.tags), key=lambda audit: audit.time or 0)
+    latest = {(_tagged(audit), audit.conversation if audit.result == "ok" else None): audit for audit in in_order}
+    for (tagged, conversation), audit in latest.items():
+        rows = [(key, value, tagged, audit.app, audit.time or 0) for key, value in audit.tags.items()]
+        db.executemany(f"INSERT INTO tags VALUES (?, ?, ?, ?, ?) {_KEEP_LATEST}", rows)
+        if conversation:
+            row = tagged, conversation, audit.time or 0
+            db.execute(f"INSERT INTO tagged_conversations VALUES (?, ?, ?) {_KEEP_LATEST}", row)
+
+
+def _incidents(audits: Sequence[Audit]) -> Iterator[tuple[float, str, str | None, str | None, bytes, str | None]]:
     """Calls that went wrong or were not audited. They are apart from the rounds, since most of them are none."""
     for audit in audits:
         if audit.error or audit.result not in ("ok", "ignored"):
             record = pack(replace(audit.without_text(), trace=None))
-            yield audit.time or 0, audit.app, audit.conversation, audit.error, record
+            yield audit.time or 0, audit.app, audit.conversation, audit.error, record, _tagged(audit)
 
 
 def _loans(audits: Sequence[Audit]) -> Iterator[tuple[str, int, float]]:
@@ -85,20 +115,13 @@ def _loans(audits: Sequence[Audit]) -> Iterator[tuple[str, int, float]]:
                 yield loan.writer, loan.pieces, audit.time or 0
 
 
-def merged(stored: bytes | None, tallies: Iterable[Tally]) -> Tally:
-    total = unpack(stored, Tally) if stored else Tally()
-    for tally in tallies:
-        total.merge(tally)
-    return total
-
-
 def _add_to_conversation(db: sqlite3.Connection, conversation: str, last: Audit, tallies: list[Tally]) -> None:
     stored = db.execute("SELECT parent, tally FROM conversations WHERE id = ?", (conversation,)).fetchone()
     parent, blob = stored or (None, None)
     tally = tallies[0] if blob is None and len(tallies) == 1 else merged(blob, tallies)
     spend = tally.main.spend
     db.execute(
-        "REPLACE INTO conversations VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        "REPLACE INTO conversations VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         (
             conversation,
             last.app,
@@ -109,5 +132,8 @@ def _add_to_conversation(db: sqlite3.Connection, conversation: str, last: Audit,
             spend.tokens,
             pack(tally),
             last.run_id,
+            tally.first_seen or 0,
+            last.session,
+            last.user,
         ),
     )

@@ -14,7 +14,8 @@ from msgspec.structs import replace
 from cachewatch.believed_time import PROOF_S
 from cachewatch.config import Config
 from cachewatch.history import database, retention, store, unstored
-from cachewatch.records import Audit
+from cachewatch.history.totals import DAY
+from cachewatch.records import Audit, FindingNews
 from cachewatch.sqlite_files import used_bytes
 from cachewatch.text import duration, plural
 
@@ -34,7 +35,8 @@ class HistoryWriter:
     """All callbacks come from the writer's thread.
 
     `on_problem` is called once for each new problem. `on_settled` takes the `seq` of the audits that have been stored,
-    and of those that never will be. `on_notice` is for what is worth saying but is no fault.
+    and of those that never will be. `on_notice` is for what is worth saying but is no fault. `on_finding` hears
+    of each finding that is fixed or reopens.
     """
 
     def __init__(
@@ -43,10 +45,12 @@ class HistoryWriter:
         on_problem: Callable[[str], None],
         on_settled: Callable[[list[int], list[int]], None] = lambda _stored, _lost: None,
         on_notice: Callable[[str], None] = lambda _: None,
+        on_finding: Callable[[FindingNews], None] = lambda _: None,
     ) -> None:
         self._settings = config.history
         self._path = database.history_path(config)
         self._on_problem, self._on_settled, self._on_notice = on_problem, on_settled, on_notice
+        self._on_finding = on_finding
         self._db: sqlite3.Connection | None = None
         self._problem: str | None = None
         self._next_age_check = self._believed_time = 0.0
@@ -168,7 +172,7 @@ class HistoryWriter:
                 f"the clock is {duration(now - self._believed_time)} past the history's last use. In case it is wrong, "
                 f"nothing more expires for {duration(PROOF_S)}"
             )
-        unstored.drop_before(self._path, self._believed_time - self._settings.max_age_days * store.DAY)
+        unstored.drop_before(self._path, self._believed_time - self._settings.max_age_days * DAY)
         self._pruning = self._pruning or retention.steps(db, self._settings, self._believed_time)
         self._next_age_check = time.monotonic() + AGE_CHECK_INTERVAL_S
 
@@ -182,9 +186,9 @@ class HistoryWriter:
 
     def _append(self, db: sqlite3.Connection, batch: list[Audit]) -> None:
         """Stores the head of the backlog and takes it off."""
-        is_stored = True
+        is_stored, news = True, []
         try:
-            store.append(db, self._path, batch)
+            news = store.append(db, self._path, batch)
         except (ValueError, OverflowError):
             # A value that cannot be encoded would fail at every retry. Halving finds it and saves the rest.
             if half := len(batch) // 2:
@@ -195,6 +199,8 @@ class HistoryWriter:
         seqs = [audit.seq for audit in batch]
         if is_stored:
             self._on_settled(seqs, [])
+        for each in news:
+            self._on_finding(each)
         with self._changed:
             self._dropped += [] if is_stored else seqs
             self._backlog_bytes -= sum(self._backlog.popleft()[1] for _ in batch)

@@ -12,10 +12,8 @@ from cachewatch.config import Config
 from cachewatch.history.database import history_path
 from cachewatch.launch.child import run_child
 from cachewatch.launch.plan import Plan
-from cachewatch.records import Audit
 from cachewatch.service.service import Service
-from cachewatch.summary.excerpts import Excerpts
-from cachewatch.summary.tally import Tally
+from cachewatch.summary.observed import Observed
 
 KEPT_LOGS = 20
 STRAGGLER_GRACE_S = 5
@@ -24,19 +22,13 @@ STRAGGLER_GRACE_S = 5
 
 class SessionEnd(NamedTuple):
     status: int
-    tally: Tally
+    observed: Observed
     problems: list[str]
     """With the history or the recording. They are in the log too, which nobody reads after a run that looked fine."""
-    excerpts: Excerpts
 
 
 async def run_session(plan: Plan, app: str, log_file: Path, say: Callable[[str], None]) -> SessionEnd:
-    config, tally, excerpts = plan.config, Tally(), Excerpts()
-
-    def observe(audit: Audit) -> None:
-        tally.add(audit)
-        excerpts.observe(audit)
-
+    config, observed = plan.config, Observed()
     grace_s = min(config.relay.shutdown_grace_s, STRAGGLER_GRACE_S)
     relay = config.relay.model_copy(
         update={"shutdown_grace_s": grace_s, "ca_bundle": plan.ca_bundle or config.relay.ca_bundle}
@@ -48,7 +40,7 @@ async def run_session(plan: Plan, app: str, log_file: Path, say: Callable[[str],
     assert session
     status = None
     try:
-        async with Service(config, observe, log_file=log_file) as service:
+        async with Service(config, observed.add, log_file=log_file, finder=new_finder(), on_finding=observed.add_news) as service:
             token = f" (token {service.generated_token})" if service.generated_token else ""
             say(f"live page at {service.admin_url}{token}, log in {log_file}")
             proxy_url = f"{service.url}/app/{quote(app, safe='', errors='replace')}"
@@ -57,7 +49,7 @@ async def run_session(plan: Plan, app: str, log_file: Path, say: Callable[[str],
     except asyncio.CancelledError:
         if status is None:
             raise
-    return SessionEnd(status, tally, service.problems, excerpts)
+    return SessionEnd(status, observed, service.problems)
 
 
 def new_log_file(config: Config, say: Callable[[str], None]) -> Path:

@@ -4,7 +4,7 @@ import json
 
 import structlog
 
-from cachewatch.records import Audit, CacheReport, Culprit, ZeroReadWarning
+from cachewatch.records import Audit, CacheReport, Culprit, FindingNews, ZeroReadWarning
 
 MAX_UNPRICED_NOTICES = 100
 """Clients choose model names, so the set of those already mentioned needs an end."""
@@ -61,7 +61,7 @@ class AuditLog:
         )
 
     def _zero_reads(self, audit: Audit, warning: ZeroReadWarning) -> None:
-        culprits = (audit.cache or _NO_REPORT).causes
+        culprits = [culprit for culprit in (audit.cache or _NO_REPORT).causes if not culprit.accepted]
         causes = [_place(culprit) | {"detail": culprit.detail, "fix": culprit.fix} for culprit in culprits]
         self._log.warning(
             "cache_read_zero",
@@ -82,9 +82,18 @@ class AuditLog:
         self._log.info("model_unpriced", model=model, fix=fix)
 
 
+def log_finding(news: FindingNews) -> None:
+    log = structlog.get_logger()
+    if news.state == "fixed":
+        log.info("finding_fixed", finding=news.finding, app=news.app, title=news.title, detail=news.detail)
+    else:
+        fields = {"finding": news.finding, "app": news.app, "title": news.title, "place": news.detail, "fix": news.fix}
+        log.warning("finding_reopened", **fields)
+
+
 def _identity(audit: Audit) -> dict[str, object]:
     return {"seq": audit.seq, "app": audit.app, "model": audit.model, "conversation": audit.conversation}
 
 
 def _place(culprit: Culprit) -> dict[str, object]:
-    return {name: getattr(culprit, name) for name in ("cause", "kind", "path", "line", "column")}
+    return {name: getattr(culprit, name) for name in ("cause", "kind", "path", "line", "column", "finding")}

@@ -78,8 +78,19 @@ def _unpriced(event: EventDict) -> str:
     return f"{event['model']} has no known price; {event['fix']}"
 
 
+def _fixed(event: EventDict) -> str:
+    return f"{event['app']} {event['finding']}: {event['title']}. {event['detail']}"
+
+
+def _reopened(event: EventDict) -> str:
+    place = f" at {event['place']}" if event["place"] else ""
+    return f"{event['app']} {event['finding']}: {event['title']}{place}. It had been fixed. Fix: {event['fix']}"
+
+
 _WORDINGS: dict[str, Callable[[EventDict], str]] = {
     "request": _request,
     "cache_read_zero": _zero_reads,
     "model_unpriced": _unpriced,
+    "finding_fixed": _fixed,
+    "finding_reopened": _reopened,
 }

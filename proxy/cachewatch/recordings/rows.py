@@ -9,7 +9,7 @@ from urllib.parse import unquote
 
 from dateutil import parser as dates
 
-from cachewatch import credentials
+from cachewatch import credentials, tags
 from cachewatch.apis.jsonish import Object, as_list, as_object, as_text, dig
 from cachewatch.exchange import DEFAULT_APP, Exchange, Outcome
 from cachewatch.text import name, printable
@@ -57,6 +57,7 @@ def from_row(value: Object, source: str, seq: int) -> Exchange:
         source=source if row.get("source") is None else _encodable(str(row["source"])),
         seq=seq if (stated := _number(row, "seq")) is None else int(stated),
         api=as_text(row.get("api")).strip() or None,
+        tags=_tags(row.get("tags")),
     )
 
 
@@ -140,6 +141,14 @@ def _message(row: Object, side: str) -> tuple[dict[str, str], bytes]:
 def _app(row: Object, headers: dict[str, str]) -> str:
     in_url = _APP_IN_URL.match(row["url"])
     return name(row.get("app") or (in_url and unquote(in_url[1])) or headers.get("x-cachewatch-app")) or DEFAULT_APP
+
+
+def _tags(stated: Any) -> dict[str, str]:
+    if isinstance(stated, str):
+        return tags.of_request({tags.HEADER: stated}, {})
+    if not isinstance(stated, dict | None):
+        raise BadRow('`tags` is not an object such as {"release": "v2"}')
+    return tags.usable((key, str(value)) for key, value in (stated or {}).items() if value is not None)
 
 
 def _encodable(text: str) -> str:

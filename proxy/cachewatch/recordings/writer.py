@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from cachewatch import tags
 from cachewatch.apis.jsonish import dig
 from cachewatch.apis.registry import find_api, find_fetch
 from cachewatch.apis.reply import Events
@@ -70,6 +71,8 @@ class RecordingWriter:
             **request,
             **self._message("response", exchange.response_headers, reply_body, redaction, clean_reply),
         }
+        if labels := tags.of_request(exchange.request_headers, exchange.tags):
+            row["tags"] = {key: redaction.text(value) for key, value in labels.items()}
         self._write_row(row)
 
     def write_gap(self, exchange: Exchange, reason: str) -> None:

@@ -122,6 +122,7 @@ class Tap:
             duration_s=time.monotonic() - self._started,
             outcome=outcome,
             app=self._target.app,
+            tags=self._target.tags,
             credential=fingerprint(self._request_headers.items(), self._target.url, self._secrecy.salt),
         )
         loss = self.request.loss or self._response.loss

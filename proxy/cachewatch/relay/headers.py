@@ -2,6 +2,8 @@
 
 from multidict import CIMultiDict, CIMultiDictProxy
 
+from cachewatch import tags
+
 APP_HEADER = "x-cachewatch-app"
 MAX_HEADER_BYTES = 256 * 1024
 """Per line, on both legs. Providers refuse far less; aiohttp's 8 KB is under some cookies and tokens."""
@@ -22,7 +24,7 @@ HOP_BY_HOP = frozenset(
     }
 )
 # The listener has already answered `Expect: 100-continue`.
-NOT_FOR_UPSTREAM = HOP_BY_HOP | {"host", "expect", APP_HEADER}
+NOT_FOR_UPSTREAM = HOP_BY_HOP | {"host", "expect", APP_HEADER, tags.HEADER}
 
 
 def end_to_end(headers: CIMultiDictProxy[str], dropped: frozenset[str]) -> CIMultiDict[str]:

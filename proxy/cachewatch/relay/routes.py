@@ -32,10 +32,13 @@ class Target(NamedTuple):
     url: str
     """Spelled as the client spelled it, credentials included."""
     app: str
+    tags: dict[str, str]
+    """Of the configuration."""
 
 
 class Router:
     def __init__(self, config: Config) -> None:
+        self._tags = config.tags
         self._single = config.upstream is not None
         bases = {SINGLE_ROUTE: config.upstream} if config.upstream else config.routes
         self.routes = {name: _route(name, base) for name, base in bases.items()}
@@ -51,7 +54,7 @@ class Router:
             route, raw_path = self.routes[segment[1]], raw_path[segment.end() :]
         else:
             return None
-        return Target(route, route.base_url + raw_path, text.name(app_header or app))
+        return Target(route, route.base_url + raw_path, text.name(app_header or app), self._tags)
 
 
 def _route(name: str, base_url: str) -> Route:

@@ -18,4 +18,5 @@ def print_report(report: Report, output_format: str) -> None:
     else:
         fields = {"subject": report.subject, **asdict(report.summary), "what_if": report.what_if.fields()}
         fields["costliest_conversations"] = report.costliest_conversations
+        fields["by_tag"] = report.by_tag
         click.echo(as_json.encode(fields, indent=2), nl=False)

@@ -22,6 +22,7 @@ from cachewatch.recordings.reader import BrokenRow, read
 from cachewatch.records import Audit
 from cachewatch.reports.formats import print_report
 from cachewatch.reports.report import build_report
+from cachewatch.source.finder import SourceFinder
 from cachewatch.summary import as_json
 from cachewatch.summary.excerpts import Excerpts
 from cachewatch.summary.tally import Tally
@@ -75,8 +76,19 @@ def print_records(audits: Iterable[Audit]) -> Tally:
     return tally
 
 
-def print_summary(audits: Iterator[Audit], files: Sequence[str], config: Config, output_format: str) -> Tally:
-    excerpts = Excerpts()
+def print_summary(
+    audits: Iterator[Audit], files: Sequence[str], config: Config, output_format: str, source: Path | None = None
+) -> Tally:
+    excerpts = Excerpts(SourceFinder(source, left_out=map(Path, files)) if source else None)
+    with scratch_history(audits, excerpts) as reader:
+        tally, accepted = reader.tally(Selection()), config.accepted_reasons
+        report = build_report(reader, Selection(), tally, _subject(files), config.what_if, excerpts, accepted=accepted)
+    print_report(report, output_format)
+    return tally
+
+
+@contextmanager
+def scratch_history(audits: Iterator[Audit], excerpts: Excerpts) -> Iterator[Reader]:
     with tempfile.TemporaryDirectory(prefix="cachewatch-") as folder:
         path = Path(folder, database.FILE_NAME)
         with database.explained(path), closing(database.open_for_writing(path)) as db:
@@ -85,8 +97,4 @@ def print_summary(audits: Iterator[Audit], files: Sequence[str], config: Config,
                 store.append(db, path, batch)
                 for audit in batch:
                     excerpts.observe(audit)
-            reader = Reader(db)
-            tally = reader.tally(Selection())
-            report = build_report(reader, Selection(), tally, _subject(files), config.what_if, excerpts)
-    print_report(report, output_format)
-    return tally
+            yield Reader(db)

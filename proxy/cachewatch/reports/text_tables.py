@@ -6,6 +6,7 @@ from typing import get_args
 from rich.console import Console
 
 from cachewatch.history.conversations import Conversation, Replay
+from cachewatch.history.groups import MAX_GROUPS, Groups
 from cachewatch.reports.terminal import heading, line, table
 from cachewatch.summary.figures import effect, number, percent, times
 from cachewatch.summary.tools import Tools
@@ -24,6 +25,27 @@ def print_sections(console: Console, totals: Totals) -> None:
         for section, it in totals.sections.items()
     ]
     table(console, ("section", "read", "written", "uncached", "cost"), rows)
+
+
+def print_groups(console: Console, by_tag: Groups) -> None:
+    heading(console, f"By {by_tag.key}")
+    rows = [
+        (
+            it.value,
+            number(it.runs),
+            number(it.totals.spend.requests),
+            percent(it.totals.cache_share),
+            it.totals.lost.dollars,
+            dollars(it.spend_per_run_usd),
+            it.totals.spend.dollars + ("" if it.totals.basis == "billed" else f" ({it.totals.basis})"),
+        )
+        for it in by_tag.groups
+    ]
+    if rows:
+        table(console, (by_tag.key, "runs", "requests", "from cache", "lost", "per run", "spend"), rows)
+    if by_tag.other_requests:
+        older = ", or with an older value" if len(rows) == MAX_GROUPS else ""
+        line(console, f"Not in the table: {plural(by_tag.other_requests, 'request')} without this tag{older}.", "dim")
 
 
 def print_inserts(console: Console, totals: Totals, limit: int) -> None:

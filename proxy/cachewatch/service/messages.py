@@ -5,7 +5,7 @@ import struct
 import msgspec
 
 from cachewatch.exchange import Exchange
-from cachewatch.records import Audit
+from cachewatch.records import Audit, FindingNews
 from cachewatch.vocabulary import Result
 
 LENGTH = struct.Struct(">I")
@@ -64,8 +64,12 @@ class Problem(_Message, frozen=True):
     problem: str
 
 
+class FindingChanged(_Message, frozen=True):
+    news: FindingNews
+
+
 Order = Job | Flush
-WorkerMessage = Opened | Ready | Audited | Flushed | Settled | Problem
+WorkerMessage = Opened | Ready | Audited | Flushed | Settled | Problem | FindingChanged
 
 HISTORY_PROBLEM = "history_problem"
 HISTORY_NOTICE = "history_notice"

@@ -10,11 +10,11 @@ import structlog
 from aiohttp import web
 
 from cachewatch.config import Config
-from cachewatch.outputs.log import AuditLog
+from cachewatch.outputs.log import AuditLog, log_finding
 from cachewatch.outputs.log_setup import FLUSH_TIMEOUT_S, logging_to
 from cachewatch.outputs.metrics import Metrics
 from cachewatch.outputs.webhook import Webhook
-from cachewatch.records import Audit
+from cachewatch.records import Audit, FindingNews
 from cachewatch.relay.call import Observer
 from cachewatch.relay.listener import listen
 from cachewatch.relay.routes import Route
@@ -23,6 +23,7 @@ from cachewatch.service.admin import admin_app
 from cachewatch.service.fanout import Fanout
 from cachewatch.service.setup import set_up
 from cachewatch.service.supervisor import Outlets, Supervisor
+from cachewatch.source.finder import SourceFinder
 from cachewatch.web.site import Site
 
 log = structlog.get_logger()
@@ -40,9 +41,16 @@ class Service:
     """The token that the web page asks for, if it needs one and the configuration has none."""
 
     def __init__(
-        self, config: Config, on_audit: Callable[[Audit], None] | None = None, *, log_file: Path | None = None
+        self,
+        config: Config,
+        on_audit: Callable[[Audit], None] | None = None,
+        *,
+        log_file: Path | None = None,
+        finder: SourceFinder | None = None,
+        on_finding: Callable[[FindingNews], None] | None = None,
     ) -> None:
-        self._config, self._on_audit, self._log_file = config, on_audit, log_file
+        self._config, self._on_audit, self._log_file, self._on_finding = config, on_audit, log_file, on_finding
+        self._finder = finder
 
     @property
     def routes(self) -> list[Route]:
@@ -81,11 +89,11 @@ class Service:
     async def _start(self, parts: AsyncExitStack) -> None:
         config = self._config
         self._log_writer = parts.enter_context(logging_to(self._log_file, config.log_format))
-        metrics, webhook, site = Metrics(config), Webhook(config), Site(config)
+        metrics, webhook, site = Metrics(config), Webhook(config), Site(config, self._finder)
         parts.push_async_callback(webhook.close)
         self.generated_token = site.generated_token
 
-        results, outputs = Fanout(), Fanout()
+        results, outputs, findings = Fanout[Audit](), Fanout[Audit](), Fanout[FindingNews]()
         results.add("metrics", metrics.count_result)
         results.add("log", AuditLog().observe)
         outputs.add("metrics", metrics.add_figures)
@@ -93,9 +101,13 @@ class Service:
         outputs.add("site", site.observe)
         if self._on_audit:
             outputs.add("on_audit", self._on_audit)
+        findings.add("log", log_finding)
+        findings.add("webhook", webhook.observe_finding)
+        if self._on_finding:
+            findings.add("on_finding", self._on_finding)
 
         setup = set_up(config)
-        self._supervisor = Supervisor(setup, metrics, Outlets(results.publish, outputs.publish))
+        self._supervisor = Supervisor(setup, metrics, Outlets(results.publish, outputs.publish, findings.publish))
         parts.push_async_callback(self._supervisor.close)
 
         admin = web.AppRunner(admin_app(metrics, site), access_log=None, shutdown_timeout=0.5)

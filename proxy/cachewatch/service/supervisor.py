@@ -12,7 +12,7 @@ from cachewatch.errors import UserError
 from cachewatch.exchange import Exchange
 from cachewatch.history.writer import describe_unstored
 from cachewatch.outputs.metrics import Metrics
-from cachewatch.records import Audit
+from cachewatch.records import Audit, FindingNews
 from cachewatch.relay.capture import Capture, Loss
 from cachewatch.service.backlog import Backlog, Waiting, lost
 from cachewatch.service.messages import (
@@ -21,6 +21,7 @@ from cachewatch.service.messages import (
     RECORDING_PROBLEM,
     SKETCH_PROBLEM,
     Audited,
+    FindingChanged,
     Flushed,
     Opened,
     Problem,
@@ -44,12 +45,14 @@ log = structlog.get_logger()
 
 
 class Outlets(NamedTuple):
-    """Each exchange goes to both, once."""
+    """Each exchange goes to the first two, once."""
 
     announce: Callable[[Audit], None]
     """As soon as the result is known. A loss is, even while the worker stands still."""
     publish: Callable[[Audit], None]
     """With all that will ever be known."""
+    tell: Callable[[FindingNews], None] = lambda _: None
+    """For what the history has to say about a finding."""
 
 
 class Supervisor:
@@ -200,6 +203,8 @@ class Supervisor:
         match news:
             case Settled(stored, lost_seqs):
                 self._receipts.settle(stored, lost_seqs)
+            case FindingChanged(change):
+                self._outlets.tell(change)
             case Problem(event, notice) if event == HISTORY_NOTICE:
                 log.warning(event, notice=notice)
             case Problem(event, problem):

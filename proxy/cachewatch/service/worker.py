@@ -118,6 +118,7 @@ def _work(channel: _Channel, resources: ExitStack) -> None:
         on_problem=partial(tell, messages.HISTORY_PROBLEM),
         on_settled=lambda stored, lost: channel.send(Settled(stored, lost)),
         on_notice=partial(tell, messages.HISTORY_NOTICE),
+        on_finding=lambda news: channel.send(messages.FindingChanged(news)),
     )
     resources.callback(history.close)
     gc.freeze()

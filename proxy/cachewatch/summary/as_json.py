@@ -16,6 +16,11 @@ _UNSAFE = re.compile("[\x7f-\x9f\u2028\u2029]")
 def audit_fields(audit: Audit) -> dict[str, Any]:
     fields = asdict(audit) | {"time": moment(audit.time)}
     del fields["trace"]
+    if audit.cache and audit.cache.causes:
+        causes = [asdict(culprit) for culprit in audit.cache.causes]
+        for cause in causes:
+            del cause["passage"]
+        fields["cache"] = asdict(audit.cache) | {"causes": causes}
     return fields
 
 

@@ -1,12 +1,13 @@
-"""The before and after of recent changes. They are prompt text, so they live in bounded memory and nowhere else."""
+"""The excerpts and passages of recent changes. They are prompt text, so they live in bounded memory only."""
 
 from collections import OrderedDict
 from typing import Generic, TypeVar
 
 from cachewatch.records import Audit, Culprit
+from cachewatch.source.finder import SourceFinder
 from cachewatch.summary.ledger import finding_key
 
-MAX_CHARS = 2 * 2**20
+MAX_CHARS = 4 * 2**20
 """For each of the two indexes."""
 _OVERHEAD_CHARS = 500
 
@@ -30,13 +31,20 @@ class _Recent(Generic[K]):
 
 
 def _size(culprits: tuple[Culprit, ...]) -> int:
-    return sum(_OVERHEAD_CHARS + len(it.before or "") + len(it.after or "") + len(it.detail) for it in culprits)
+    return sum(_OVERHEAD_CHARS + _text_chars(culprit) for culprit in culprits)
+
+
+def _text_chars(culprit: Culprit) -> int:
+    texts = (culprit.before, culprit.after, culprit.detail, culprit.passage and culprit.passage.text)
+    return sum(len(text) for text in texts if text)
 
 
 class Excerpts:
     """One thread may observe while others look up: a look-up is a single dictionary read."""
 
-    def __init__(self) -> None:
+    def __init__(self, finder: SourceFinder | None = None) -> None:
+        self.finder = finder
+        """Looks the passages up in a project, when a summary is made."""
         self._by_request: _Recent[str] = _Recent()
         self._by_finding: _Recent[tuple[str, str]] = _Recent()
 

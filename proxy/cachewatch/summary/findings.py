@@ -7,14 +7,14 @@ from typing import get_args
 from msgspec.structs import replace
 
 from cachewatch.diagnosis.choices import NOTHING_PAYS, Fix, first_choice, second_choice
-from cachewatch.records import Audit, Culprit, Record
+from cachewatch.records import Audit, Culprit, Record, Source
 from cachewatch.summary.excerpts import Excerpts
 from cachewatch.summary.figures import Figure, moment
 from cachewatch.summary.ledger import OTHER, Basis, Ledger
-from cachewatch.summary.rows import FindingRow, Nature, Sighting
+from cachewatch.summary.rows import MAX_ROUNDS, FindingRow, Nature, Sighting
 from cachewatch.summary.tally import Tally
-from cachewatch.text import dollars, plural
-from cachewatch.vocabulary import Cause, Kind
+from cachewatch.text import dollars, plural, ranges
+from cachewatch.vocabulary import Cause, FindingState, Kind
 
 _CAUSE_TITLES: dict[Cause, str] = {
     "tools_changed": "The tool definitions changed",
@@ -105,8 +105,34 @@ class Finding(Record, frozen=True, kw_only=True):
     latest: Sighting | None = None
     before: str | None = None
     after: str | None = None
+    source: Source | None = None
+    """Where the text is in the user's project, if that was searched and one line stands out."""
     models: tuple[str, ...] = ()
     """Of its requests; the first few by name."""
+    state: FindingState = "open"
+    state_detail: str = ""
+    """The evidence that it is fixed or nearly so, or the reason why it is accepted."""
+    saved_usd_per_run: float | None = None
+    """Of a fixed finding: what it had cost the runs that had it."""
+    reopened: int = 0
+    rounds: tuple[int, ...] = ()
+    """The numbers of the rounds that showed it; the lowest hundred."""
+    sightings: tuple[Sighting, ...] = ()
+    """The latest ten, newest first."""
+
+    @property
+    def in_rounds(self) -> str:
+        if not self.rounds:
+            return ""
+        more = " and later" if len(self.rounds) == MAX_ROUNDS else ""
+        return f"round{'s' if len(self.rounds) > 1 else ''} {ranges(self.rounds)}{more}"
+
+    @property
+    def accept_line(self) -> str:
+        """To paste under `accepted:` in the configuration."""
+        if self.state != "open" or self.nature != "loss" or self.cause is None:
+            return ""
+        return f'- {{finding: "{self.id}", reason: "say why"}}'
 
     @property
     def label(self) -> str:
@@ -215,6 +241,8 @@ def _finding(
         provider_diagnoses=tuple(sorted(found.diagnoses)) if example else (),
         latest=found.sighting if example else None,
         models=tuple(sorted(found.models - {""})) if example else (),
+        rounds=tuple(sorted(found.rounds)) if example else (),
+        sightings=tuple(sighting for _, sighting in reversed(found.recent)) if example else (),
         **described,
     )
 

@@ -15,7 +15,8 @@ Basis = Literal["billed", "estimated", "predicted"]
 
 OTHER = "(other)"
 """The name of an overflow row."""
-MAX_FINDINGS = 200
+MAX_FINDINGS = 10_000
+"""Only so that a sum in memory has an end. The history keeps each finding in rows of its own."""
 MAX_TOOLS = 400
 MAX_BALLAST_ROWS = 600
 MAX_MODELS = 200
@@ -113,14 +114,14 @@ class Ledger(msgspec.Struct, omit_defaults=True):
         misses: dict[Nature, Cost] = {}
         causes: dict[tuple[Nature, Cause, Kind | None], Cost] = {}
         findings: dict[tuple[Nature, str, str], Cost] = {}
-        examples: dict[tuple[Nature, str, str], Culprit] = {}
+        culprits: dict[tuple[Nature, str, str], list[Culprit]] = {}
         for culprit in cache.causes:
             nature = nature_of(culprit, cache)
             tokens, usd = (0, 0.0) if nature == "note" else (culprit.lost_tokens, culprit.lost_usd)
             if not tokens and usd is None and cache.lost_usd is not None:
                 usd = 0.0
             key = nature, audit.app, finding_key(culprit)
-            examples.setdefault(key, culprit)
+            culprits.setdefault(key, []).append(culprit)
             row(misses, nature, Cost).add(tokens, usd)
             row(causes, (nature, culprit.cause, culprit.kind), Cost).add(tokens, usd)
             row(findings, key, Cost).add(tokens, usd)
@@ -129,7 +130,7 @@ class Ledger(msgspec.Struct, omit_defaults=True):
         for cause, cost in causes.items():
             row(self.causes, cause, Cost).add(*_as_one(cost))
         for key, cost in findings.items():
-            row(self.findings, key, FindingRow).add(audit, examples[key], *_as_one(cost))
+            row(self.findings, key, FindingRow).add(audit, culprits[key], *_as_one(cost))
 
     def _add_sections(self, audit: Audit) -> None:
         for section, tokens in audit.sections.items():

@@ -1,4 +1,4 @@
-"""The start of a period, as `--since` and the web page take it."""
+"""The start or the end of a period, as `--since`, `--until` and the web page take it."""
 
 import re
 from datetime import UTC, datetime

@@ -1,14 +1,14 @@
 """The running totals of one finding, one tool and one piece of ballast. Stored by position, like the counters."""
 
+from operator import itemgetter
 from typing import Literal, NamedTuple
 
 import msgspec
 from msgspec import field
-from msgspec.structs import replace
 
 from cachewatch.records import Audit, Culprit, Record, ToolBallast, ToolUse
-from cachewatch.summary.counters import Cost, Distinct, Sizes
-from cachewatch.vocabulary import BallastKind
+from cachewatch.summary.counters import Cost, Distinct, Sizes, add_counts
+from cachewatch.vocabulary import BallastKind, Cause, Kind
 
 Nature = Literal["loss", "deliberate", "note"]
 """Only a `loss` is money lost. A compaction is `deliberate`; a prompt too short to cache is a `note`."""
@@ -20,6 +20,8 @@ MAX_EXACT_RUNS = 1024
 """Past this, a monthly figure rests on a count that is about 4% off."""
 MAX_MODELS = 8
 MAX_DIAGNOSES = 4
+MAX_ROUNDS = 100
+MAX_SIGHTINGS = 10
 
 
 def is_later(time: float | None, than: float | None) -> bool:
@@ -39,6 +41,8 @@ class Sighting(Record, frozen=True):
     request: str
     source: str
     seq: int
+    conversation: str | None = None
+    round: int | None = None
 
 
 class FindingRow(msgspec.Struct, array_like=True):
@@ -51,8 +55,17 @@ class FindingRow(msgspec.Struct, array_like=True):
     sighting: Sighting | None = None
     models: set[str] = set()
     diagnoses: set[str] = set()
+    rounds: set[int] = set()
+    """The lowest numbers of the rounds that showed it."""
+    recent: list[tuple[float, Sighting]] = []
+    """The latest, with their times, oldest first."""
+    causes: dict[tuple[Cause, Kind | None], int] = {}
+    """Requests by each culprit of its event."""
 
-    def add(self, audit: Audit, culprit: Culprit, tokens: int, usd: float | None) -> None:
+    def add(self, audit: Audit, culprits: list[Culprit], tokens: int, usd: float | None) -> None:
+        """`culprits` are this finding's in one request. The first speaks for them."""
+        culprit = culprits[0]
+        sighting = Sighting(audit.id, audit.source, audit.seq, audit.conversation, audit.round)
         self.cost.add(tokens, usd)
         self.conversations.add(audit.conversation or audit.id, MAX_EXACT_CONVERSATIONS)
         diagnosis = audit.cache and audit.cache.provider_diagnosis
@@ -60,8 +73,11 @@ class FindingRow(msgspec.Struct, array_like=True):
             FindingRow(
                 first_seen=audit.time,
                 last_seen=audit.time,
-                example=replace(culprit, before=None, after=None),
-                sighting=Sighting(audit.id, audit.source, audit.seq),
+                example=culprit.without_text(),
+                sighting=sighting,
+                rounds={audit.round or 1},
+                recent=[(audit.time or 0, sighting)],
+                causes={(each.cause, each.kind): 1 for each in culprits},
                 models={audit.model or ""},
                 diagnoses={diagnosis.reason} if diagnosis else set(),
             )
@@ -76,6 +92,11 @@ class FindingRow(msgspec.Struct, array_like=True):
         self.last_seen = latest(self.last_seen, other.last_seen)
         self.models = set(sorted(self.models | other.models)[:MAX_MODELS])
         self.diagnoses = set(sorted(self.diagnoses | other.diagnoses)[:MAX_DIAGNOSES])
+        self.rounds |= other.rounds
+        if len(self.rounds) > MAX_ROUNDS:
+            self.rounds = set(sorted(self.rounds)[:MAX_ROUNDS])
+        self.recent = sorted(self.recent + other.recent, key=itemgetter(0))[-MAX_SIGHTINGS:]
+        add_counts(self.causes, other.causes)
 
     @property
     def weight(self) -> tuple[float, int]:

@@ -1,6 +1,7 @@
 """The Summary: a Tally as people and the JSON formats see it. Every output draws on it, so they cannot disagree."""
 
 from datetime import datetime
+from typing import get_args
 
 from msgspec import field
 from msgspec.structs import asdict
@@ -16,10 +17,23 @@ from cachewatch.summary.folding import FoldedCandidates, FoldedFindings, fold_ca
 from cachewatch.summary.inserts import InsertFigures, describe_inserts
 from cachewatch.summary.ledger import Basis, Ledger
 from cachewatch.summary.notes import caveats
+from cachewatch.summary.sources import with_sources
+from cachewatch.summary.standings import Standings
 from cachewatch.summary.tally import Tally
 from cachewatch.summary.tools import Tools, describe_tools
 from cachewatch.text import dollars, plural
-from cachewatch.vocabulary import SECTIONS, STATES, VERDICTS, Cause, Kind, Result, Section, Verdict, WindowState
+from cachewatch.vocabulary import (
+    SECTIONS,
+    STATES,
+    VERDICTS,
+    Cause,
+    FindingState,
+    Kind,
+    Result,
+    Section,
+    Verdict,
+    WindowState,
+)
 
 
 class SectionFigures(Record, frozen=True):
@@ -109,7 +123,11 @@ class Summary(Record, frozen=True):
         return fold_candidates(self.main.candidates, self.main.spend)
 
     def findings_of(self, nature: str) -> list[Finding]:
-        return [finding for finding in self.shown_findings.listed if finding.nature == nature]
+        """The open ones that get a card."""
+        return [finding for finding in self.findings_in("open") if finding.nature == nature]
+
+    def findings_in(self, state: FindingState) -> list[Finding]:
+        return [finding for finding in self.shown_findings.listed if finding.state == state]
 
     @property
     def spend_label(self) -> str:
@@ -133,8 +151,11 @@ class Summary(Record, frozen=True):
         return reach if self.runs == self.conversations else f"{reach} of {about}{plural(self.runs, 'run')}"
 
 
-def summarise(tally: Tally, runs_per_month: int, excerpts: Excerpts | None = None) -> Summary:
-    runs, spend = tally.runs.count, Figure.of(tally.main.spend)
+def summarise(
+    tally: Tally, runs_per_month: int, excerpts: Excerpts | None = None, standings: Standings | None = None
+) -> Summary:
+    ranked, search_notes = with_sources(rank_findings(tally, excerpts), excerpts)
+    findings = map((standings or Standings()).applied_to, ranked)
     ledgers: dict[Basis, Ledger] = {"billed": Ledger(), **tally.ledgers}
     totals = {basis: _totals(basis, ledger, runs_per_month) for basis, ledger in ledgers.items()}
     return Summary(
@@ -144,8 +165,8 @@ def summarise(tally: Tally, runs_per_month: int, excerpts: Excerpts | None = Non
         first_seen=moment(tally.first_seen),
         last_seen=moment(tally.last_seen),
         runs_per_month=runs_per_month,
-        notes=caveats(tally),
-        findings=rank_findings(tally, excerpts),
+        notes=[*caveats(tally), *search_notes],
+        findings=sorted(findings, key=lambda finding: get_args(FindingState).index(finding.state)),
         main_basis=tally.main_basis,
         billed=totals["billed"],
         estimated=totals.get("estimated"),
@@ -153,9 +174,14 @@ def summarise(tally: Tally, runs_per_month: int, excerpts: Excerpts | None = Non
         errors=tally.errors,
         forgotten=tally.forgotten,
         unstored=tally.unstored.count,
-        runs=runs,
-        spend_per_run_usd=round(spend.usd / runs, 8) if runs and spend.usd is not None else None,
+        runs=tally.runs.count,
+        spend_per_run_usd=spend_per_run_usd(tally),
     )
+
+
+def spend_per_run_usd(tally: Tally) -> float | None:
+    usd = Figure.of(tally.main.spend).usd
+    return None if usd is None or not tally.runs.count else round(usd / tally.runs.count, 8)
 
 
 def headline(basis: Basis, ledger: Ledger) -> Headline:

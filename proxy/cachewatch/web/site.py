@@ -14,6 +14,7 @@ from cachewatch.errors import UserError
 from cachewatch.history.database import HistoryError, history_path
 from cachewatch.history.reader import Selection, read_history
 from cachewatch.records import Audit
+from cachewatch.source.finder import SourceFinder
 from cachewatch.summary import as_json
 from cachewatch.summary.excerpts import Excerpts
 from cachewatch.text import printable
@@ -36,12 +37,12 @@ View = Callable[[Visit], Any]
 
 
 class Site:
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, finder: SourceFinder | None = None) -> None:
         self.proxy_url = f"http://{config.listen}"
         """Shown in the empty state. Set it once the real port is known."""
         self._config = config
         self._access = Access(config)
-        self._excerpts = Excerpts()
+        self._excerpts = Excerpts(finder)
         # One thread: more would only take turns with the relay for the interpreter.
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="web")
 

@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 from cachewatch.config import Config
 from cachewatch.errors import UserError
 from cachewatch.history.reader import Reader, Selection
-from cachewatch.history.store import HOUR, floor
+from cachewatch.history.totals import HOUR, floor
 from cachewatch.summary.excerpts import Excerpts
 from cachewatch.summary.period import parse_since
 from cachewatch.summary.totals import Summary, summarise
@@ -38,7 +38,9 @@ class Visit:
         return Selection(floor(parse_since(since, self.now), HOUR) if since else None, printable(app) if app else None)
 
     def summary(self) -> Summary:
-        return summarise(self.reader.tally(self.selection), self.config.what_if.runs_per_month, self.excerpts)
+        tally = self.reader.tally(self.selection)
+        standings = self.reader.standings(tally, self.config.accepted_reasons)
+        return summarise(tally, self.config.what_if.runs_per_month, self.excerpts, standings)
 
     @property
     def offset(self) -> int:

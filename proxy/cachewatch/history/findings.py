@@ -1,0 +1,109 @@
+"""One row for each finding, with its life. It is brought up to date in the transaction that stores the audits."""
+
+import sqlite3
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from cachewatch.history.codec import pack, unpack
+from cachewatch.history.totals import ALL_APPS, DAY, merged
+from cachewatch.records import Audit, Culprit, FindingNews
+from cachewatch.summary.findings import title_of
+from cachewatch.summary.ledger import OTHER, finding_key
+from cachewatch.summary.lives import Chance, Life
+from cachewatch.summary.tally import Tally
+
+
+class _Step(NamedTuple):
+    audit: Audit
+    shown: dict[str, list[Culprit]]
+    """By finding."""
+    chance: Chance | None
+
+
+def read_lives(db: sqlite3.Connection, ids: Iterable[str]) -> dict[str, Life]:
+    rows = (db.execute("SELECT record FROM findings WHERE id = ?", (finding,)).fetchone() for finding in ids)
+    lives = (unpack(found[0], Life) for found in rows if found)
+    return {life.id: life for life in lives}
+
+
+def watched(db: sqlite3.Connection, app: str) -> list[Life]:
+    """Those whose clean chances are still being counted."""
+    return [unpack(blob, Life) for (blob,) in db.execute("SELECT record FROM findings WHERE watched_in = ?", (app,))]
+
+
+def update(db: sqlite3.Connection, audits: Sequence[Audit]) -> list[FindingNews]:
+    by_app: defaultdict[str, list[_Step]] = defaultdict(list)
+    for audit in audits:
+        if audit.result == "ok":
+            by_app[audit.app].append(_Step(audit, _shown_by(audit), Chance.of(audit)))
+    return [news for app, steps in by_app.items() for news in _update_app(db, app, steps)]
+
+
+def _update_app(db: sqlite3.Connection, app: str, steps: list[_Step]) -> Iterator[FindingNews]:
+    examples = {finding: step for step in steps for finding in step.shown}
+    lives = {life.id: life for life in watched(db, app)} | read_lives(db, examples)
+    for finding in examples.keys() - lives.keys():
+        audit, culprit = examples[finding].audit, examples[finding].shown[finding][0]
+        lives[finding] = Life(finding, app, title_of(culprit), culprit.cause, culprit.kind, audit.api or "unknown")
+
+    # For a finding that none of them shows, their order does not matter.
+    chances = Counter(step.chance for step in steps if step.chance)
+    for life in lives.values():
+        if life.id in examples or not life.api:
+            yield from _follow(life, steps)
+        elif clean := sum(count for chance, count in chances.items() if life.could_show(chance)):
+            yield from _missed(life, clean)
+        else:
+            continue
+        _write(db, life)
+
+
+def _shown_by(audit: Audit) -> dict[str, list[Culprit]]:
+    """A deliberate rewrite is nothing to fix, so it has no life."""
+    shown: dict[str, list[Culprit]] = {}
+    for culprit in audit.cache.causes if audit.cache else ():
+        if not culprit.deliberate:
+            shown.setdefault(finding_key(culprit), []).append(culprit)
+    return shown
+
+
+def _follow(life: Life, steps: list[_Step]) -> Iterator[FindingNews]:
+    for audit, shown, chance in steps:
+        culprits = shown.get(life.id) or ([] if life.api else _of_same_kind(life, shown))
+        if culprits:
+            was_fixed = life.is_fixed
+            life.see(audit, culprits, is_loss=audit.cache is not None and audit.cache.verdict == "miss")
+            if was_fixed and life.api and life.is_news and not culprits[0].accepted:
+                yield FindingNews(life.id, life.app, "open", life.title, culprits[0].place, culprits[0].fix)
+        elif life.sightings and chance and life.could_show(chance):
+            yield from _missed(life, 1)
+
+
+def _of_same_kind(life: Life, shown: dict[str, list[Culprit]]) -> list[Culprit]:
+    return [it for culprits in shown.values() for it in culprits if (it.cause, it.kind) == (life.cause, life.kind)]
+
+
+def _missed(life: Life, chances: int) -> Iterator[FindingNews]:
+    was_fixed = life.is_fixed
+    life.miss(chances)
+    if life.is_fixed and not was_fixed and life.is_news:
+        yield FindingNews(life.id, life.app, "fixed", life.title, life.story)
+
+
+def _write(db: sqlite3.Connection, life: Life) -> None:
+    watched_in = life.app if life.is_watched else None
+    db.execute("REPLACE INTO findings VALUES (?, ?, ?, ?)", (life.id, watched_in, life.last_seen or 0, pack(life)))
+
+
+def adopt_from_schema_1(db: sqlite3.Connection) -> None:
+    """Gives a life to each finding in the totals, so that it can be fixed too."""
+    days = db.execute("SELECT tally FROM totals WHERE app = ? AND span = ? ORDER BY start", (ALL_APPS, DAY))
+    total = merged(None, (unpack(blob, Tally) for (blob,) in days))
+    for ledger in total.ledgers.values():
+        for (nature, app, finding), found in ledger.findings.items():
+            if nature == "loss" and finding != OTHER and (example := found.example):
+                life = Life(finding, app, title_of(example), example.cause, example.kind, api="")
+                life.lost, life.runs, life.last_seen = found.cost, found.conversations, found.last_seen
+                life.sightings, life.recurs, life.first_round, life.least_pause_s = 1, True, 2, example.gap_s
+                _write(db, life)

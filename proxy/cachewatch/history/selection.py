@@ -1,0 +1,95 @@
+"""Which requests a report or a page is about, and the SQL that says so."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from cachewatch.errors import UserError
+from cachewatch.history.totals import DAY, HOUR, Stretch, floor
+from cachewatch.summary.figures import moment, when
+from cachewatch.summary.period import parse_since
+from cachewatch.tags import MAX_TAGS
+from cachewatch.text import printable
+
+FIRST_TIME = -(2**62)
+LAST_TIME = 2**62
+
+
+class Selection(NamedTuple):
+    since: float | None = None
+    app: str | None = None
+    until: float | None = None
+    """The first moment that is left out."""
+    tags: tuple[tuple[str, str], ...] = ()
+    """A request must have them all."""
+
+    @classmethod
+    def parse(
+        cls, now: float, since: str | None, until: str | None, app: str | None, tags: Iterable[tuple[str, str]] = ()
+    ) -> "Selection":
+        """From what a user wrote. Raises UserError."""
+        start, end = (None if text is None else parse_since(text, now) for text in (since, until))
+        if start is not None and end is not None and end <= start:
+            raise UserError(f"the period ends at {when(moment(end))}, which is not after its start")
+        wanted = tuple(dict.fromkeys(tags))
+        if len(wanted) > MAX_TAGS:
+            raise UserError(f"a request has at most {MAX_TAGS} tags")
+        return cls(start, app and printable(app), end, wanted)
+
+    @property
+    def description(self) -> str:
+        parts = ["all apps" if self.app is None else f"app {self.app}"]
+        if self.tags:
+            parts.append("with " + ", ".join(f"{key}={value}" for key, value in self.tags))
+        if self.since is not None:
+            parts.append(f"since {when(moment(self.since))}")
+        if self.until is not None:
+            parts.append(f"until {when(moment(self.until))}")
+        return " ".join(parts)
+
+    @property
+    def start(self) -> float:
+        return FIRST_TIME if self.since is None else self.since
+
+    @property
+    def end(self) -> float:
+        return LAST_TIME if self.until is None else self.until
+
+    def where(self, table: str) -> str:
+        """For audits and incidents."""
+        tagged = f" AND {table}.tagged IN ({self.tagged_scopes})" if self.tags else ""
+        return f"{table}.time >= :since AND {table}.time < :until{self._of_app(table)}{tagged}"
+
+    def where_conversations(self, table: str) -> str:
+        """Those that overlap the period, and that have some request with the tags."""
+        ids = f"SELECT conversation FROM tagged_conversations WHERE tagged IN ({self.tagged_scopes})"
+        tagged = f" AND {table}.id IN ({ids})" if self.tags else ""
+        return f"{table}.time >= :since AND {table}.start < :until{self._of_app(table)}{tagged}"
+
+    @property
+    def tagged_scopes(self) -> str:
+        """A query. The selection must have tags."""
+        return " INTERSECT ".join(
+            f"SELECT tagged FROM tags WHERE key = :key{at} AND value = :value{at}{self._of_app('tags')}"
+            for at in range(len(self.tags))
+        )
+
+    def _of_app(self, table: str) -> str:
+        return "" if self.app is None else f" AND {table}.app = :app"
+
+    def values(self, **more: object) -> dict[str, object]:
+        values: dict[str, object] = {"since": self.start, "until": self.end, "app": self.app}
+        for at, (key, value) in enumerate(self.tags):
+            values |= {f"key{at}": key, f"value{at}": value}
+        return values | more
+
+    def in_stretches(self) -> tuple[list[Stretch], list["Selection"]]:
+        """Its whole days and hours, which have stored totals, and the ends that are left."""
+        first_hour, last_hour = -floor(-self.start, HOUR), floor(self.end, HOUR)
+        if first_hour >= last_hour:
+            return [], [self]
+        ends = [self._replace(until=first_hour), self._replace(since=last_hour)]
+        first_day, last_day = -floor(-self.start, DAY), floor(self.end, DAY)
+        if first_day >= last_day:
+            return [Stretch(HOUR, first_hour, last_hour)], ends
+        hours_before, hours_after = Stretch(HOUR, first_hour, first_day), Stretch(HOUR, last_day, last_hour)
+        return [hours_before, Stretch(DAY, first_day, last_day), hours_after], ends
