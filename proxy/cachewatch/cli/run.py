@@ -13,6 +13,7 @@ from cachewatch.cli.options import (
     data_dir_option,
     log_format_option,
     record_option,
+    source_option,
     tag_option,
     upstream_option,
 )

@@ -13,6 +13,7 @@ from cachewatch.history.database import history_path
 from cachewatch.launch.child import run_child
 from cachewatch.launch.plan import Plan
 from cachewatch.service.service import Service
+from cachewatch.source.finder import SourceFinder
 from cachewatch.summary.observed import Observed
 
 KEPT_LOGS = 20
@@ -27,8 +28,15 @@ class SessionEnd(NamedTuple):
     """With the history or the recording. They are in the log too, which nobody reads after a run that looked fine."""
 
 
-async def run_session(plan: Plan, app: str, log_file: Path, say: Callable[[str], None]) -> SessionEnd:
+async def run_session(
+    plan: Plan, app: str, log_file: Path, say: Callable[[str], None], source: Path | None = None
+) -> SessionEnd:
+    def new_finder() -> SourceFinder | None:
+        """The page and the closing summary search from different threads, so each has its own."""
+        return SourceFinder(source, left_out=filter(None, (log_file, plan.config.record))) if source else None
+
     config, observed = plan.config, Observed()
+    observed.excerpts.finder = new_finder()
     grace_s = min(config.relay.shutdown_grace_s, STRAGGLER_GRACE_S)
     relay = config.relay.model_copy(
         update={"shutdown_grace_s": grace_s, "ca_bundle": plan.ca_bundle or config.relay.ca_bundle}
@@ -40,7 +48,9 @@ async def run_session(plan: Plan, app: str, log_file: Path, say: Callable[[str],
     assert session
     status = None
     try:
-        async with Service(config, observed.add, log_file=log_file, finder=new_finder(), on_finding=observed.add_news) as service:
+        async with Service(
+            config, observed.add, log_file=log_file, finder=new_finder(), on_finding=observed.add_news
+        ) as service:
             token = f" (token {service.generated_token})" if service.generated_token else ""
             say(f"live page at {service.admin_url}{token}, log in {log_file}")
             proxy_url = f"{service.url}/app/{quote(app, safe='', errors='replace')}"

@@ -31,6 +31,8 @@ def describe(finding: Finding, full: bool, with_advice: bool) -> list[Text]:
         lines.append(plain(lead + finding.state_detail, "green" if finding.state == "fixed" else "yellow"))
     if not with_advice:
         return lines
+    if finding.source:
+        lines.append(Text.assemble(plain("Source: ", "bold cyan"), plain(str(finding.source))))
     if detail := beyond_title(finding.detail, finding.title):
         lines.append(plain(detail))
     lines += map(plain, finding.remarks)

@@ -1,0 +1,1 @@
+"""Finds the line of a project that wrote a culprit. Start at `finder.py`."""
