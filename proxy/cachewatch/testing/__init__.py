@@ -1,0 +1,1 @@
+"""Audits the calls of a user's own tests. pytest loads this package in every suite, so it imports nothing here."""
