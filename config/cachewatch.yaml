@@ -86,6 +86,20 @@ history:
   enabled: true
   max_age_days: 30
   max_bytes: 1GiB
+  # Also store the request's `user` field, so that the page can search by it. It may name a person.
+  store_user: false
+
+metrics:
+  # Up to four keys of tags that become labels, such as [release, team].
+  tags: []
+
+# Tags for every request that passes through this proxy. A request's own header wins.
+#tags:
+#  release: v2
+
+# Findings whose cost is known. They stay in the totals, but raise no warning or alert and fail no gate.
+#accepted:
+#  - {finding: "3f2a9c1b7d04", reason: "The handoff changes the tools, and we want it."}
 
 # Prices and rules by model name or pattern. They win over the built-in data, and each part is optional.
 # Prices are USD per million tokens. A read or write price that is left out is the input price.

@@ -59,7 +59,7 @@ def test_every_public_word_is_documented(name, words):
     assert [word for word in words if f"`{word}`" not in page(name)] == []
 
 
-@pytest.mark.parametrize("name", ["cache-rules.md", "configuration.md", "history.md"])
+@pytest.mark.parametrize("name", ["cache-rules.md", "configuration.md", "findings.md", "history.md"])
 def test_configuration_examples_load(name, tmp_path):
     for example in examples(name, "yaml"):
         (tmp_path / "example.yaml").write_text(example)

@@ -2,11 +2,11 @@ from tests.support.agents import Agent, Item, prose
 from tests.support.audits import summary_of
 
 
-def rounds_of(*exchanges):
+def rounds_of(*exchanges, after_s=240):
     agent = Agent().warmed(1)
     for said, asked in exchanges:
         agent.history += [Item("assistant", said), Item("user", asked)]
-        agent.send(after_s=240)
+        agent.send(after_s=after_s)
     return agent.audits[2:]
 
 
@@ -34,3 +34,8 @@ def test_a_user_who_keeps_saying_go_on_is_no_heartbeat():
 def test_a_repeated_action_in_text_is_polling():
     last = rounds_of(*(("```bash\nstatus\n```", f"<output>{prose(n, 1)}</output>") for n in range(4)))[-1]
     assert (last.polling, last.heartbeat) == (True, False)
+
+
+def test_a_batch_of_numbered_questions_is_no_heartbeat():
+    audits = rounds_of(*(("No.", f"Is ticket {n} spam?") for n in range(5)), after_s=2)
+    assert not any(audit.heartbeat for audit in audits)

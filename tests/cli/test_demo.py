@@ -32,6 +32,7 @@ def test_the_demo_prints_the_difference_and_leaves_nothing_behind(environment, t
     assert int(re.search(r"Read from cache +0% +(\d+)%", done.stdout)[1]) > 75
     broken_usd, fixed_usd = map(float, re.search(r"Cost +\$([\d.]+) +\$([\d.]+)", done.stdout).groups())
     assert float(re.search(r"saves \$([\d.]+)", done.stdout)[1]) == pytest.approx(broken_usd - fixed_usd, abs=0.011)
+    assert re.search(r"fixed +A timestamp changes in the system prompt\s+Not seen in \d+ requests", done.stdout)
     assert re.search(r"system\[0\]\.text,? line 3", " ".join(done.stdout.split()))
     assert list(tmp_path.iterdir()) == []
 

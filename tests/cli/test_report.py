@@ -47,3 +47,15 @@ def test_a_damaged_history_and_a_bad_period_get_a_message(report, tmp_path):
         result = report(*options)
         assert (result.exit_code, result.stdout) == (2, "")
         assert message in result.stderr
+
+
+def test_it_filters_by_tag_and_end_and_groups_by_tag(report, tmp_path):
+    now = time.time()
+    releases = [("v1", 7200), ("v1", 3000), ("v2", 3000), ("v2", 60)]
+    stored(tmp_path, [audit(time=now - age, tags={"release": release}) for release, age in releases] + [audit()])
+    narrow = json.loads(report("--format", "json", "--tag", "release=v2", "--until", "10m").stdout)
+    assert (narrow["billed"]["spend"]["requests"], narrow["costliest_conversations"][0]["requests"]) == (1, 1)
+    text = " ".join(report("--group-by", "Release").stdout.split())
+    assert "v1 1 2 90% $0.00 $0.10 $0.10" in text
+    assert "1 request without this tag" in text
+    assert "not after its start" in report("--since", "1h", "--until", "2h").stderr

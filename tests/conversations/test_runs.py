@@ -65,3 +65,13 @@ def test_each_run_of_one_task_gets_its_own_title(title_first):
 def test_one_question_under_several_prompts_is_several_runs():
     first = Agent(tools=[], history=[Item("user", TASK)])
     assert first.send(read=0).run != other_agent(first, TASK).send(read=0).run
+
+
+def test_a_second_run_of_a_task_with_the_same_answers_stays_one_conversation():
+    first = Agent()
+    for agent in (first, first.fork(time=first.time + 1000)):
+        for number in range(4):
+            agent.system = [f"Built at 10:{int(agent.time) % 60:02}:{number:02}\n{prose('system', 250)}"]
+            agent.send(read=0)
+            agent.work(seed=f"step {number}")
+        assert [audit.round for audit in agent.audits] == [1, 2, 3, 4]

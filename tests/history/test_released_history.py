@@ -82,3 +82,18 @@ def test_new_requests_are_added_to_it(path):
     stored(path.parent, Agent().warmed(rounds=2).audits)
     report = report_from(path)
     assert report.summary.audited == report.what_if.report.rounds == 3 + sum(row[0] for row in TOTALS.values())
+
+
+def test_its_findings_can_be_fixed_and_its_conversations_are_runs(path):
+    def state():
+        return report_from(path, "clock").summary.findings[0].state
+
+    one_shots = report_from(path, "one-shots").summary
+    assert state() == "open"
+    assert one_shots.runs == one_shots.conversations > 1
+    agent = Agent()
+    agent.send(read=0, app="clock")
+    for _ in range(30):
+        agent.work().send(app="clock")
+    stored(path.parent, agent.audits)
+    assert (state(), report_from(path, "clock").summary.runs) == ("fixed", 2)

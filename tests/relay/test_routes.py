@@ -4,6 +4,7 @@ import pytest
 from structlog.testing import capture_logs
 
 from cachewatch.errors import UserError
+from cachewatch.records import Audit
 from tests.support.sockets import Upstream, fetch, reply
 
 
@@ -93,3 +94,11 @@ async def test_a_route_to_itself_is_refused(start_relay, upstream):
     await first.relay.close()
     with pytest.raises(UserError, match="leads back to cachewatch"):
         await start_relay(first.url, listen=first.url.removeprefix("http://"))
+
+
+async def test_tags_are_kept_and_not_forwarded(start_relay, upstream):
+    relay = await start_relay(upstreams={"mine": upstream.url}, tags={"release": "v1", "region": "eu"})
+    upstream.answer = reply()
+    await fetch(relay.url, "/mine/x", headers=[("X-Cachewatch-Tags", "release=v2"), ("X-Cachewatch-Tags", "team=ops")])
+    assert Audit.about(await relay.exchange()).tags == {"release": "v2", "region": "eu", "team": "ops"}
+    assert upstream.requests[0].header("x-cachewatch-tags") is None

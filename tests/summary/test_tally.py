@@ -98,7 +98,8 @@ def test_merging_leaves_the_other_tally_alone():
     assert part == before
 
 
-def test_endless_names_overflow_into_one_row_that_keeps_the_totals_and_the_costly_names():
+def test_endless_names_overflow_into_one_row_that_keeps_the_totals_and_the_costly_names(monkeypatch):
+    monkeypatch.setattr(ledger, "MAX_FINDINGS", 200)
     audits = [
         miss(culprit(finding=f"f{n}", lost_usd=usd), model=f"m{n}", tools=(ToolUse(f"t{n}", None, 200, 0, usd),))
         for n, usd in enumerate([5.0] + [0.01] * 1000)

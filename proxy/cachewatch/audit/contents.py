@@ -49,10 +49,12 @@ def describe_contents(
     course = Course(inventory, called, audit.round or 1, fresh_from, _counted_calls(judgement), repeats)
     weights = weigh(new, bill, course, config.ballast)
     ends_in_output = block_sections[-1:] == ["tool_results"]
-    polling = earlier.polling.after(new, fresh_from, ends_in_output, config.ballast) if earlier else Polling()
+    polling = (
+        earlier.polling.after(new, fresh_from, ends_in_output, config.ballast) if earlier else Polling(time=new.time)
+    )
     goes_in_circles = polling.rounds >= config.ballast.polling_rounds
 
-    event = fill.find_event(previous.comparison, judgement.report, bill) if previous else None
+    event = fill.find_event(new, previous.comparison if previous else None, judgement.report, bill)
     sizes = fill.recent_sizes(earlier.sizes if earlier else (), fill.used_tokens(new), event)
     audit = replace(
         audit,

@@ -3,7 +3,7 @@
 In a *polling loop* the model repeats a call. In *idle heartbeats* a timer repeats a message, and the model its answer.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from cachewatch.apis.blocks import Block
 from cachewatch.apis.lines import lines_of
@@ -13,6 +13,8 @@ from cachewatch.conversations.round import Round
 
 RESENT_PER_NEW_TOKEN = 20
 """Below this, a small round is just a short conversation."""
+MIN_BEAT_S = 30
+"""Messages that differ in a number and come faster than this are a batch of work, not a timer."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,9 +25,13 @@ class Polling:
     rounds: int = 0
     is_woken: bool = False
     """A message starts the rounds, not only a call."""
+    time: float | None = None
 
     def after(self, new: Round, fresh_from: int, ends_in_output: bool, settings: Ballast) -> "Polling":
         """`ends_in_output` tells that the last user message is a tool's output."""
+        return replace(self._counted(new, fresh_from, ends_in_output, settings), time=new.time)
+
+    def _counted(self, new: Round, fresh_from: int, ends_in_output: bool, settings: Ballast) -> "Polling":
         fresh = new.blocks[fresh_from:]
         added = new.layout.prompt_tokens - new.layout.edges[fresh_from]
         if added > settings.polling_max_new_tokens or new.layout.prompt_tokens < RESENT_PER_NEW_TOKEN * added:
@@ -35,7 +41,8 @@ class Polling:
         is_woken = not asked and not ends_in_output
         if not asked:
             said = [block for block in fresh if block.form == "text" and (is_woken or block.role == "assistant")]
-            asked = frozenset(map(_wording, said))
+            is_hurried = new.time is not None and self.time is not None and new.time - self.time < MIN_BEAT_S
+            asked = frozenset(block.content if is_hurried else _wording(block) for block in said)
         if not asked:
             return Polling()
         if asked <= self.calls:

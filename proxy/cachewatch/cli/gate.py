@@ -66,6 +66,8 @@ class Gate:
                     "set the model's price under `models` in the configuration"
                 )
         for (nature, cause, kind), requests in figures.causes.items():
+            if nature == "note" and ("loss", cause, kind) in figures.causes:
+                continue
             named = next((word for word in self.fail_on if word in (cause, kind)), None)
             # A note loses nothing, so only its own name trips the gate.
             if nature != "deliberate" and (named or (nature == "loss" and ANY in self.fail_on)):

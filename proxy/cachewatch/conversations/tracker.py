@@ -127,8 +127,17 @@ class Tracker(Generic[Notes]):
         return _closest_predecessor(compared)
 
     def _named_parent(self, new: Round) -> Tracked[Notes] | None:
-        names = (name for name in (new.identity.parent, new.identity.session) if name)
-        return next(self.index.anywhere(root_key(new.namespace, name) for name in names), None)
+        identity = new.identity
+        is_subagent = bool(identity.parent) or identity.thread not in ("", identity.session)
+        for name in filter(None, (identity.parent, identity.session)):
+            if found := next(self.index.anywhere([root_key(new.namespace, name)]), None):
+                return found
+            # One request without tools may be the session's title, sent ahead of its main conversation.
+            toolless = self.index.anywhere([root_key(new.namespace, name, has_tools=False)])
+            candidates = [it for it in islice(toolless, MAX_CANDIDATES) if is_subagent or it.rounds > 1]
+            if candidates:
+                return max(candidates, key=lambda tracked: tracked.rounds)
+        return None
 
     def record(self, new: Round, placement: Placement[Notes], notes: Notes, notes_bytes: int) -> None:
         """The round's blocks must be sealed."""
@@ -152,7 +161,8 @@ class Tracker(Generic[Notes]):
 
 def _next_round_of(found: Iterable[Tracked[Notes]], new: Round, compared: _Compared[Notes]) -> Tracked[Notes] | None:
     """Stops at a conversation that fits so well that no other can fit better. Notes each comparison on the way."""
-    for candidate in islice((tracked for tracked in found if tracked not in compared), MAX_CANDIDATES):
+    candidates = islice((tracked for tracked in found if tracked not in compared), MAX_CANDIDATES)
+    for candidate in _latest_first_if_repeated(candidates, new):
         old = candidate.latest
         # Where the history only grew, nothing but the head is left to diff.
         has_grown = new.blocks[new.head_end : new.head_end + len(old.blocks) - old.head_end] == old.history
@@ -160,6 +170,14 @@ def _next_round_of(found: Iterable[Tracked[Notes]], new: Round, compared: _Compa
         if has_grown and _is_next_round(comparison) and kinship.continues(comparison):
             return candidate
     return None
+
+
+def _latest_first_if_repeated(candidates: Iterator[Tracked[Notes]], new: Round) -> Iterable[Tracked[Notes]]:
+    """What looks like a retry of an earlier run may be the next round of another run of the same task."""
+    first = list(islice(candidates, 1))
+    if first and new.opening_end < len(new.blocks) and first[0].latest.history == new.history:
+        return sorted([*first, *candidates], key=lambda tracked: -tracked.last_seen)
+    return chain(first, candidates)
 
 
 def _is_next_round(comparison: Comparison) -> bool:

@@ -12,6 +12,8 @@ MODEL = "claude-sonnet-4-5"
 BROKEN_APP = "demo-broken"
 FIXED_APP = "demo-fixed"
 LONG_APP = "demo-long"
+BROKEN_RELEASE = "v1"
+FIXED_RELEASE = "v2"
 BREAKPOINT = {"cache_control": {"type": "ephemeral"}}
 INCIDENT_HOSTS = 9
 LOG_LINES = 800
@@ -67,13 +69,14 @@ class Thread:
             "messages": [*history, last | {"content": [*blocks, last_block | BREAKPOINT]}],
         }
         headers = {"x-cachewatch-app": self.app, "x-session-id": self.session, "anthropic-version": "2023-06-01"}
+        headers["x-cachewatch-tags"] = f"release={BROKEN_RELEASE if self.has_clock else FIXED_RELEASE}"
         if self.parent:
             headers["x-parent-session-id"] = self.parent.session
         return ScriptedRequest(headers, body)
 
 
-def broken_run(ticket: int = 1) -> Iterator[ScriptedRequest]:
-    return _fix_a_ticket(Thread(BROKEN_APP, prompts.ROLE, prompts.TICKET_TOOLS, has_clock=True), ticket)
+def broken_run(ticket: int = 1, app: str = BROKEN_APP) -> Iterator[ScriptedRequest]:
+    return _fix_a_ticket(Thread(app, prompts.ROLE, prompts.TICKET_TOOLS, has_clock=True), ticket)
 
 
 def fixed_run(ticket: int = 1) -> Iterator[ScriptedRequest]:

@@ -5,31 +5,37 @@ from collections.abc import Sequence
 
 from rich.console import Console
 
-from cachewatch.demo.agent import BROKEN_APP, FIXED_APP, LONG_APP
+from cachewatch.demo.agent import BROKEN_RELEASE, FIXED_APP, FIXED_RELEASE, LONG_APP
 from cachewatch.errors import UserError
-from cachewatch.records import Audit
+from cachewatch.records import Audit, FindingNews
 from cachewatch.reports.terminal import heading, line, table
-from cachewatch.reports.text import print_brief
+from cachewatch.reports.text import print_brief_of
+from cachewatch.reports.text_findings import print_mended
 from cachewatch.summary.figures import Figure
+from cachewatch.summary.observed import Observed
 from cachewatch.summary.tally import Tally
+from cachewatch.summary.totals import summarise
 from cachewatch.text import dollars, plural
 
 
-def print_results(audits: Sequence[Audit], console: Console) -> None:
+def print_results(audits: Sequence[Audit], news: Sequence[FindingNews], console: Console) -> None:
     if unfinished := next((audit for audit in audits if audit.result != "ok"), None):
         raise UserError(f"a request of the demo was not audited ({unfinished.result}): {unfinished.reason}")
-    tallies: defaultdict[str, Tally] = defaultdict(Tally)
+    releases: defaultdict[str, Observed] = defaultdict(Observed)
     for audit in audits:
-        tallies[audit.app].add(audit)
+        if audit.app == FIXED_APP:
+            releases[audit.tags["release"]].add(audit)
+    before, after = releases[BROKEN_RELEASE], releases[FIXED_RELEASE]
 
-    print_brief(tallies[BROKEN_APP], console)
+    print_brief_of(summarise(before.tally, 1, before.excerpts), console)
 
-    heading(console, "The same run without the clock in its system prompt")
-    broken, fixed = _figures(tallies[BROKEN_APP]), _figures(tallies[FIXED_APP])
-    table(console, ("", BROKEN_APP, FIXED_APP), [(name, broken[name], fixed[name]) for name in broken])
-    broken_usd, fixed_usd = (sum(a.cost_usd or 0 for a in audits if a.app == app) for app in (BROKEN_APP, FIXED_APP))
-    saved = broken_usd - fixed_usd
-    line(console, f"Taking the clock out saves {dollars(saved)} a run, {saved / broken_usd:.0%} of the cost.", "green")
+    heading(console, "The next release has no clock in its system prompt")
+    broken, fixed = _figures(before.tally), _figures(after.tally)
+    table(console, ("", BROKEN_RELEASE, FIXED_RELEASE), [(name, broken[name], fixed[name]) for name in broken])
+    saved = before.tally.main.spend.usd - after.tally.main.spend.usd
+    share = saved / before.tally.main.spend.usd
+    line(console, f"Taking the clock out saves {dollars(saved)} a run, {share:.0%} of the cost.", "green")
+    print_mended(console, news)
 
     heading(console, "A long run", LONG_APP)
     line(console, _story_of_the_window([audit for audit in audits if audit.app == LONG_APP]))

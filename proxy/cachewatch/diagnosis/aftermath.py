@@ -32,6 +32,7 @@ class Aftermath:
     last_break: Break | None
     earlier_entries: dict[int, Entry]
     """Of the conversation's rounds before, oldest first. After a change or a fork, a request falls back on them."""
+    ticking: frozenset[int] = frozenset()
 
     def all_entries(self) -> dict[int, Entry]:
         entries = dict(self.earlier_entries)

@@ -1,11 +1,14 @@
 """A clock in the cached head that shows the request's own time. It has not changed yet, but it will."""
 
 import re
+from bisect import bisect_right
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 from cachewatch.apis.blocks import Block
 from cachewatch.apis.facts import while_recent
+from cachewatch.apis.lines import lines_of
+from cachewatch.conversations.outline import outline_of
 from cachewatch.conversations.places import place_of_value
 from cachewatch.conversations.round import Round
 from cachewatch.diagnosis.suspect import Suspect
@@ -36,6 +39,22 @@ class _Clock(NamedTuple):
 
 
 def running_clock(new: Round) -> Suspect | None:
+    found = _find(new)
+    return _suspect(new, *found) if found else None
+
+
+def line_of_running_clock(new: Round) -> list[int]:
+    """The digest of that line's words, if there is such a line."""
+    found = _find(new)
+    if found is None:
+        return []
+    block, offset = new.blocks[found[0]], found[1]
+    shape = outline_of(block).shapes.get(bisect_right(lines_of(block).ends, offset))
+    return [shape.words] if shape else []
+
+
+def _find(new: Round) -> tuple[int, int] | None:
+    """(block, offset in its text)"""
     if new.time is None:
         return None
     end = new.head_end
@@ -44,7 +63,7 @@ def running_clock(new: Round) -> Suspect | None:
     for index, block in enumerate(new.blocks[:end]):
         for clock in _clocks(block):
             if _shows(clock, new.time):
-                return _suspect(new, index, clock.offset)
+                return index, clock.offset
     return None
 
 

@@ -1,10 +1,12 @@
 """What the client changed since the precedent: the model, the scope, a parameter or the text."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from cachewatch.cache.rules import NEGLIGIBLE_TOKENS
 from cachewatch.conversations.comparison import Change
 from cachewatch.conversations.round import Round
+from cachewatch.diagnosis.clocks import running_clock
 from cachewatch.diagnosis.descriptions import describe_change
 from cachewatch.diagnosis.evidence import Evidence
 from cachewatch.diagnosis.queries import scope_of
@@ -22,7 +24,18 @@ CAUSE_OF_LEVEL: dict[Level, Cause] = {
 def differences(evidence: Evidence) -> list[Suspect]:
     """Those that usage does not clear."""
     suspects = [*_model(evidence), *_scope(evidence), *_parameters(evidence), *text_differences(evidence)]
+    suspects = [_as_new_clock(suspect, evidence.new) for suspect in suspects]
     return [suspect for suspect in suspects if not evidence.was_read_past(suspect.offset)]
+
+
+def _as_new_clock(suspect: Suspect, new: Round) -> Suspect:
+    """A line that has just come and shows the time is the clock's first miss, and no finding of its own."""
+    if suspect.kind not in ("added", "edited") or suspect.cause == "history_changed":
+        return suspect
+    clock = running_clock(new)
+    if clock is None or (clock.path, clock.line) != (suspect.path, suspect.line):
+        return suspect
+    return replace(clock, offset=suspect.offset, detail="A clock was added.")
 
 
 def _model(evidence: Evidence) -> Iterator[Suspect]:

@@ -29,6 +29,7 @@ from cachewatch.diagnosis.precedent import Precedent, Relative
 from cachewatch.diagnosis.queries import overlapping, query_of
 from cachewatch.diagnosis.reads import Reads, expected_read, ideal_read
 from cachewatch.diagnosis.rewrites import Rewrites
+from cachewatch.diagnosis.ticking import are_gone, ticking_lines
 from cachewatch.diagnosis.unreported import predicted_changes
 from cachewatch.diagnosis.zero_reads import Streak, ZeroReadWatch
 from cachewatch.records import CacheReport, ZeroReadWarning
@@ -103,6 +104,8 @@ class Judge:
         new, precedent, lookup = inquiry.new, inquiry.precedent, inquiry.lookup
         expected = expected_read(lookup, bill.read_end, new.rules) if usage else lookup.tokens
         reads = Reads(ideal_read(precedent, lookup, expected), expected, bill.read_end, new.rules)
+        if precedent and are_gone(precedent.relative.aftermath.ticking, new):
+            reads = replace(reads, ideal=expected)
         rewrites = _rewrites(inquiry)
         report, found = _unknown(new, reads, bill), None
         if usage:
@@ -130,6 +133,7 @@ class Judge:
             streak=streak,
             last_break=_last_break(inquiry, found),
             earlier_entries=precedent.relative.aftermath.all_entries() if precedent else {},
+            ticking=ticking_lines(new, precedent.relative.round if precedent else None, report),
         )
         return Judgement(inquiry, reads, report, found, warning, aftermath)
 

@@ -88,7 +88,7 @@ def _missed(life: Life, chances: int) -> Iterator[FindingNews]:
     was_fixed = life.is_fixed
     life.miss(chances)
     if life.is_fixed and not was_fixed and life.is_news:
-        yield FindingNews(life.id, life.app, "fixed", life.title, life.story)
+        yield life.as_news()
 
 
 def _write(db: sqlite3.Connection, life: Life) -> None:

@@ -40,12 +40,8 @@ def _with_history(observed: Observed, config: Config, reader: Reader) -> Session
         stored = filter(None, map(reader.conversation, observed.conversations))
         parts = replays.replay_each(reader, stored, tally, config.what_if, MAX_REPLAYED_ROUNDS)
         summary = replays.beside_findings(summary, parts)
-    fixed = [news for news in observed.news.values() if news.state == "fixed"]
-    known = {finding.id for finding in summary.findings} | config.accepted_reasons.keys()
-    mending = [
-        FindingNews(life.id, life.app, "open", life.title, life.story)
-        for app in observed.apps
-        for life in reader.watched_findings(app)
-        if life.is_mending and life.is_news and life.id not in known
-    ]
+    shown = {finding.id for finding in summary.findings_in("open")} | config.accepted_reasons.keys()
+    lives = [life for app in observed.apps for life in reader.watched_findings(app) if life.id not in shown]
+    fixed = [life.as_news() for life in lives if life.is_fixed and life.id in observed.news]
+    mending = [life.as_news() for life in lives if life.is_mending and life.is_news]
     return SessionSummary(summary, (fixed + mending)[:MAX_MENDED])

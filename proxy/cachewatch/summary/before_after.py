@@ -65,10 +65,12 @@ def before_and_after(before: Summary, after: Summary, subjects: tuple[str, str])
             change = "gone" if identity in was else "new"
         for finding in findings:
             compared.append(ComparedFinding(change, old, new, finding))
-    compared.sort(
-        key=lambda it: (it.finding.state == "accepted", get_args(Change).index(it.change), it.finding.cost.rank)
-    )
+    compared.sort(key=_rank)
     return BeforeAfter(_side(before, subjects[0]), _side(after, subjects[1]), compared)
+
+
+def _rank(compared: ComparedFinding) -> tuple[bool, int, tuple[float, int]]:
+    return compared.finding.state == "accepted", get_args(Change).index(compared.change), compared.finding.cost.rank
 
 
 def _by_identity(summary: Summary, apps_of_both: set[str]) -> dict[Hashable, list[Finding]]:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec import field
 
-from cachewatch.records import Audit, Culprit
+from cachewatch.records import Audit, Culprit, FindingNews
 from cachewatch.summary.counters import Cost, Distinct
 from cachewatch.summary.figures import moment, when
 from cachewatch.summary.rows import MAX_EXACT_RUNS, earliest, latest
@@ -156,6 +156,9 @@ class Life(msgspec.Struct, omit_defaults=True):
         back = "It came back after it was fixed. " if self.reopened else ""
         progress = f"{unseen} that could have shown it; {self.needed:,} make it fixed."
         return (back + (progress if self.is_mending else "")).strip()
+
+    def as_news(self) -> FindingNews:
+        return FindingNews(self.id, self.app, "fixed" if self.is_fixed else "open", self.title, self.story)
 
 
 def _is_same_agent(sample: tuple[int, ...], other: tuple[int, ...]) -> bool:
