@@ -30,6 +30,9 @@ class Gated(NamedTuple):
         matching = [(key[0], row) for key, row in counted.items() if key[2] not in excused]
         if len(matching) < len(ledger.findings):
             causes = {cause: min(count, causes.get(cause, count)) for cause, count in _causes(matching).items()}
+        # A culprit that hides behind another has lost nothing yet, like a note.
+        free = {cause for cause, cost in ledger.causes.items() if cause[0] == "loss" and not cost.tokens}
+        causes = {("note", *cause[1:]) if cause in free else cause: count for cause, count in causes.items()}
         return cls(share, lost, causes)
 
 
