@@ -379,6 +379,9 @@ class Audit(Record, frozen=True, kw_only=True):
     trace_id: str | None = None
     user: str | None = None
     """The request's own field, and only with `history.store_user`."""
+    via: Via = "relay"
+    reply_id: str | None = None
+    """The provider's."""
 
     @classmethod
     def about(cls, exchange: Exchange) -> "Audit":

@@ -48,6 +48,8 @@ BallastKind = Literal[
 InsertKind = Literal["instruction_file", "skill_list", "mcp_server"]
 FindingState = Literal["open", "accepted", "fixed"]
 """In the order in which findings are listed."""
+Via = Literal["relay", "transcript", "telemetry"]
+"""How cachewatch learnt of a call. A recording counts as the relay."""
 WindowState = Literal["ok", "near", "full"]
 Result = Literal["ok", "ignored", "skipped", "unparsed", "dropped", "failed"]
 """`ignored`: not a round (probe, token count, error reply). `skipped`: past a limit. `dropped`: queue full."""

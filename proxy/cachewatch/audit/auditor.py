@@ -1,5 +1,6 @@
 """Runs the stages in order, and is the one place where a failed audit is contained."""
 
+import dataclasses
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -7,15 +8,17 @@ from functools import partial
 from msgspec.structs import replace
 
 from cachewatch.apis.arguments import arguments_in
+from cachewatch.apis.call import Call
 from cachewatch.apis.identity import user_of
 from cachewatch.apis.reply import Usage
 from cachewatch.apis.request import ParseMemory
 from cachewatch.audit.background import BackgroundCalls
+from cachewatch.audit.calls import address_of_call, audit_about, read_call
 from cachewatch.audit.contents import Contents, describe_contents
 from cachewatch.audit.destinations import Upstream, Upstreams
 from cachewatch.audit.ids import Ids
 from cachewatch.audit.reading import FailedCall, NotARound, Reading, StillRunning, read_exchange, recover_text
-from cachewatch.audit.reply_only import with_usage
+from cachewatch.audit.reply_only import with_reply, with_usage
 from cachewatch.audit.rounds import build_round, held_history
 from cachewatch.audit.trace import trace_of
 from cachewatch.cache.table import ENTRY_BYTES, Table
@@ -104,7 +107,6 @@ class Auditor:
 
     def _contained(self, exchange: Exchange) -> Audit:
         audit = replace(Audit.about(exchange), id=self._ids.of(exchange))
-        result: Result
         try:
             try:
                 audit = self._audit(self._read(exchange), audit)
@@ -119,17 +121,32 @@ class Auditor:
                 self._make_room()
         except NotARound as error:
             return replace(audit, result="ignored", reason=str(error))
-        except OverLimit as error:
-            result, reason = "skipped", str(error)
-        except Unparsed as error:
-            result, reason = "unparsed", str(error)
         except (KeyboardInterrupt, SystemExit):
             raise
         except BaseException as error:  # A tokenizer panic is no Exception.
-            result, reason = "failed", locate(error)
+            audit = _not_audited(audit, error)
         else:
             return audit if self._config.excerpts else audit.without_text()
-        return self._with_usage(replace(audit, result=result, reason=reason), exchange)
+        return self._with_usage(audit, exchange)
+
+    def audit_call(self, call: Call) -> Audit:
+        """The same for a call that did not pass through the relay. Never raises."""
+        audit = audit_about(call, self._config.history.store_user)
+        try:
+            try:
+                audit = self._audit(self._sealed(read_call(call, self._memory, self._config.limits.body_bytes)), audit)
+            finally:
+                self._make_room()
+        except (KeyboardInterrupt, SystemExit):
+            raise
+        except BaseException as error:
+            audit = _not_audited(audit, error)
+        else:
+            return audit if self._config.excerpts else audit.without_text()
+        with suppress(Exception):
+            reply = dataclasses.replace(call.reply, model=call.reply.model or call.model)
+            return with_reply(audit, address_of_call(call), reply, self._upstreams.rulebook, self._config)
+        return audit
 
     def count(self, exchange: Exchange, result: Result, reason: str) -> Audit:
         """For an exchange whose request was not kept. Never raises."""
@@ -171,7 +188,9 @@ class Auditor:
 
     def _read(self, exchange: Exchange) -> Reading:
         find_bookmarks = partial(self._tracker.bookmarks, (exchange.source, exchange.app))
-        reading = read_exchange(exchange, self._memory, self._config.limits.body_bytes, find_bookmarks)
+        return self._sealed(read_exchange(exchange, self._memory, self._config.limits.body_bytes, find_bookmarks))
+
+    def _sealed(self, reading: Reading) -> Reading:
         unsealed = [block for block in reading.blocks if not block.facts]
         self._archive.count_tokens(unsealed)
         seal_all(unsealed)
@@ -184,7 +203,7 @@ class Auditor:
         charged, judgement = self._charge_and_judge(reading, upstream, inquiry)
         audit = _with_verdict(audit, reading, placement, charged, judgement)
         if self._config.history.store_user:
-            audit = replace(audit, user=user_of(reading.request) or None)
+            audit = replace(audit, user=audit.user or user_of(reading.request) or None)
         self._note_kin(reading, placement)
         return self._describe_and_remember(audit, placement, charged, judgement)
 
@@ -236,6 +255,14 @@ class Auditor:
         return replace(audit, trace=trace)
 
 
+def _not_audited(audit: Audit, error: BaseException) -> Audit:
+    if isinstance(error, OverLimit):
+        return replace(audit, result="skipped", reason=str(error))
+    if isinstance(error, Unparsed):
+        return replace(audit, result="unparsed", reason=str(error))
+    return replace(audit, result="failed", reason=locate(error))
+
+
 def _relative(conversation: Tracked[_Notes], comparison: Comparison) -> Relative:
     return Relative(conversation.id, comparison, conversation.notes.aftermath)
 
@@ -254,6 +281,7 @@ def _with_verdict(
         error=reading.error,
         client=new.identity.client or None,
         session=new.identity.session or None,
+        reply_id=reading.reply.id or None,
         run=placement.run,
         conversation=placement.conversation,
         parent=placement.parent,

@@ -10,6 +10,7 @@ import platformdirs
 from cachewatch import believed_time, sqlite_files
 from cachewatch.config import Config
 from cachewatch.history.findings import adopt_from_schema_1
+from cachewatch.history.outlay import fill_lost_usd
 from cachewatch.sqlite_files import BUSY_TIMEOUT_S, Schema, Statement, closed_on_error, open_file
 from cachewatch.sqlite_files import HistoryError as HistoryError
 
@@ -63,6 +64,11 @@ MIGRATIONS: Sequence[Sequence[Statement]] = (
         " PRIMARY KEY (app, span, start, basis, nature, of_app, finding))",
         "CREATE TABLE findings (id TEXT PRIMARY KEY, watched_in TEXT, time REAL NOT NULL, record BLOB NOT NULL)",
         "CREATE INDEX findings_by_app ON findings (watched_in)",
+        "CREATE TABLE unsliced AS SELECT max(time) AS latest FROM audits",
+        "ALTER TABLE conversations ADD COLUMN lost_usd REAL NOT NULL DEFAULT 0",
+        fill_lost_usd,
+        "CREATE TABLE calls (id INTEGER PRIMARY KEY, time REAL NOT NULL)",
+        "CREATE INDEX calls_by_time ON calls (time)",
         adopt_from_schema_1,
     ),
 )

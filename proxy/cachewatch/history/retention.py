@@ -60,7 +60,7 @@ def _drop_before(db: sqlite3.Connection, time: float) -> None:
         for table in ("audits", "incidents", "conversations", "tagged_conversations", "loans"):
             db.execute(f"DELETE FROM {table} WHERE time < ?", (time,))
         # These belong to the totals, which keep the whole hour.
-        for table in ("findings", "tags"):
+        for table in ("findings", "tags", "calls"):
             db.execute(f"DELETE FROM {table} WHERE time < ?", (floor(time, HOUR),))
         totals.drop_before(db, time)
         db.execute("UPDATE revision SET number = number + 1")

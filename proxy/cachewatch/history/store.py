@@ -11,7 +11,8 @@ from xxhash import xxh3_64_hexdigest
 
 from cachewatch.history import database, findings, totals
 from cachewatch.history.codec import pack
-from cachewatch.history.totals import ALL_APPS, DAY, HOUR, TAGGED, Slot, floor, merged
+from cachewatch.history.once import not_yet_counted
+from cachewatch.history.totals import ALL_APPS, DAY, HOUR, SLICE, TAGGED, Slot, floor, merged
 from cachewatch.records import Audit, FindingNews
 from cachewatch.sqlite_files import writing
 from cachewatch.summary.tally import Tally
@@ -29,12 +30,18 @@ class _Group(NamedTuple):
 
     app: str
     tagged: str | None
-    hour: int
+    start: int
     conversation: str | None
 
 
 def append(db: sqlite3.Connection, path: Path, audits: Sequence[Audit]) -> list[FindingNews]:
     """All or nothing. A probe or a token count is only counted. An audit with no time is filed under 0."""
+    with writing(db):
+        database.check_version(db, path)  # A newer process may have migrated the file since it was opened.
+        return _write(db, not_yet_counted(db, audits))
+
+
+def _write(db: sqlite3.Connection, audits: Sequence[Audit]) -> list[FindingNews]:
     rows = []
     latest: dict[str, Audit] = {}
     groups: defaultdict[_Group, Tally] = defaultdict(Tally)
@@ -44,7 +51,7 @@ def append(db: sqlite3.Connection, path: Path, audits: Sequence[Audit]) -> list[
             conversation = audit.conversation or audit.id
             latest[conversation] = audit
             rows.append((audit.id, time, audit.app, conversation, pack(audit.without_text()), tagged, audit.trace_id))
-        groups[_Group(audit.app, tagged, floor(time, HOUR), conversation)].add(audit)
+        groups[_Group(audit.app, tagged, floor(time, SLICE), conversation)].add(audit)
 
     conversations: defaultdict[str, list[Tally]] = defaultdict(list)
     for group, tally in groups.items():
@@ -52,18 +59,16 @@ def append(db: sqlite3.Connection, path: Path, audits: Sequence[Audit]) -> list[
             conversations[group.conversation].append(tally)
     slots = _by_slot(groups)
 
-    with writing(db):
-        database.check_version(db, path)  # A newer process may have migrated the file since it was opened.
-        db.executemany(_ADD_AUDIT, rows)
-        db.executemany("INSERT INTO incidents VALUES (?, ?, ?, ?, ?, ?)", _incidents(audits))
-        db.executemany(_NOTE_LOAN, _loans(audits))
-        _note_tags(db, audits)
-        for conversation, tallies in conversations.items():
-            _add_to_conversation(db, conversation, latest[conversation], tallies)
-        for slot, tallies in slots.items():
-            totals.add(db, slot, tallies)
-        db.execute("UPDATE revision SET number = number + 1")
-        return findings.update(db, audits)
+    db.executemany(_ADD_AUDIT, rows)
+    db.executemany("INSERT INTO incidents VALUES (?, ?, ?, ?, ?, ?)", _incidents(audits))
+    db.executemany(_NOTE_LOAN, _loans(audits))
+    _note_tags(db, audits)
+    for conversation, tallies in conversations.items():
+        _add_to_conversation(db, conversation, latest[conversation], tallies)
+    for slot, tallies in slots.items():
+        totals.add(db, slot, tallies)
+    db.execute("UPDATE revision SET number = number + 1")
+    return findings.update(db, audits)
 
 
 def _tagged(audit: Audit) -> str | None:
@@ -74,15 +79,15 @@ def _tagged(audit: Audit) -> str | None:
 
 
 def _by_slot(groups: dict[_Group, Tally]) -> dict[Slot, list[Tally]]:
-    hours: defaultdict[_Group, list[Tally]] = defaultdict(list)
+    slices: defaultdict[_Group, list[Tally]] = defaultdict(list)
     for group, tally in groups.items():
-        hours[group._replace(conversation=None)].append(tally)
+        slices[group._replace(conversation=None)].append(tally)
     slots: defaultdict[Slot, list[Tally]] = defaultdict(list)
-    for (app, tagged, hour, _), tallies in hours.items():
+    for (app, tagged, start, _), tallies in slices.items():
         tally = tallies[0] if len(tallies) == 1 else merged(None, tallies)
         for scope in (app, ALL_APPS, tagged) if tagged else (app, ALL_APPS):
-            slots[Slot(scope, HOUR, hour)].append(tally)
-            slots[Slot(scope, DAY, floor(hour, DAY))].append(tally)
+            for span in (SLICE, HOUR, DAY):
+                slots[Slot(scope, span, floor(start, span))].append(tally)
     return slots
 
 
@@ -121,7 +126,7 @@ def _add_to_conversation(db: sqlite3.Connection, conversation: str, last: Audit,
     tally = tallies[0] if blob is None and len(tallies) == 1 else merged(blob, tallies)
     spend = tally.main.spend
     db.execute(
-        "REPLACE INTO conversations VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        "REPLACE INTO conversations VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         (
             conversation,
             last.app,
@@ -135,5 +140,6 @@ def _add_to_conversation(db: sqlite3.Connection, conversation: str, last: Audit,
             tally.first_seen or 0,
             last.session,
             last.user,
+            tally.main.lost.usd,
         ),
     )
