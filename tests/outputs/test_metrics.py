@@ -1,4 +1,5 @@
 import subprocess
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 from pathlib import Path
@@ -13,6 +14,8 @@ from cachewatch.records import (
     Audit,
     CacheReport,
     Culprit,
+    FindingNews,
+    Insert,
     SectionTokens,
     TokenUsage,
     ToolBallast,
@@ -42,12 +45,16 @@ EVERYTHING = Audit(
     input_usd=0.01,
     cost_usd=0.012,
     warning=ZeroReadWarning(3, 2700, 0.027),
+    inserts=(Insert("instruction_file", "AGENTS.md", 200, 0.002),),
+    assumed_from="claude-before",
 )
+ACCEPTED = replace(EVERYTHING, cache=CacheReport("miss", 800, 0.008, (replace(CLOCK, accepted=True), EXPIRY)))
 
 
 def rendered(*audits, **settings):
     metrics = Metrics(Config(**settings))
     metrics.count_request("anthropic", "complete")
+    metrics.observe_finding(FindingNews("0123456789ab", "news", "fixed", "title", "detail"))
     for audit in audits:
         metrics.observe(audit)
     return metrics.render()[0].decode()
@@ -71,14 +78,16 @@ def test_names_and_labels_are_those_of_the_golden_list():
     """Users' queries depend on these. Add to the list freely; change or remove a line only in a major release."""
     lines = [
         " ".join([family.name, family.type, *sorted({label for s in family.samples for label in s.labels})])
-        for family in scrape(EVERYTHING, replace(EVERYTHING, estimated=True)).families
+        for family in scrape(EVERYTHING, ACCEPTED, replace(EVERYTHING, estimated=True)).families
     ]
     assert sorted(lines) == Path(__file__).with_name("metrics.golden").read_text().splitlines()
 
 
-def test_promtool_finds_no_fault():
+@pytest.mark.parametrize("keys", [[], ["a.b", "a-b", "1", "_"]])
+def test_promtool_finds_no_fault(keys):
+    body = rendered(EVERYTHING, replace(ACCEPTED, tags=dict.fromkeys(keys, 'x"} 1\\')), metrics={"tags": keys})
     check = subprocess.run(
-        [require_program("promtool"), "check", "metrics"], input=rendered(EVERYTHING), capture_output=True, text=True
+        [require_program("promtool"), "check", "metrics"], input=body, capture_output=True, text=True
     )
     assert (check.returncode, check.stdout, check.stderr) == (0, "", "")
 
@@ -90,6 +99,73 @@ def test_a_miss_counts_once_and_its_loss_is_shared_among_the_culprits():
     assert seen.by("cause", "cache_lost_usd_total") == {"system_changed": 0.006, "expired": 0.002}
     assert seen.total("cache_deliberate_usd_total") == 0.001
     assert seen.total("cache_zero_reads_total") == seen.total("cache_warnings_total") == 1
+
+
+def test_an_accepted_loss_stays_in_the_totals_and_is_also_counted_apart():
+    seen = scrape(ACCEPTED)
+    assert seen.by("kind", "cache_lost_usd_total") == {"timestamp": 0.006, "none": 0.002}
+    assert seen.by("kind", "cache_accepted_usd_total") == {"timestamp": 0.006}
+    assert seen.by("kind", "cache_accepted_tokens_total") == {"timestamp": 600}
+    assert seen.by("cause", "cache_misses_total") == {"system_changed": 1}
+    assert seen.by("cause", "cache_unaccepted_misses_total") == {"system_changed": 0, "expired": 1}
+
+
+def test_findings_count_when_fixed_or_reopened_under_bounded_apps():
+    metrics = Metrics(Config(limits={"label_values": 1}))
+    for app, state in (("a", "fixed"), ("a", "open"), ("b", "fixed"), ("c", "fixed")):
+        metrics.observe_finding(FindingNews("0123456789ab", app, state, "title", "detail"))
+    seen = Scrape(metrics.render()[0].decode())
+    assert seen.by("change", "finding_changes_total", app="a") == {"fixed": 1, "reopened": 1}
+    assert seen.by("change", "finding_changes_total", app="other") == {"fixed": 2}
+
+
+def test_assumed_spend_is_a_part_of_the_spend_also_where_only_usage_is_known():
+    usage_only = replace(EVERYTHING, result="skipped", cache=None)
+    seen = scrape(EVERYTHING, usage_only, replace(EVERYTHING, assumed_from=None))
+    assert seen.by("assumed_from", "assumed_cost_usd_total") == {"claude-before": 0.024}
+    assert seen.total("cost_usd_total") == pytest.approx(0.036)
+
+
+def test_inserts_add_up_under_bounded_names():
+    inserts = tuple(Insert("instruction_file", name, 100, 0.25) for name in "abc")
+    seen = scrape(*[replace(EVERYTHING, inserts=inserts)] * 2, limits={"label_values": 1})
+    assert seen.by("name", "insert_tokens_total", kind="instruction_file") == {"a": 200, "other": 400}
+    assert seen.by("name", "insert_usd_total") == {"a": 0.5, "other": 1}
+
+
+def test_tags_that_are_not_chosen_leave_no_trace():
+    def lines(audit):
+        return [line for line in rendered(audit).splitlines() if "start_time" not in line]
+
+    assert lines(replace(EVERYTHING, tags={"release": "v1"})) == lines(EVERYTHING)
+
+
+def test_a_chosen_tag_labels_every_series_about_a_model():
+    tagged = replace(ACCEPTED, tags={"git.ref": "main", "user": "ann"})
+    seen = scrape(tagged, tagged, ACCEPTED, metrics={"tags": ["git.ref"]})
+    assert seen.by("tag_git_ref", "rounds_total") == {"main": 2, "none": 1}
+    assert seen.by("tag_git_ref", "tool_calls_total", tool="read") == {"main": 2, "none": 1}
+    assert all(("model" in s.labels) == ("tag_git_ref" in s.labels) for s in seen.samples)
+    assert not any("tag_user" in s.labels for s in seen.samples)
+
+
+def test_endless_tags_level_off_and_change_no_sum():
+    def traffic(requests):
+        for number in range(requests):
+            tags = {key: str(number // step % 9) for key, step in (("a", 1), ("b", 2), ("c", 5), ("d", 13))}
+            yield replace(with_names(f"app{number % 4}", "model", f"tool{number % 5}"), tags=tags)
+
+    def sums(seen):
+        totals = Counter()
+        for s in seen.samples:
+            totals[s.name, *(it for it in s.labels.items() if not it[0].startswith("tag_"))] += s.value
+        return {key: value for key, value in totals.items() if "start_time" not in key[0]}
+
+    limits, chosen = {"label_values": 3}, {"tags": list("abcd")}
+    few, many = (scrape(*traffic(requests), limits=limits, metrics=chosen) for requests in (200, 600))
+    assert len(few.samples) == len(many.samples)
+    assert set(many.by("tag_a", "rounds_total")) == {"0", "1", "2", "other"}
+    assert sums(many) == pytest.approx(sums(scrape(*traffic(600), limits=limits)))
 
 
 def test_amounts_add_up_over_requests():
@@ -124,7 +200,7 @@ def test_an_unpriced_model_has_tokens_and_no_dollars():
 def test_an_unfinished_audit_counts_only_as_its_result():
     seen = scrape(replace(EVERYTHING, result="dropped"))
     assert (seen.total("audits_total", result="dropped"), seen.total("audits_total")) == (1, 1)
-    assert [s.name for s in seen.samples if "app" in s.labels] == []
+    assert [s.name for s in seen.samples if "model" in s.labels] == []
 
 
 def test_names_stay_text_and_excerpts_stay_out():

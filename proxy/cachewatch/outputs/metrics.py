@@ -6,11 +6,12 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, disable_created
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 
 from cachewatch.config import Config
-from cachewatch.outputs.series import NONE, BoundedNames, Counters, Distribution, LabelBudget, Labels
-from cachewatch.records import Audit, CacheReport, WindowReport
+from cachewatch.outputs.excused_ballast import BallastExcuses
+from cachewatch.outputs.labels import NONE, BoundedNames, LabelBudget, Labels, Scope
+from cachewatch.outputs.series import Counters, Distribution
+from cachewatch.records import Audit, CacheReport, Culprit, FindingNews, WindowReport
 from cachewatch.vocabulary import RESULTS
 
-SCOPE = ("app", "model")
 FIRST_BYTE_BOUNDS_S = (0.05, 0.25, 0.5, 1, 2, 4, 8, 16, 60)
 DURATION_BOUNDS_S = (0.25, 1, 2.5, 5, 10, 30, 60, 180, 600)
 OUTPUT_BOUNDS_TOKENS = (50, 200, 1000, 2000, 5000, 10_000, 25_000, 50_000, 200_000)
@@ -26,11 +27,15 @@ class Metrics:
         disable_created_metrics()  # type: ignore[no-untyped-call]
         self.registry = CollectorRegistry()
         self.labels_by_metric: dict[str, Labels] = {}
-        self._budget = LabelBudget(config.limits.label_values)
+        self._budget = LabelBudget(config.limits.label_values, config.metrics.tags)
+        self._apps_with_news = BoundedNames(config.limits.label_values)
+        self._excuses = BallastExcuses()
         self._upstreams = BoundedNames(config.limits.label_values)
         self._declare_prompt()
         self._declare_cache()
+        self._declare_findings()
         self._declare_ballast()
+        self._declare_inserts()
         self._declare_window()
         self._declare_health()
 
@@ -48,22 +53,29 @@ class Metrics:
     def count_result(self, audit: Audit) -> None:
         self._audits.add((audit.result,))
 
+    def observe_finding(self, news: FindingNews) -> None:
+        change = "fixed" if news.state == "fixed" else "reopened"
+        self._finding_changes.add((self._apps_with_news.label(news.app), change))
+
     def add_figures(self, audit: Audit) -> None:
-        if audit.is_usage_only:
-            self._observe_bill(self._budget.scope(audit.app, audit.model), audit)
-        if audit.result != "ok":
+        if audit.result != "ok" and not audit.is_usage_only:
             return
-        scope = self._budget.scope(audit.app, audit.model)
-        self._observe_prompt(scope, audit)
+        scope = self._budget.scope(audit.app, audit.model, audit.tags)
+        self._observe_assumed(scope, audit)
+        if audit.is_usage_only:
+            self._observe_bill(scope.labels, audit)
+            return
+        self._observe_prompt(scope.labels, audit)
         self._observe_tools(scope, audit)
         self._observe_ballast(scope, audit)
+        self._observe_inserts(scope, audit)
         if audit.cache and not audit.estimated:
-            self._observe_cache(scope, audit.cache)
-        self._forgotten.add(scope, audit.forgotten)
+            self._observe_cache(scope.labels, audit.cache)
+        self._forgotten.add(scope.labels, audit.forgotten)
         if audit.warning:
-            self._warnings.add(scope)
+            self._warnings.add(scope.labels)
         if audit.window:
-            self._observe_window(scope, audit.window)
+            self._observe_window(scope.labels, audit.window)
 
     def _register(self, table: Table) -> Table:
         self.registry.register(table)
@@ -71,10 +83,10 @@ class Metrics:
         return table
 
     def _totals(self, name: str, meaning: str, *labels: str) -> Counters:
-        return self._register(Counters(f"cachewatch_{name}_total", meaning, (*SCOPE, *labels)))
+        return self._register(Counters(f"cachewatch_{name}_total", meaning, self._budget.scope_labels + labels))
 
     def _distribution(self, name: str, meaning: str, bounds: tuple[float, ...], *labels: str) -> Distribution:
-        return self._register(Distribution(f"cachewatch_{name}", meaning, (*SCOPE, *labels), bounds))
+        return self._register(Distribution(f"cachewatch_{name}", meaning, self._budget.scope_labels + labels, bounds))
 
     def _gauge(self, name: str, meaning: str) -> Gauge:
         return Gauge(f"cachewatch_{name}", meaning, registry=self.registry)
@@ -87,6 +99,9 @@ class Metrics:
         self._output = totals("output_tokens", "Output tokens that the provider billed.")
         self._resent = totals("resent_tokens", "Input tokens that the round before had already sent.")
         self._cost = totals("cost_usd", "Price of billed input and output.", "verdict")
+        self._assumed_cost = totals(
+            "assumed_cost_usd", "The part of the cost that rests on a predecessor's prices.", "assumed_from"
+        )
         self._input_cost = totals("input_cost_usd", "Price of billed input.")
         self._unpriced = totals("unpriced_rounds", "Billed requests that add no dollars: the model has no price.")
         self._first_byte = distribution(
@@ -116,6 +131,10 @@ class Metrics:
         self._input_cost.add(scope, audit.input_usd)
         self._unpriced.add(scope, audit.cost_usd is None)
 
+    def _observe_assumed(self, scope: Scope, audit: Audit) -> None:
+        if audit.assumed_from and not audit.estimated:
+            self._assumed_cost.add(self._budget.predecessor(scope, audit.assumed_from), audit.cost_usd)
+
     def _declare_cache(self) -> None:
         totals = self._totals
         self._misses = totals("cache_misses", "Misses, each under its first culprit.", "cause", "kind")
@@ -133,20 +152,42 @@ class Metrics:
     def _observe_cache(self, scope: Labels, cache: CacheReport) -> None:
         self._zero_reads.add(scope, cache.zero_read)
         if cache.verdict == "miss":
-            first = cache.causes[0] if cache.causes else None
-            self._misses.add((*scope, first.cause, first.kind or NONE) if first else (*scope, "unexplained", NONE))
+            self._observe_miss(scope, cache.causes or (Culprit("unexplained"),))
         for culprit in cache.causes:
             if culprit.deliberate:
                 self._deliberate_usd.add(scope, culprit.lost_usd)
             elif culprit.lost_tokens:
-                labels = (*scope, culprit.cause, culprit.kind or NONE)
+                labels = _by_cause(scope, culprit)
                 self._lost_tokens.add(labels, culprit.lost_tokens)
                 self._lost_usd.add(labels, culprit.lost_usd)
+                if culprit.accepted:
+                    self._accepted_tokens.add(labels, culprit.lost_tokens)
+                    self._accepted_usd.add(labels, culprit.lost_usd)
+
+    def _observe_miss(self, scope: Labels, culprits: tuple[Culprit, ...]) -> None:
+        first = _by_cause(scope, culprits[0])
+        self._misses.add(first)
+        # The zero tells the alert that these misses are accepted, and not that an older proxy lacks this metric.
+        self._unaccepted_misses.add(first, 0)
+        if unaccepted := next((culprit for culprit in culprits if not culprit.accepted), None):
+            self._unaccepted_misses.add(_by_cause(scope, unaccepted))
+
+    def _declare_findings(self) -> None:
+        totals, by_cause = self._totals, ("cause", "kind")
+        self._unaccepted_misses = totals(
+            "cache_unaccepted_misses", "Misses, each under its first culprit that is not accepted.", *by_cause
+        )
+        self._accepted_tokens = totals("cache_accepted_tokens", "The lost tokens of accepted findings.", *by_cause)
+        self._accepted_usd = totals("cache_accepted_usd", "The lost dollars of accepted findings.", *by_cause)
+        self._finding_changes = self._register(
+            Counters("cachewatch_finding_changes_total", "Findings that were fixed or reopened.", ("app", "change"))
+        )
 
     def _declare_ballast(self) -> None:
         totals, by_tool = self._totals, ("tool", "server")
         self._ballast_tokens = totals("ballast_tokens", "Input tokens that are probably dead weight.", "kind")
         self._ballast_usd = totals("ballast_usd", "Price of ballast in the state it was billed in.", "kind")
+        self._excused_usd = totals("ballast_excused_usd", "The part of ballast's price that raises no alert.", "reason")
         self._tool_ballast_tokens = totals("tool_ballast_tokens", "Ballast by tool and MCP server.", *by_tool, "kind")
         self._tool_ballast_usd = totals("tool_ballast_usd", "Price of ballast by tool.", *by_tool, "kind")
         self._tool_ballast_rounds = totals("tool_ballast_rounds", "Rounds that carried ballast.", *by_tool, "kind")
@@ -160,13 +201,16 @@ class Metrics:
             "tool_output_tokens", "Size of each tool output when first sent.", OUTPUT_BOUNDS_TOKENS
         )
 
-    def _observe_ballast(self, scope: Labels, audit: Audit) -> None:
+    def _observe_ballast(self, scope: Scope, audit: Audit) -> None:
         billed = not audit.estimated
-        self._polling.add(scope, audit.polling)
-        self._heartbeats.add(scope, audit.heartbeat)
+        self._polling.add(scope.labels, audit.polling)
+        self._heartbeats.add(scope.labels, audit.heartbeat)
         for kind, amount in audit.ballast.items():
-            self._ballast_tokens.add((*scope, kind), amount.tokens)
-            self._ballast_usd.add((*scope, kind), amount.usd if billed else None)
+            self._ballast_tokens.add((*scope.labels, kind), amount.tokens)
+            self._ballast_usd.add((*scope.labels, kind), amount.usd if billed else None)
+        for reason, usd in self._excuses.observe(audit).items():
+            if usd:
+                self._excused_usd.add((*scope.labels, reason), usd)
         carried = set()
         for ballast in audit.ballast_by_tool:
             labels = (*self._budget.tool(scope, ballast.tool, ballast.server), ballast.kind)
@@ -176,7 +220,7 @@ class Metrics:
         for labels in carried:
             self._tool_ballast_rounds.add(labels)
 
-    def _observe_tools(self, scope: Labels, audit: Audit) -> None:
+    def _observe_tools(self, scope: Scope, audit: Audit) -> None:
         definitions = 0
         for tool in audit.tools:
             labels = self._budget.tool(scope, tool.name, tool.server)
@@ -188,8 +232,20 @@ class Metrics:
             if tool.new_calls:
                 self._calls.add(labels, tool.new_calls)
             for size in tool.new_outputs:
-                self._output_sizes.add(scope, size)
-        self._definitions.add(scope, definitions)
+                self._output_sizes.add(scope.labels, size)
+        self._definitions.add(scope.labels, definitions)
+
+    def _declare_inserts(self) -> None:
+        self._insert_tokens = self._totals(
+            "insert_tokens", "Tokens of instruction files, skill lists and MCP servers, in every round.", "kind", "name"
+        )
+        self._insert_usd = self._totals("insert_usd", "Price of inserts as billed.", "kind", "name")
+
+    def _observe_inserts(self, scope: Scope, audit: Audit) -> None:
+        for insert in audit.inserts:
+            labels = self._budget.insert(scope, insert.kind, insert.name)
+            self._insert_tokens.add(labels, insert.tokens)
+            self._insert_usd.add(labels, None if audit.estimated else insert.usd)
 
     def _declare_window(self) -> None:
         self._fill = self._distribution("window_fill_ratio", "Share of the context window in use.", FILL_BOUNDS)
@@ -226,3 +282,7 @@ class Metrics:
             "cachewatch_history_errors_total", "Failed writes to the history or the sketches.", registry=registry
         )
         self._gauge("start_time_seconds", "When the counters began, in seconds since the epoch.").set_to_current_time()
+
+
+def _by_cause(scope: Labels, culprit: Culprit) -> Labels:
+    return (*scope, culprit.cause, culprit.kind or NONE)

@@ -101,6 +101,7 @@ class Service:
         outputs.add("site", site.observe)
         if self._on_audit:
             outputs.add("on_audit", self._on_audit)
+        findings.add("metrics", metrics.observe_finding)
         findings.add("log", log_finding)
         findings.add("webhook", webhook.observe_finding)
         if self._on_finding:
