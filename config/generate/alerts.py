@@ -6,16 +6,18 @@ from textwrap import indent
 from cachewatch.vocabulary import VOLATILE_KINDS
 
 from . import thresholds as limit
-from .promql import growth
+from .promql import adjusted, growth
 
 DOCS = "docs/alerts.md"
 RECENT = f"{limit.RECENT_MINUTES} minutes"
+IS_VOLATILE = f'kind=~"{"|".join(sorted(VOLATILE_KINDS))}"'
+BY_CAUSE = ("app", "model", "cause", "kind")
 WHO = "{{ $labels.app }} on {{ $labels.model }}"
 
 
 @dataclass(frozen=True)
 class Total:
-    """A recording rule: a counter's growth, summed over replicas. It reads as its name in an expression."""
+    """A recording rule: a counter's growth, summed over replicas and tags. It reads as its name in an expression."""
 
     subject: str
     counter: str
@@ -57,13 +59,16 @@ TOTALS = (
     INPUT := Total("input_tokens", "input_tokens_total"),
     READ := Total("read_tokens", 'input_tokens_total{state="read"}'),
     LOST := Total("lost_tokens", "cache_lost_tokens_total"),
-    VOLATILE := Total(
-        "volatile_misses",
-        f'cache_misses_total{{kind=~"{"|".join(sorted(VOLATILE_KINDS))}"}}',
-        by=("app", "model", "cause", "kind"),
+    ACCEPTED := Total("accepted_tokens", "cache_accepted_tokens_total"),
+    VOLATILE := Total("volatile_misses", f"cache_misses_total{{{IS_VOLATILE}}}", by=BY_CAUSE),
+    UNACCEPTED_VOLATILE := Total(
+        "unaccepted_volatile_misses", f"cache_unaccepted_misses_total{{{IS_VOLATILE}}}", by=BY_CAUSE
     ),
+    REOPENED := Total("reopened_findings", 'finding_changes_total{change="reopened"}', by=("app",)),
     LOST_USD := Total("lost_usd", "cache_lost_usd_total", minutes=60),
+    ACCEPTED_USD := Total("accepted_usd", "cache_accepted_usd_total", minutes=60),
     BALLAST_USD := Total("ballast_usd", "ballast_usd_total", minutes=60),
+    EXCUSED_USD := Total("excused_ballast_usd", "ballast_excused_usd_total", minutes=60),
     INPUT_USD := Total("input_usd", "input_cost_usd_total", minutes=60),
     FULL_ROUNDS := Total("full_rounds", 'window_rounds_total{state="full"}'),
     AUDITS := Total("audits", 'audits_total{result!="ignored"}', by=("instance", "result")),
@@ -73,6 +78,14 @@ TOTALS = (
 def _day_before(total: Total) -> str:
     return f"sum_over_time({total}[1d] offset {limit.RECENT_MINUTES}m)"
 
+
+# The alerts see the traffic as if the loss of accepted findings had been read from cache.
+SHARE = f"{adjusted(READ, '+', ACCEPTED)} / {INPUT}"
+SHARE_DAY_BEFORE = f"{adjusted(_day_before(READ), '+', _day_before(ACCEPTED))} / {_day_before(INPUT)}"
+UNACCEPTED_LOST = adjusted(LOST, "-", ACCEPTED)
+UNACCEPTED_LOST_USD = adjusted(LOST_USD, "-", ACCEPTED_USD)
+UNACCEPTED_INPUT_USD = adjusted(INPUT_USD, "-", ACCEPTED_USD)
+UNEXCUSED_BALLAST_USD = adjusted(BALLAST_USD, "-", EXCUSED_USD)
 
 ALERTS = (
     Alert(
@@ -88,8 +101,9 @@ ALERTS = (
         f"The share of input read from cache has dropped for {WHO}.",
         f"The share over {RECENT} is {limit.SHARE_DROP * 100:g} points under the day before, with"
         f" {limit.SHARE_DROP_MIN_LOST:.0%} of at least {limit.SHARE_DROP_MIN_TOKENS:,} input tokens lost to faults.",
-        f"{READ} / {INPUT}\n  < {_day_before(READ)}\n  / {_day_before(INPUT)} - {limit.SHARE_DROP}\n"
-        f"and {LOST} / {INPUT} >= {limit.SHARE_DROP_MIN_LOST}\nand {INPUT} >= {limit.SHARE_DROP_MIN_TOKENS}",
+        f"{SHARE}\n< {SHARE_DAY_BEFORE} - {limit.SHARE_DROP}\n"
+        f"and {UNACCEPTED_LOST} / {INPUT} >= {limit.SHARE_DROP_MIN_LOST}\n"
+        f"and {INPUT} >= {limit.SHARE_DROP_MIN_TOKENS}",
         limit.SHARE_DROP_FOR_MINUTES,
     ),
     Alert(
@@ -97,14 +111,22 @@ ALERTS = (
         "warning",
         f"A changing {{{{ $labels.kind }}}} keeps breaking the cached prefix of {WHO}.",
         f"In {RECENT}: {limit.VOLATILE_MISSES} misses caused by a timestamp, an id or a counter.",
-        f"{VOLATILE} >= {limit.VOLATILE_MISSES}",
+        # An older proxy has only the second of these.
+        f"({UNACCEPTED_VOLATILE}\n  or {VOLATILE}) >= {limit.VOLATILE_MISSES}",
+    ),
+    Alert(
+        "CachewatchFindingReopened",
+        "warning",
+        "A finding of {{ $labels.app }} that was fixed is back.",
+        f"In {RECENT}: a finding that was fixed has reopened.",
+        f"{REOPENED} > 0",
     ),
     Alert(
         "CachewatchDollarsLost",
         "warning",
         f'Cache misses cost {WHO} ${{{{ printf "%.2f" $value }}}} in the last hour.',
         f"Misses cost more than ${limit.LOST_USD_PER_HOUR} in an hour.",
-        f"{LOST_USD} > {limit.LOST_USD_PER_HOUR}",
+        f"{UNACCEPTED_LOST_USD} > {limit.LOST_USD_PER_HOUR}",
     ),
     Alert(
         "CachewatchBallastHigh",
@@ -112,7 +134,8 @@ ALERTS = (
         f"Much of the input cost of {WHO} is probably ballast.",
         f"In an hour, ballast is over {limit.BALLAST_SHARE:.0%} of input cost"
         f" and over ${limit.BALLAST_MIN_USD_PER_HOUR}.",
-        f"{BALLAST_USD} / {INPUT_USD} > {limit.BALLAST_SHARE}\nand {BALLAST_USD} > {limit.BALLAST_MIN_USD_PER_HOUR}",
+        f"{UNEXCUSED_BALLAST_USD}\n/ {UNACCEPTED_INPUT_USD} > {limit.BALLAST_SHARE}\n"
+        f"and {UNEXCUSED_BALLAST_USD} > {limit.BALLAST_MIN_USD_PER_HOUR}",
         limit.BALLAST_FOR_MINUTES,
     ),
     Alert(

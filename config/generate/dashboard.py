@@ -7,9 +7,12 @@ from grafana_foundation_sdk.builders import bargauge, common, dashboard, prometh
 from grafana_foundation_sdk.models import common as options
 from grafana_foundation_sdk.models import dashboard as model
 
-from .panels import ROWS, Panel
+from cachewatch.outputs.labels import TAG_PREFIX
+
+from .panels import ROWS, TAG_FILTERS, Panel
 
 GRID_WIDTH = 24
+TRAFFIC = "cachewatch_rounds_total"
 PROMETHEUS = options.DataSourceRef(type_val="prometheus", uid="${datasource}")
 
 
@@ -24,9 +27,12 @@ def build() -> model.Dashboard:
         .timezone("browser")
         .tooltip(model.DashboardCursorSync.CROSSHAIR)
         .with_variable(dashboard.DatasourceVariable("datasource").label("Data source").type("prometheus"))
-        .with_variable(_filter("app"))
-        .with_variable(_filter("model"))
+        .with_variable(_filter("app", "App", label="app"))
+        .with_variable(_filter("model", "Model", label="model"))
     )
+    for name, title in TAG_FILTERS.items():
+        board.with_variable(_choice(name, title, f"label_names({TRAFFIC})").regex(f"/^{TAG_PREFIX}(.+)$/"))
+        board.with_variable(_filter(f"{name}_value", "is", label=f"{TAG_PREFIX}${{{name}}}"))
     ids = count(1)
     for title, lines in ROWS.items():
         board.with_row(dashboard.Row(title).id(next(ids)))
@@ -40,14 +46,20 @@ def build() -> model.Dashboard:
     return built
 
 
-def _filter(label: str) -> dashboard.QueryVariable:
+def _choice(name: str, title: str, query: str) -> dashboard.QueryVariable:
     return (
-        dashboard.QueryVariable(label)
-        .label(label.capitalize())
+        dashboard.QueryVariable(name)
+        .label(title)
         .datasource(PROMETHEUS)
-        .query(f"label_values(cachewatch_rounds_total, {label})")
+        .query(query)
         .refresh(model.VariableRefresh.ON_TIME_RANGE_CHANGED)
         .sort(model.VariableSort.ALPHABETICAL_ASC)
+    )
+
+
+def _filter(name: str, title: str, label: str) -> dashboard.QueryVariable:
+    return (
+        _choice(name, title, f"label_values({TRAFFIC}, {label})")
         .multi(True)
         .include_all(True)
         .all_value(".*")

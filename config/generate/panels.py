@@ -3,11 +3,19 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from cachewatch.outputs.labels import TAG_PREFIX
+
 from . import thresholds as limit
 from .promql import growth, per_second
 
-FILTERS = ('app=~"$app"', 'model=~"$model"')
+TAG_FILTERS = {"tag1": "Tag", "tag2": "Second tag"}
+"""The variable and the title of each. One variable holds a key, and another, NAME_value, some of its values."""
+BY_APP = 'app=~"$app"'
+# The prefix stands outside the variable, so that the matcher is still valid, and matches all, when there is no key.
+BY_TAGS = tuple(f'{TAG_PREFIX}${{{name}}}=~"${{{name}_value}}"' for name in TAG_FILTERS)
+FILTERS = (BY_APP, 'model=~"$model"', *BY_TAGS)
 TOP = 12
+BY_NAME = ("tool_ballast", "tool_result", "tool_definition_", "insert_")
 
 
 @dataclass(frozen=True)
@@ -28,8 +36,8 @@ def selected(metric: str, *matchers: str) -> str:
 
 def total(metric: str, *matchers: str, by: str = "") -> str:
     """Over the dashboard's time range."""
-    # Series by tool are many, and at each evaluation interval a month of them would pass Prometheus's limit of samples.
-    step = "$__rate_interval" if metric.startswith(("tool_ballast", "tool_result", "tool_definition_")) else ""
+    # Series by name are many, and at each evaluation interval a month of them would pass Prometheus's limit of samples.
+    step = "$__rate_interval" if metric.startswith(BY_NAME) else ""
     return f"sum by ({by}) ({growth(selected(metric, *matchers), '${__range_s}', step)})"
 
 
@@ -48,6 +56,18 @@ def top(expr: str) -> str:
 def dollars(metric: str) -> str:
     """Zero where the model has a price and nothing was counted; no value where it has none."""
     return f"{total(metric)} or 0 * sum(last_over_time({selected('cost_usd_total')}[${{__range_s}}s]))"
+
+
+def assumed(metric: str) -> str:
+    """The dollars of models with an assumed price. There is no value, and so nothing is shown, if there are none."""
+    by = "app, model"
+    return f"sum({total(metric, by=by)} and {total('assumed_cost_usd_total', by=by)} > 0)"
+
+
+def findings(change: str, by: str = "") -> str:
+    """A finding belongs to an app, whatever the models and tags of its requests."""
+    counter = f'cachewatch_finding_changes_total{{{BY_APP}, change=~"{change}"}}'
+    return f"sum by ({by}) ({growth(counter, '${__range_s}')})"
 
 
 def median_and_tail(histogram: str) -> dict[str, str]:
@@ -75,22 +95,89 @@ OVERVIEW = (
         "Dollars lost",
         "What misses cost beyond the price of a read, deliberate rewrites aside. Fix the dearest cause first.",
         "currencyUSD",
-        {"lost": dollars("cache_lost_usd_total")},
+        {"lost": dollars("cache_lost_usd_total"), "of it assumed": assumed("cache_lost_usd_total")},
         ((None, "green"), (limit.NOTABLE_LOST_USD, "red")),
     ),
     Panel(
         "number",
         "Spend",
-        "Billed input and output at list prices. If a model is under Unpriced requests, add its price to the config.",
+        "Billed input and output at list prices, assumed ones included. Models under Unpriced requests are missing.",
         "currencyUSD",
-        {"spend": total("cost_usd_total")},
+        {"spend": total("cost_usd_total"), "of it assumed": f"{total('assumed_cost_usd_total')} > 0"},
     ),
     Panel(
         "number",
         "Ballast",
-        "The price of input that was probably dead weight. It is a candidate, not a loss: check it by tool below.",
+        "The price of input that was probably dead weight. A tool counts until its first call. Check it by tool below.",
         "currencyUSD",
-        {"ballast": dollars("ballast_usd_total")},
+        {"ballast": dollars("ballast_usd_total"), "of it assumed": assumed("ballast_usd_total")},
+    ),
+)
+
+STANDING = (
+    Panel(
+        "number",
+        "Findings fixed",
+        "Enough requests that could have shown them did not. Only the app filter applies.",
+        "short",
+        {"fixed": f"{findings('fixed')} or vector(0)"},
+    ),
+    Panel(
+        "number",
+        "Findings reopened",
+        "They were fixed and came back. The proxy's page has them first. Only the app filter applies.",
+        "short",
+        {"reopened": f"{findings('reopened')} or vector(0)"},
+        ((None, "green"), (1, "red")),
+    ),
+    Panel(
+        "number",
+        "Dollars lost that are accepted",
+        "The part of Dollars lost that the config accepts. It raises no alert, so check here that it stays small.",
+        "currencyUSD",
+        {"accepted": dollars("cache_accepted_usd_total")},
+    ),
+    Panel(
+        "number",
+        "Spend at assumed prices",
+        "The share of Spend that rests on a predecessor's prices. Every dollar figure of those models is assumed.",
+        "percentunit",
+        {"assumed": f"({dollars('assumed_cost_usd_total')}) / ({total('cost_usd_total')} > 0)"},
+        ((None, "green"), (limit.NOTABLE_ASSUMED_SHARE, "yellow")),
+    ),
+)
+
+DETAILS = (
+    Panel(
+        "bars",
+        "Findings fixed and reopened, by app",
+        "Guard one that reopens with a test. Only the app filter applies.",
+        "short",
+        {"{{app}}: {{change}}": top(findings("fixed|reopened", by="app, change"))},
+    ),
+    Panel(
+        "bars",
+        "Assumed spend by model",
+        "These models are in no price list yet. Give each its price under models in the config.",
+        "currencyUSD",
+        {"{{model}}, priced as {{assumed_from}}": top(total("assumed_cost_usd_total", by="model, assumed_from"))},
+    ),
+)
+
+INSERTS = (
+    Panel(
+        "bars",
+        "Dollars by instruction file, skill list and MCP server",
+        "A coding agent adds these to every request. Shorten the top one, or switch it off.",
+        "currencyUSD",
+        {"{{name}} ({{kind}})": top(total("insert_usd_total", by="name, kind"))},
+    ),
+    Panel(
+        "stack",
+        "Insert tokens per minute by kind",
+        "A step up without more traffic means that a file grew, or that a skill or a server was added.",
+        "short",
+        {"{{kind}}": f"60 * {rate('insert_tokens_total', by='kind')}"},
     ),
 )
 
@@ -282,8 +369,8 @@ LOAD = (
 )
 
 ROWS: dict[str, tuple[tuple[Panel, ...], ...]] = {
-    "Is the cache working, and what does it cost?": (OVERVIEW,),
-    "What fills the prompt": (PROMPT,),
+    "Is the cache working, and what does it cost?": (OVERVIEW, STANDING, DETAILS),
+    "What fills the prompt": (PROMPT, INSERTS),
     "Why the cache missed": (MISSES,),
     "What is resent for nothing": (BALLAST, TOOLS),
     "The context window": (WINDOW,),

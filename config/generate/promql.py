@@ -51,6 +51,11 @@ def _by_process(counter: str, offset: str = "") -> str:
     return f"{counter}{offset} * {SAME_PROXY} group_left (started) {started}"
 
 
+def adjusted(total: object, sign: str, part: object) -> str:
+    """The total plus or minus a part that has no series until something is counted in it."""
+    return f"({total} {sign} {part}\n  or {total})"
+
+
 def per_second(counter: str, window: str) -> str:
     """`rate`, but a series that was born within the window counts with its whole value."""
     # Grafana gives the window as a duration only, so its seconds are counted.

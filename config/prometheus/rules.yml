@@ -92,6 +92,21 @@ groups:
             unless on (job, instance) cachewatch_start_time_seconds offset 900s))
         )
       )
+  - record: app_model:cachewatch_accepted_tokens:growth15m
+    expr: |-
+      sum by (app, model) (
+        sum without (started) (
+          cachewatch_cache_accepted_tokens_total * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds)
+          or max_over_time((cachewatch_cache_accepted_tokens_total * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[900s:])
+          or cachewatch_cache_accepted_tokens_total offset 900s * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds offset 900s)
+          or -(cachewatch_cache_accepted_tokens_total offset 900s
+          or (min_over_time(cachewatch_cache_accepted_tokens_total[900s]) and count_over_time(cachewatch_cache_accepted_tokens_total[900s]) == on (job, instance) group_left () count_over_time(cachewatch_start_time_seconds[900s]) and on (job, instance) cachewatch_start_time_seconds < time() - 900)
+          or sum without (started) (min_over_time((cachewatch_cache_accepted_tokens_total * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[900s:])
+            and count_over_time((cachewatch_cache_accepted_tokens_total * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[900s:]) == on (job, instance, started) group_left () count_over_time((cachewatch_start_time_seconds * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[900s:])
+            and on (job, instance, started) max_over_time((cachewatch_start_time_seconds * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[900s:]) < time() - 900
+            unless on (job, instance) cachewatch_start_time_seconds offset 900s))
+        )
+      )
   - record: app_model_cause_kind:cachewatch_volatile_misses:growth15m
     expr: |-
       sum by (app, model, cause, kind) (
@@ -103,6 +118,36 @@ groups:
           or (min_over_time(cachewatch_cache_misses_total{kind=~"counter|id|timestamp"}[900s]) and count_over_time(cachewatch_cache_misses_total{kind=~"counter|id|timestamp"}[900s]) == on (job, instance) group_left () count_over_time(cachewatch_start_time_seconds[900s]) and on (job, instance) cachewatch_start_time_seconds < time() - 900)
           or sum without (started) (min_over_time((cachewatch_cache_misses_total{kind=~"counter|id|timestamp"} * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[900s:])
             and count_over_time((cachewatch_cache_misses_total{kind=~"counter|id|timestamp"} * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[900s:]) == on (job, instance, started) group_left () count_over_time((cachewatch_start_time_seconds * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[900s:])
+            and on (job, instance, started) max_over_time((cachewatch_start_time_seconds * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[900s:]) < time() - 900
+            unless on (job, instance) cachewatch_start_time_seconds offset 900s))
+        )
+      )
+  - record: app_model_cause_kind:cachewatch_unaccepted_volatile_misses:growth15m
+    expr: |-
+      sum by (app, model, cause, kind) (
+        sum without (started) (
+          cachewatch_cache_unaccepted_misses_total{kind=~"counter|id|timestamp"} * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds)
+          or max_over_time((cachewatch_cache_unaccepted_misses_total{kind=~"counter|id|timestamp"} * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[900s:])
+          or cachewatch_cache_unaccepted_misses_total{kind=~"counter|id|timestamp"} offset 900s * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds offset 900s)
+          or -(cachewatch_cache_unaccepted_misses_total{kind=~"counter|id|timestamp"} offset 900s
+          or (min_over_time(cachewatch_cache_unaccepted_misses_total{kind=~"counter|id|timestamp"}[900s]) and count_over_time(cachewatch_cache_unaccepted_misses_total{kind=~"counter|id|timestamp"}[900s]) == on (job, instance) group_left () count_over_time(cachewatch_start_time_seconds[900s]) and on (job, instance) cachewatch_start_time_seconds < time() - 900)
+          or sum without (started) (min_over_time((cachewatch_cache_unaccepted_misses_total{kind=~"counter|id|timestamp"} * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[900s:])
+            and count_over_time((cachewatch_cache_unaccepted_misses_total{kind=~"counter|id|timestamp"} * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[900s:]) == on (job, instance, started) group_left () count_over_time((cachewatch_start_time_seconds * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[900s:])
+            and on (job, instance, started) max_over_time((cachewatch_start_time_seconds * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[900s:]) < time() - 900
+            unless on (job, instance) cachewatch_start_time_seconds offset 900s))
+        )
+      )
+  - record: app:cachewatch_reopened_findings:growth15m
+    expr: |-
+      sum by (app) (
+        sum without (started) (
+          cachewatch_finding_changes_total{change="reopened"} * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds)
+          or max_over_time((cachewatch_finding_changes_total{change="reopened"} * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[900s:])
+          or cachewatch_finding_changes_total{change="reopened"} offset 900s * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds offset 900s)
+          or -(cachewatch_finding_changes_total{change="reopened"} offset 900s
+          or (min_over_time(cachewatch_finding_changes_total{change="reopened"}[900s]) and count_over_time(cachewatch_finding_changes_total{change="reopened"}[900s]) == on (job, instance) group_left () count_over_time(cachewatch_start_time_seconds[900s]) and on (job, instance) cachewatch_start_time_seconds < time() - 900)
+          or sum without (started) (min_over_time((cachewatch_finding_changes_total{change="reopened"} * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[900s:])
+            and count_over_time((cachewatch_finding_changes_total{change="reopened"} * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[900s:]) == on (job, instance, started) group_left () count_over_time((cachewatch_start_time_seconds * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[900s:])
             and on (job, instance, started) max_over_time((cachewatch_start_time_seconds * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[900s:]) < time() - 900
             unless on (job, instance) cachewatch_start_time_seconds offset 900s))
         )
@@ -122,6 +167,21 @@ groups:
             unless on (job, instance) cachewatch_start_time_seconds offset 3600s))
         )
       )
+  - record: app_model:cachewatch_accepted_usd:growth60m
+    expr: |-
+      sum by (app, model) (
+        sum without (started) (
+          cachewatch_cache_accepted_usd_total * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds)
+          or max_over_time((cachewatch_cache_accepted_usd_total * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[3600s:])
+          or cachewatch_cache_accepted_usd_total offset 3600s * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds offset 3600s)
+          or -(cachewatch_cache_accepted_usd_total offset 3600s
+          or (min_over_time(cachewatch_cache_accepted_usd_total[3600s]) and count_over_time(cachewatch_cache_accepted_usd_total[3600s]) == on (job, instance) group_left () count_over_time(cachewatch_start_time_seconds[3600s]) and on (job, instance) cachewatch_start_time_seconds < time() - 3600)
+          or sum without (started) (min_over_time((cachewatch_cache_accepted_usd_total * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[3600s:])
+            and count_over_time((cachewatch_cache_accepted_usd_total * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[3600s:]) == on (job, instance, started) group_left () count_over_time((cachewatch_start_time_seconds * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[3600s:])
+            and on (job, instance, started) max_over_time((cachewatch_start_time_seconds * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[3600s:]) < time() - 3600
+            unless on (job, instance) cachewatch_start_time_seconds offset 3600s))
+        )
+      )
   - record: app_model:cachewatch_ballast_usd:growth60m
     expr: |-
       sum by (app, model) (
@@ -133,6 +193,21 @@ groups:
           or (min_over_time(cachewatch_ballast_usd_total[3600s]) and count_over_time(cachewatch_ballast_usd_total[3600s]) == on (job, instance) group_left () count_over_time(cachewatch_start_time_seconds[3600s]) and on (job, instance) cachewatch_start_time_seconds < time() - 3600)
           or sum without (started) (min_over_time((cachewatch_ballast_usd_total * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[3600s:])
             and count_over_time((cachewatch_ballast_usd_total * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[3600s:]) == on (job, instance, started) group_left () count_over_time((cachewatch_start_time_seconds * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[3600s:])
+            and on (job, instance, started) max_over_time((cachewatch_start_time_seconds * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[3600s:]) < time() - 3600
+            unless on (job, instance) cachewatch_start_time_seconds offset 3600s))
+        )
+      )
+  - record: app_model:cachewatch_excused_ballast_usd:growth60m
+    expr: |-
+      sum by (app, model) (
+        sum without (started) (
+          cachewatch_ballast_excused_usd_total * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds)
+          or max_over_time((cachewatch_ballast_excused_usd_total * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[3600s:])
+          or cachewatch_ballast_excused_usd_total offset 3600s * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds offset 3600s)
+          or -(cachewatch_ballast_excused_usd_total offset 3600s
+          or (min_over_time(cachewatch_ballast_excused_usd_total[3600s]) and count_over_time(cachewatch_ballast_excused_usd_total[3600s]) == on (job, instance) group_left () count_over_time(cachewatch_start_time_seconds[3600s]) and on (job, instance) cachewatch_start_time_seconds < time() - 3600)
+          or sum without (started) (min_over_time((cachewatch_ballast_excused_usd_total * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[3600s:])
+            and count_over_time((cachewatch_ballast_excused_usd_total * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[3600s:]) == on (job, instance, started) group_left () count_over_time((cachewatch_start_time_seconds * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[3600s:])
             and on (job, instance, started) max_over_time((cachewatch_start_time_seconds * on (job, instance) group_left (started) count_values by (job, instance) ("started", cachewatch_start_time_seconds))[3600s:]) < time() - 3600
             unless on (job, instance) cachewatch_start_time_seconds offset 3600s))
         )
@@ -194,10 +269,12 @@ groups:
       docs: docs/alerts.md#cachewatchcachereadszero
   - alert: CachewatchCacheShareDropped
     expr: |-
-      app_model:cachewatch_read_tokens:growth15m / app_model:cachewatch_input_tokens:growth15m
-        < sum_over_time(app_model:cachewatch_read_tokens:growth15m[1d] offset 15m)
-        / sum_over_time(app_model:cachewatch_input_tokens:growth15m[1d] offset 15m) - 0.2
-      and app_model:cachewatch_lost_tokens:growth15m / app_model:cachewatch_input_tokens:growth15m >= 0.1
+      (app_model:cachewatch_read_tokens:growth15m + app_model:cachewatch_accepted_tokens:growth15m
+        or app_model:cachewatch_read_tokens:growth15m) / app_model:cachewatch_input_tokens:growth15m
+      < (sum_over_time(app_model:cachewatch_read_tokens:growth15m[1d] offset 15m) + sum_over_time(app_model:cachewatch_accepted_tokens:growth15m[1d] offset 15m)
+        or sum_over_time(app_model:cachewatch_read_tokens:growth15m[1d] offset 15m)) / sum_over_time(app_model:cachewatch_input_tokens:growth15m[1d] offset 15m) - 0.2
+      and (app_model:cachewatch_lost_tokens:growth15m - app_model:cachewatch_accepted_tokens:growth15m
+        or app_model:cachewatch_lost_tokens:growth15m) / app_model:cachewatch_input_tokens:growth15m >= 0.1
       and app_model:cachewatch_input_tokens:growth15m >= 100000
     for: 15m
     labels:
@@ -206,15 +283,27 @@ groups:
       summary: The share of input read from cache has dropped for {{ $labels.app }} on {{ $labels.model }}.
       docs: docs/alerts.md#cachewatchcachesharedropped
   - alert: CachewatchVolatilePrefix
-    expr: app_model_cause_kind:cachewatch_volatile_misses:growth15m >= 3
+    expr: |-
+      (app_model_cause_kind:cachewatch_unaccepted_volatile_misses:growth15m
+        or app_model_cause_kind:cachewatch_volatile_misses:growth15m) >= 3
     for: 0m
     labels:
       severity: warning
     annotations:
       summary: A changing {{ $labels.kind }} keeps breaking the cached prefix of {{ $labels.app }} on {{ $labels.model }}.
       docs: docs/alerts.md#cachewatchvolatileprefix
+  - alert: CachewatchFindingReopened
+    expr: app:cachewatch_reopened_findings:growth15m > 0
+    for: 0m
+    labels:
+      severity: warning
+    annotations:
+      summary: A finding of {{ $labels.app }} that was fixed is back.
+      docs: docs/alerts.md#cachewatchfindingreopened
   - alert: CachewatchDollarsLost
-    expr: app_model:cachewatch_lost_usd:growth60m > 5
+    expr: |-
+      (app_model:cachewatch_lost_usd:growth60m - app_model:cachewatch_accepted_usd:growth60m
+        or app_model:cachewatch_lost_usd:growth60m) > 5
     for: 0m
     labels:
       severity: warning
@@ -223,8 +312,12 @@ groups:
       docs: docs/alerts.md#cachewatchdollarslost
   - alert: CachewatchBallastHigh
     expr: |-
-      app_model:cachewatch_ballast_usd:growth60m / app_model:cachewatch_input_usd:growth60m > 0.3
-      and app_model:cachewatch_ballast_usd:growth60m > 2
+      (app_model:cachewatch_ballast_usd:growth60m - app_model:cachewatch_excused_ballast_usd:growth60m
+        or app_model:cachewatch_ballast_usd:growth60m)
+      / (app_model:cachewatch_input_usd:growth60m - app_model:cachewatch_accepted_usd:growth60m
+        or app_model:cachewatch_input_usd:growth60m) > 0.3
+      and (app_model:cachewatch_ballast_usd:growth60m - app_model:cachewatch_excused_ballast_usd:growth60m
+        or app_model:cachewatch_ballast_usd:growth60m) > 2
     for: 15m
     labels:
       severity: info

@@ -44,8 +44,8 @@ READS_ZERO = {"CacheReadsZero": (WHO, "Cache reads stay zero for shop on claude.
 HITS = shop("rounds", "0+10x200", verdict="hit")
 CLOCK = {"cause": "system_changed", "kind": "timestamp"}
 READS_FALL = [
-    shop("input_tokens", "0+90000x100 9000000+40000x100", state="read"),
-    shop("input_tokens", "0+10000x100 1000000+60000x100", state="written"),
+    shop("input_tokens", "0+90000x20 1840000+40000x40", state="read"),
+    shop("input_tokens", "0+10000x20 260000+60000x40", state="written"),
 ]
 OK_AUDITS = series("audits_total", "0+100x200", result="ok")
 
@@ -91,11 +91,27 @@ SCENARIOS = [
     ),
     Scenario(
         "faults halve the share from cache",
-        [*READS_FALL, shop("cache_lost_tokens", "_x100 0+50000x100")],
+        [*READS_FALL, shop("cache_lost_tokens", "_x20 0+50000x40")],
         {"CacheShareDropped": (WHO, "The share of input read from cache has dropped for shop on claude.")},
-        minute=130,
+        minute=50,
     ),
-    Scenario("cold starts or compactions halve the share", READS_FALL, minute=130),
+    Scenario(
+        "an accepted finding halves the share",
+        [*READS_FALL, *(shop(f"cache_{it}_tokens", "_x20 0+50000x40") for it in ("lost", "accepted"))],
+        minute=50,
+    ),
+    Scenario(
+        "a fault halves the share that an accepted finding had left",
+        [
+            shop("input_tokens", "0+50000x20 1020000+20000x40", state="read"),
+            shop("input_tokens", "0+50000x20 1080000+80000x40", state="written"),
+            shop("cache_lost_tokens", "0+40000x20 870000+70000x40"),
+            shop("cache_accepted_tokens", "0+40000x60"),
+        ],
+        {"CacheShareDropped": (WHO, "The share of input read from cache has dropped for shop on claude.")},
+        minute=50,
+    ),
+    Scenario("cold starts or compactions halve the share", READS_FALL, minute=50),
     Scenario(
         "the share was always low",
         [
@@ -103,12 +119,24 @@ SCENARIOS = [
             shop("input_tokens", "0+60000x200", state="written"),
             shop("cache_lost_tokens", "0+50000x200"),
         ],
-        minute=130,
+        minute=50,
     ),
     Scenario(
         "a timestamp keeps breaking the prefix",
         [shop("cache_misses", "_x29 2 4", **CLOCK)],
         {"VolatilePrefix": (WHO | CLOCK, "A changing timestamp keeps breaking the cached prefix of shop on claude.")},
+    ),
+    Scenario(
+        "the first finding reopens",
+        [series("finding_changes_total", "_x30 1", app="shop", change="reopened")],
+        {"FindingReopened": ({"app": "shop"}, "A finding of shop that was fixed is back.")},
+    ),
+    Scenario(
+        "a finding is fixed, and one reopened a while ago",
+        [
+            series("finding_changes_total", "_x30 1", app="shop", change="fixed"),
+            series("finding_changes_total", "_x5 1x30", app="shop", change="reopened"),
+        ],
     ),
     Scenario("the date changes once", [shop("cache_misses", "_x25 1x9", **CLOCK)]),
     Scenario(
@@ -124,7 +152,7 @@ SCENARIOS = [
         {"DollarsLost": (WHO, "Cache misses cost shop on claude $6.00 in the last hour.")},
         minute=90,
     ),
-    Scenario("misses cost three dollars an hour", [shop("cache_lost_usd", "0+0.05x200")], minute=190),
+    Scenario("misses cost three dollars an hour", [shop("cache_lost_usd", "0+0.05x200")], minute=110),
     Scenario(
         "half of the input cost is ballast",
         [shop("ballast_usd", "0+0.5x200"), shop("input_cost_usd", "0+1x200")],

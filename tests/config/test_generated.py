@@ -33,18 +33,30 @@ def test_every_panel_has_a_unit_a_legend_and_advice():
         assert panel["type"] != "timeseries" or panel["options"]["legend"]["showLegend"], panel["title"]
 
 
-def test_every_query_about_traffic_obeys_both_filters():
-    scoped = {name for name, labels in Metrics(Config()).labels_by_metric.items() if "app" in labels}
+def test_every_query_obeys_each_filter_that_its_metric_has_a_label_for():
+    labels_by_metric = Metrics(Config(metrics={"tags": ["team"]})).labels_by_metric
+    filters = {
+        'app=~"$app"': "app",
+        'model=~"$model"': "model",
+        'tag_${tag1}=~"${tag1_value}"': "tag_team",
+        'tag_${tag2}=~"${tag2_value}"': "tag_team",
+    }
     selectors = [
         (re.sub("_(bucket|sum|count)$", "", name), matchers)
         for panel in PANELS
         for target in panel["targets"]
-        for name, matchers in re.findall(r"(cachewatch_\w+)(\{.*?\})?", target["expr"])
+        for name, matchers in re.findall(r'(cachewatch_\w+)(\{.*?"\})?', target["expr"])
     ]
-    assert {name for name, matchers in selectors if 'app=~"$app", model=~"$model"' in matchers} == {
-        name for name, _ in selectors if name in scoped
-    }
-    assert [name for name, matchers in selectors if name in scoped and "$app" not in matchers] == []
+    for name, matchers in selectors:
+        for matcher, label in filters.items():
+            assert (matcher in matchers) == (label in labels_by_metric.get(name, ())), (name, matcher)
+
+
+def test_every_variable_that_is_used_is_defined_before():
+    defined = {"__range_s", "__rate_interval", "__field", "__all"}
+    for part in (*DASHBOARD["templating"]["list"], *PANELS):
+        assert set(re.findall(r"\$\{?(\w+)", json.dumps(part))) <= defined
+        defined.add(part.get("name"))
 
 
 def test_no_panels_overlap():

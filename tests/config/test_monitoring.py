@@ -12,11 +12,13 @@ import pytest
 import yaml
 
 from cachewatch.config import Config
-from cachewatch.demo.agent import broken_run, fixed_run, long_run
+from cachewatch.demo import prompts
+from cachewatch.demo.agent import Thread, broken_run, fixed_run, long_run
 from cachewatch.demo.provider import SimulatedProvider
 from cachewatch.demo.traffic import send
 from cachewatch.service.service import Service
-from tests.support.dashboard import filled_in, panels, query_of
+from cachewatch.summary.lives import CLEAN_ROUNDS
+from tests.support.dashboard import filled_in, panels, query_of, variables
 from tests.support.receiver import webhook_receiver
 from tests.support.requirements import CHECKOUT, require_program
 from tests.support.scrape import Scrape
@@ -62,8 +64,24 @@ class Stack:
     def __init__(self, proxy, prometheus, receiver):
         self.proxy, self.receiver, self._prometheus = proxy, receiver, prometheus
 
-    async def query(self, expr):
-        return (await get_json(f"http://{self._prometheus}/api/v1/query", query=filled_in(expr)))["data"]["result"]
+    async def query(self, expr, **tags):
+        return (await self._get("query", query=filled_in(expr, **tags)))["result"]
+
+    async def shown(self, title, **tags):
+        [series] = await self.query(query_of(title), **tags)
+        return float(series["value"][1])
+
+    async def options(self, name, **tags):
+        """What a variable of the dashboard offers, by the calls that Grafana makes for it."""
+        variable = variables()[name]
+        query = re.fullmatch(r"label_(?:names|values)\((\w+)(?:, (\w+))?\)", filled_in(variable["query"], **tags))
+        metric, label = query.groups()
+        found = await self._get(f"label/{label}/values" if label else "labels", **{"match[]": metric})
+        pattern = variable.get("regex", "/(.*)/").strip("/")
+        return [match[1] for text in found if (match := re.search(pattern, text))]
+
+    async def _get(self, path, **params):
+        return (await get_json(f"http://{self._prometheus}/api/v1/{path}", **params))["data"]
 
     async def play(self, *runs):
         """Returns once Prometheus has scraped the result and every rule has seen it."""
@@ -91,7 +109,8 @@ class Stack:
 async def stack(tmp_path):
     prometheus, alertmanager = free_address(), free_address()
     async with SimulatedProvider() as provider, webhook_receiver() as receiver:
-        config = Config(listen="127.0.0.1:0", admin_listen="127.0.0.1:0", upstream=provider.url, data_dir=tmp_path)
+        listeners = {"listen": "127.0.0.1:0", "admin_listen": "127.0.0.1:0"}
+        config = Config(**listeners, upstream=provider.url, data_dir=tmp_path, metrics={"tags": ["release", "git.ref"]})
         async with Service(config) as proxy:
             with ExitStack() as programs:
                 target = proxy.admin_url.removeprefix("http://")
@@ -115,11 +134,27 @@ async def test_healthy_traffic_fires_nothing_and_zero_reads_reach_both_receivers
     await stack.posted("webhook", "CachewatchVolatilePrefix", "timestamp")
 
 
+def relapse():
+    """A clock is in the prompt, is taken out for long enough to count as fixed, and comes back."""
+    for has_clock, rounds in ((True, 3), (False, CLEAN_ROUNDS + 2), (True, 3)):
+        agent = Thread("relapse", prompts.ROLE, prompts.TICKET_TOOLS, has_clock)
+        yield agent.ask(f"Take on task {agent.session}.")
+        for number in range(rounds):
+            yield agent.call("read_file", f"File {number}.", path=f"{number}.txt")
+
+
+def on_an_unlisted_model():
+    agent = Thread("early", prompts.ROLE, prompts.TICKET_TOOLS, has_clock=True)
+    for request in (agent.ask("Begin."), agent.call("run_tests", "All pass.")):
+        headers = request.headers | {"x-cachewatch-tags": "release=v1,git.ref=main"}
+        yield replace(request, headers=headers, body=request.body | {"model": "claude-sonnet-5-99"})
+
+
 async def test_the_demo_fills_every_panel(stack):
     # A rate needs two scrapes with traffic between them.
     await stack.play(broken_run(1), fixed_run(1))
     await stack.play(broken_run(2), fixed_run(2), long_run(1))
-    await stack.play(long_run(2))
+    await stack.play(long_run(2), on_an_unlisted_model(), relapse())
 
     values = {}
     for panel in panels():
@@ -129,7 +164,7 @@ async def test_the_demo_fills_every_panel(stack):
             for series in result:
                 assert series["value"][1] not in ("NaN", "+Inf"), panel["title"]
                 assert set(re.findall(r"{{(\w+)}}", target["legendFormat"])) <= set(series["metric"]), panel["title"]
-            values[panel["title"]] = float(result[0]["value"][1])
+            values.setdefault(panel["title"], float(result[0]["value"][1]))
 
     # The first row is exact, although each series was first seen with counts in it.
     counted = await Scrape.of(stack.proxy.admin_url)
@@ -138,6 +173,19 @@ async def test_the_demo_fills_every_panel(stack):
     assert values["Dollars lost"] == pytest.approx(counted.total("cache_lost_usd_total"))
     assert values["Spend"] == pytest.approx(counted.total("cost_usd_total"))
     assert values["Ballast"] == pytest.approx(counted.total("ballast_usd_total"))
+
+    assumed = counted.total("cost_usd_total", app="early") / counted.total("cost_usd_total")
+    assert values["Spend at assumed prices"] == pytest.approx(assumed)
+    assert (values["Findings fixed"], values["Findings reopened"]) == (1, 1)
+    [alert] = await stack.query('ALERTS{alertname="CachewatchFindingReopened", alertstate="firing"}')
+    assert alert["metric"]["app"] == "relapse"
+
+    assert await stack.options("tag1") == await stack.options("tag2") == ["git_ref", "release"]
+    assert await stack.options("tag1_value", tag1="release") == ["v1", "v2"]
+    assert await stack.options("tag2_value", tag2="git_ref") == ["main", "none"]
+    v1 = {"tag1": "release", "tag1_value": "v1"}
+    assert await stack.shown("Spend", **v1) == pytest.approx(counted.total("cost_usd_total", tag_release="v1"))
+    assert await stack.shown("Spend at assumed prices", **v1, tag2="git_ref", tag2_value="main") == pytest.approx(1)
 
     for expr in re.findall(r"```promql\n(.*?)```", (CHECKOUT / "docs/metrics.md").read_text(), re.DOTALL):
         assert await stack.query(expr), expr
@@ -158,6 +206,7 @@ async def test_totals_add_up_over_real_restarts(tmp_path):
                     counted = await Scrape.of(proxy.admin_url)
                     for title, metric in totals.items():
                         expected[title] += counted.total(metric)
-                        [shown] = await stack.query(query_of(title))
-                        assert float(shown["value"][1]) == pytest.approx(expected[title])
+                        assert await stack.shown(title) == pytest.approx(expected[title])
+            # No tag is chosen here, so the totals above were asked for with empty variables.
+            assert await stack.options("tag1") == await stack.options("tag1_value") == []
     assert min(expected.values()) > 0
