@@ -18,6 +18,7 @@ from cachewatch.vocabulary import (
     Result,
     Section,
     Verdict,
+    Via,
     WindowState,
 )
 
