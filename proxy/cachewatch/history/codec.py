@@ -16,7 +16,7 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
-T = TypeVar("T", Audit, Tally, FindingRow, Life)
+T = TypeVar("T", bound=msgspec.Struct)
 
 # SQLite checks its own structure but not the bytes of a blob; the frame's checksum does.
 _OPTIONS: dict[int, int] = {zstd.CompressionParameter.compression_level: 1, zstd.CompressionParameter.checksum_flag: 1}

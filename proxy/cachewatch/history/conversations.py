@@ -36,6 +36,13 @@ class Conversation(Record, frozen=True):
     """Window and position are those of the latest round."""
     errors: int = 0
     """Error replies and cut streams."""
+    run: str = ""
+    session: str | None = None
+    user: str | None = None
+    tags: dict[str, list[str]] = {}
+    """Every value that one of its requests had."""
+    assumed_from: str | None = None
+    """The model whose price and window its latest round has, for want of its own."""
 
     @property
     def name(self) -> str:
@@ -100,6 +107,9 @@ def _priced(finding: Finding, fix: str, remedy: Remedy) -> Finding:
 def describe_conversation(reader: Reader, stored: StoredConversation) -> Conversation:
     tally = stored.tally
     last = next(iter(reader.rounds(stored.id, 1)), Audit())
+    tags: dict[str, list[str]] = {}
+    for key, value in reader.tags_of(stored.id):
+        tags.setdefault(key, []).append(value)
     return Conversation(
         id=stored.id,
         source=last.source,
@@ -113,6 +123,11 @@ def describe_conversation(reader: Reader, stored: StoredConversation) -> Convers
         window=last.window,
         position=last.position,
         errors=sum(reader.count_errors(stored.id).values()),
+        run=stored.run,
+        session=last.session,
+        user=last.user,
+        tags=tags,
+        assumed_from=last.assumed_from,
     )
 
 

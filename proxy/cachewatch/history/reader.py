@@ -9,8 +9,11 @@ from typing import Any, NamedTuple
 from cachewatch.history import database, totals, unstored
 from cachewatch.history.codec import unpack
 from cachewatch.history.findings import read_lives, watched
+from cachewatch.history.listing import Listing
 from cachewatch.history.selection import Selection as Selection
-from cachewatch.history.totals import ALL_APPS, merged
+from cachewatch.history.spans import cover, scopes_of
+from cachewatch.history.timeline import Timeline, read_timeline
+from cachewatch.history.totals import Stretch, merged
 from cachewatch.records import Audit
 from cachewatch.summary.lives import Life
 from cachewatch.summary.standings import Standings
@@ -68,21 +71,25 @@ class Reader:
         return sorted(self._db.execute(query, (conversation,)))
 
     def tally(self, selection: Selection) -> Tally:
-        """Whole days and hours come from stored totals. Only a start or an end within an hour reads single audits."""
-        stretches, ends = selection.in_stretches()
-        tally = totals.read(self._db, self._scopes(selection), stretches)
-        for end in ends:
-            self._add_audits(tally, end)
+        """From stored totals. Only a start or an end within a slice reads single audits."""
+        parts = list(cover(self._db, selection))
+        stretches = [part for part in parts if isinstance(part, Stretch)]
+        tally = totals.read(self._db, scopes_of(self._db, selection), stretches)
+        for part in parts:
+            if isinstance(part, Selection):
+                self._add_audits(tally, part)
         # These counts have lost their tags.
         for missing in () if selection.tags else self._missing:
             if selection.start <= missing.time < selection.end and selection.app in (None, missing.app):
                 tally.merge(missing.tally())
         return tally
 
-    def _scopes(self, selection: Selection) -> list[str]:
-        if selection.tags:
-            return [scope for (scope,) in self._db.execute(selection.tagged_scopes, selection.values())]
-        return [ALL_APPS if selection.app is None else selection.app]
+    def timeline(self, selection: Selection, whole: Tally) -> Timeline:
+        """`whole` is the tally of the selection."""
+        return read_timeline(self._db, selection, whole)
+
+    def listing(self, selection: Selection) -> Listing:
+        return Listing(self._db, selection)
 
     def _add_audits(self, tally: Tally, selection: Selection) -> None:
         for table in ("audits", "incidents"):
@@ -169,6 +176,10 @@ class Reader:
     def errors(self, conversation: str, limit: int, offset: int = 0) -> list[Audit]:
         clauses = f"WHERE conversation = ? AND error NOTNULL {_NEWEST_FIRST} LIMIT ? OFFSET ?"
         return self._audits(clauses, (conversation, limit, offset), table="incidents")
+
+    def errors_between(self, conversation: str, first: float, last: float, limit: int) -> list[Audit]:
+        clauses = f"WHERE conversation = ? AND time BETWEEN ? AND ? AND error NOTNULL {_NEWEST_FIRST} LIMIT ?"
+        return self._audits(clauses, (conversation, first, last, limit), table="incidents")
 
     def count_errors(self, conversation: str) -> dict[str, int]:
         query = "SELECT error, count(*) FROM incidents WHERE conversation = ? AND error NOTNULL GROUP BY error"

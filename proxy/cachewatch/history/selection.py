@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from cachewatch.errors import UserError
-from cachewatch.history.totals import DAY, HOUR, Stretch, floor
 from cachewatch.summary.figures import moment, when
 from cachewatch.summary.period import parse_since
 from cachewatch.tags import MAX_TAGS
@@ -81,15 +80,3 @@ class Selection(NamedTuple):
         for at, (key, value) in enumerate(self.tags):
             values |= {f"key{at}": key, f"value{at}": value}
         return values | more
-
-    def in_stretches(self) -> tuple[list[Stretch], list["Selection"]]:
-        """Its whole days and hours, which have stored totals, and the ends that are left."""
-        first_hour, last_hour = -floor(-self.start, HOUR), floor(self.end, HOUR)
-        if first_hour >= last_hour:
-            return [], [self]
-        ends = [self._replace(until=first_hour), self._replace(since=last_hour)]
-        first_day, last_day = -floor(-self.start, DAY), floor(self.end, DAY)
-        if first_day >= last_day:
-            return [Stretch(HOUR, first_hour, last_hour)], ends
-        hours_before, hours_after = Stretch(HOUR, first_hour, first_day), Stretch(HOUR, last_day, last_hour)
-        return [hours_before, Stretch(DAY, first_day, last_day), hours_after], ends

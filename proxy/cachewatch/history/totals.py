@@ -1,4 +1,4 @@
-"""Sums of audits by the hour and by the day, so that a page need not read the audits back.
+"""Sums of audits by five minutes, the hour and the day, so that a page need not read the audits back.
 
 A *scope* is what a sum covers: one app, all apps, or the requests of one app that have one set of tags. A sum is a
 tally without its findings, and a row for each finding, so that no finding is ever folded into another.
@@ -14,6 +14,8 @@ from cachewatch.summary.counters import row
 from cachewatch.summary.rows import FindingRow
 from cachewatch.summary.tally import Tally
 
+SLICE = 300
+"""Short enough that the audits of one can be read back while a page waits."""
 HOUR = 3600
 DAY = 24 * HOUR
 ALL_APPS = "\n"

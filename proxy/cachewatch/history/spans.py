@@ -1,0 +1,44 @@
+"""Covers a period exactly with as few stored sums as possible.
+
+The longest span that fits takes the middle, and shorter ones the two ends. From 22:53 until two days later, that is
+the audits up to 22:55, one slice, one hour, and then days. Only what is shorter than a slice is read audit by audit.
+"""
+
+import sqlite3
+from collections.abc import Iterator, Sequence
+
+from cachewatch.history.selection import Selection
+from cachewatch.history.totals import ALL_APPS, DAY, HOUR, SLICE, Stretch, floor
+
+SPANS = (DAY, HOUR, SLICE)
+
+
+def cover(db: sqlite3.Connection, selection: Selection, spans: Sequence[int] = SPANS) -> Iterator[Stretch | Selection]:
+    """In the order of time. A Selection is a part for which no sum is stored. `spans` has the longest first."""
+    if selection.start >= selection.end:
+        return
+    if not spans:
+        yield selection
+        return
+    span, shorter = spans[0], spans[1:]
+    first, last = -floor(-selection.start, span), floor(selection.end, span)
+    if span == SLICE:
+        first = max(first, _first_whole_slice(db))
+    if first >= last:
+        yield from cover(db, selection, shorter)
+        return
+    yield from cover(db, selection._replace(until=first), shorter)
+    yield Stretch(span, first, last)
+    yield from cover(db, selection._replace(since=last), shorter)
+
+
+def _first_whole_slice(db: sqlite3.Connection) -> int:
+    """The audits of schema 1 are in no slice."""
+    (latest,) = db.execute("SELECT latest FROM unsliced").fetchone()
+    return 0 if latest is None else floor(latest, SLICE) + SLICE
+
+
+def scopes_of(db: sqlite3.Connection, selection: Selection) -> list[str]:
+    if selection.tags:
+        return [scope for (scope,) in db.execute(selection.tagged_scopes, selection.values())]
+    return [ALL_APPS if selection.app is None else selection.app]

@@ -1,0 +1,85 @@
+"""Spend and loss over time, in steps that add up to the totals of the same selection."""
+
+import sqlite3
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+from cachewatch.history.outlay import brief_audit, brief_tally
+from cachewatch.history.selection import Selection
+from cachewatch.history.spans import SPANS, cover, scopes_of
+from cachewatch.history.totals import DAY, HOUR, SLICE, Stretch, floor
+from cachewatch.records import Record
+from cachewatch.summary.figures import Figure
+from cachewatch.summary.ledger import Basis, Ledger
+from cachewatch.summary.tally import Tally
+
+MAX_STEPS = 48
+MAX_SINGLE_AUDITS = 1000
+"""A step shorter than a slice has no stored sum, so it is only for a selection as small as this."""
+_STEPS_S = (10, 60, SLICE, 3 * SLICE, HOUR, 3 * HOUR, 6 * HOUR, DAY, 7 * DAY)
+
+
+class Step(Record, frozen=True):
+    start: datetime
+    spend: Figure
+    lost: Figure
+
+
+class Timeline(Record, frozen=True):
+    basis: Basis
+    step_s: int
+    steps: list[Step]
+    """From the first request to the last, oldest first, with the empty ones."""
+
+
+def read_timeline(db: sqlite3.Connection, selection: Selection, whole: Tally) -> Timeline:
+    """`whole` is the tally of the selection."""
+    step_s = _step_s(whole)
+    by_start: defaultdict[int, Ledger] = defaultdict(Ledger)
+    for time, tally in _sums(db, selection, step_s):
+        if ledger := tally.ledgers.get(whole.main_basis):
+            by_start[floor(time, step_s)].merge(ledger)
+    starts = range(min(by_start), max(by_start) + 1, step_s) if by_start else ()
+    return Timeline(whole.main_basis, step_s, [_step(start, by_start[start]) for start in starts])
+
+
+def _step(start: int, ledger: Ledger) -> Step:
+    return Step(datetime.fromtimestamp(start, UTC), Figure.of(ledger.spend), Figure.of(ledger.lost))
+
+
+def _step_s(whole: Tally) -> int:
+    if whole.last_seen is None or whole.first_seen is None or whole.main.spend.count > whole.audited:
+        # Some of the spend is of requests that were not audited, and the tally does not say when those were.
+        return _step_for(whole, shortest_s=HOUR if whole.audited else DAY)
+    return _step_for(whole, shortest_s=0 if whole.audited <= MAX_SINGLE_AUDITS else SLICE)
+
+
+def _step_for(whole: Tally, shortest_s: int) -> int:
+    length_s = (whole.last_seen or 0) - (whole.first_seen or 0)
+    fitting = (step_s for step_s in _STEPS_S if step_s >= shortest_s and length_s < step_s * MAX_STEPS)
+    return next(fitting, floor(length_s / MAX_STEPS, DAY) + DAY)
+
+
+def _sums(db: sqlite3.Connection, selection: Selection, step_s: int) -> Iterator[tuple[float, Tally]]:
+    """Each lies within one step."""
+    scopes = scopes_of(db, selection)
+    query = "SELECT start, tally FROM totals WHERE app = ? AND span = ? AND start >= ? AND start < ?"
+    for part in cover(db, selection, [span for span in SPANS if step_s % span == 0]):
+        if isinstance(part, Stretch):
+            for scope in scopes:
+                yield from ((start, brief_tally(blob)) for start, blob in db.execute(query, (scope, *part)))
+        else:
+            yield from _sums_of_audits(db, part, step_s).items()
+
+
+def _sums_of_audits(db: sqlite3.Connection, selection: Selection, step_s: int) -> dict[int, Tally]:
+    by_start: defaultdict[int, Tally] = defaultdict(Tally)
+    for table in ("audits", "incidents"):
+        query = f"SELECT time, record FROM {table} WHERE {selection.where(table)}"
+        for time, blob in db.execute(query, selection.values()):
+            audit = brief_audit(blob)
+            # A cut stream is in both tables.
+            if table == "audits" or audit.result != "ok":
+                by_start[floor(time, step_s)].add(audit)
+    return by_start
