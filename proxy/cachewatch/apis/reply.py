@@ -42,6 +42,8 @@ class Usage:
     charged_usd: float | None = None
     charged_prompt_usd: float | None = None
     """What the reply says that the request cost, and the prompt's part of that."""
+    compacted_from: int = 0
+    """The size of the prompt as sent, where the provider compacted it and then answered from the summary."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -36,8 +36,8 @@ def reply_key(namespace: Namespace, reply_id: str) -> int:
     return key_of(namespace, "reply", reply_id)
 
 
-def root_key(namespace: Namespace, name: str) -> int:
-    return key_of(namespace, "root", name)
+def root_key(namespace: Namespace, name: str, has_tools: bool = True) -> int:
+    return key_of(namespace, "root" if has_tools else "root without tools", name)
 
 
 def page_keys(namespace: Namespace, pages: Iterable[int]) -> Iterator[int]:
@@ -111,8 +111,8 @@ class Keys:
         # The main conversation of a session is the one with tools that nothing else started.
         identity = new.identity
         name = identity.thread or identity.session
-        if name and new.tools_end and (identity.thread or identity.parent or not parent):
-            yield root_key(new.namespace, name)
+        if name and (identity.thread or identity.parent or not parent):
+            yield root_key(new.namespace, name, has_tools=new.tools_end > 0)
 
     def _shared_prefixes(self) -> list[int]:
         """Longest first. Rounds grow at the end, so doubling lengths are enough to find the closest relative."""

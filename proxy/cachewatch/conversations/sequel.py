@@ -23,6 +23,8 @@ def as_sequel(comparison: Comparison) -> Comparison:
 
 def _layout(comparison: Comparison) -> Layout:
     old, new = comparison.old, comparison.new
+    if any(side.reply.usage and side.reply.usage.compacted_from for side in (old, new)):
+        return new.layout  # The sizes of a history that the provider replaced say nothing of another round.
     only_appends = comparison.shared == len(old.blocks) and old.is_measured and new.is_measured
     reported = _reasoning_sizes(old, new, comparison.known_end)
     layout = calibrated(new.layout, old.layout, comparison.runs, only_appends, reported)

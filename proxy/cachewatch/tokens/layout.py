@@ -51,6 +51,12 @@ def lay_out(
     unseen = VENDOR_PROMPT_TOKENS.get(host, (0, 0))[has_tools]
     guess = unseen + overhead + sum(sizes)
     total = usage.input_total if usage else guess
+    overhead_section: Section = "tools" if has_tools else "system"
+    if usage and usage.compacted_from and guess:
+        # The model saw the head and a summary, which is unseen. Of the history, only the places remain.
+        sizes = [size if block.section in ("tools", "system") else 1 for block, size in zip(blocks, sizes, strict=True)]
+        scale = min(usage.compacted_from / guess, total / max(1, overhead + sum(sizes)))
+        return Layout(total, guess, 0, overhead, overhead_section, _edges(0, overhead, sizes, scale), sizes, scale)
     surplus, looped = total - guess, 0
     if surplus < 0:
         unseen = max(0, unseen + surplus)
@@ -66,7 +72,7 @@ def lay_out(
         unseen = total - looped
     scale = (total - looped - unseen) / visible if visible else 0.0
     edges = _edges(unseen, overhead, sizes, scale)
-    return Layout(total, guess, unseen, overhead, "tools" if has_tools else "system", edges, sizes, scale)
+    return Layout(total, guess, unseen, overhead, overhead_section, edges, sizes, scale)
 
 
 def calibrated(

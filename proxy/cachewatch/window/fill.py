@@ -1,5 +1,7 @@
 """How full the context window is, how fast it fills, and what the agent did to make room."""
 
+from collections.abc import Iterable
+
 from cachewatch.cache.bill import Bill
 from cachewatch.config import Window
 from cachewatch.conversations.comparison import Change, Comparison
@@ -22,6 +24,20 @@ def recent_sizes(earlier: tuple[int, ...], used: int, event: WindowEvent | None)
     return (*(size - shift for size in earlier[-GROWTH_ROUNDS:]), used)
 
 
+def sections_in_window(billed: Iterable[tuple[Section, int]], used: int) -> tuple[tuple[Section, int], ...]:
+    """They add up to `used`, largest first. The passes of a server-side loop are billed, but share one window."""
+    sizes = dict(billed)
+    surplus = sum(sizes.values()) - used
+    # The further passes are billed as unseen. Any surplus beyond that is an error of the estimate.
+    for section in sorted(sizes, key=lambda section: (section != "unseen", -sizes[section])):
+        cut = min(max(surplus, 0), sizes[section])
+        sizes[section] -= cut
+        surplus -= cut
+    if surplus < 0:
+        sizes["unseen"] = sizes.get("unseen", 0) - surplus
+    return tuple(sorted((pair for pair in sizes.items() if pair[1]), key=lambda pair: -pair[1]))
+
+
 def report_window(
     sizes: tuple[int, ...],
     window: int | None,
@@ -32,7 +48,7 @@ def report_window(
 ) -> WindowReport:
     used = sizes[-1]
     growth = round((used - sizes[0]) / (len(sizes) - 1)) if len(sizes) > 1 else 0
-    ranked = tuple(sorted(((name, tokens.total) for name, tokens in sections.items()), key=lambda pair: -pair[1]))
+    ranked = sections_in_window(((name, tokens.total) for name, tokens in sections.items()), used)
     from_cache = round(bill.read_end / bill.total, 4) if bill.total else 0.0
     if window is None:
         return WindowReport(used, from_cache=from_cache, sections=ranked, growth_tokens=growth, event=event)
@@ -46,7 +62,24 @@ def _makes_room(change: Change) -> bool:
     return change.kind in WINDOW_KINDS or bool(change.kind == "removed" and change.block and change.block.media)
 
 
-def find_event(comparison: Comparison, cache: CacheReport, bill: Bill) -> WindowEvent | None:
+def _compacted_from(round_: Round) -> int:
+    return round_.reply.usage.compacted_from if round_.reply.usage else 0
+
+
+def find_event(new: Round, comparison: Comparison | None, cache: CacheReport, bill: Bill) -> WindowEvent | None:
+    """`comparison` is with the round before, if there is one."""
+    if sent_tokens := _compacted_from(new):
+        rewrite = bill.known(bill.above_read_usd(bill.read_end, bill.total))
+        return WindowEvent("compacted", max(0, sent_tokens - used_tokens(new)), rewrite, "auto")
+    if comparison is None:
+        return None
+    event = _event_between(comparison, cache, bill)
+    # The client only catches up with a compaction that the round before has told of.
+    is_told = event is not None and event.kind == "compacted" and _compacted_from(comparison.old) > 0
+    return None if is_told else event
+
+
+def _event_between(comparison: Comparison, cache: CacheReport, bill: Bill) -> WindowEvent | None:
     old, new = comparison.old, comparison.new
     changes = [change for change in comparison.changes if _makes_room(change)]
     freed = sum(change.freed_tokens for change in changes)
