@@ -25,6 +25,8 @@ APPS = 8
 TOOLS = 150
 TOOLS_PER_REQUEST = 25
 CULPRITS = 15
+PROJECTS = 3
+RELEASE_DAYS = 3
 LONG_ROUNDS = 2000
 REPEATS = 5
 FIRST_VISIT_S = 1
@@ -39,13 +41,18 @@ def traffic(count):
     while made < short:
         rounds, conversation = min(chance.randint(1, 60), short - made), f"c{made}"
         is_subagent = chance.random() < 1 / 3
+        age_days = DAYS * (1 - made / short)
+        tags = {"release": f"v{int(age_days / RELEASE_DAYS)}", "project": f"project{chance.randrange(PROJECTS)}"}
         for audit in loop(
             rounds,
             tools=chance.sample(names, TOOLS_PER_REQUEST),
-            start=now - LONG_ROUNDS - DAYS * DAY * (1 - made / short),
+            start=now - LONG_ROUNDS - age_days * DAY,
             conversation=conversation,
             parent=parent if is_subagent else None,
             app=f"app{chance.randrange(APPS)}",
+            tags=tags,
+            session=f"session-{conversation}",
+            run=parent if is_subagent else conversation,
         ):
             yield _varied(audit, chance)
         made, parent = made + rounds, parent if is_subagent else conversation
@@ -63,6 +70,10 @@ def paths():
     for route in (*pages.ROUTES, *api.ROUTES):
         yield route.replace("{id}", "long-2000" if "requests" in route else "long")
     yield from ("/?since=24h", "/?since=7d", "/?since=28d&app=app3", "/conversations?offset=2000")
+    yield from ("/?since=30m", "/?since=1h", "/?since=20d&until=10m", "/?tag=release=v1", "/?tag=project=project1")
+    yield from ("/?group_by=release", "/?group_by=project&since=7d", "/findings?tag=project=project2&app=app1")
+    searches = ("q=session-c5", "q=project1&sort=spend", "q=nothing", "sort=lost&since=7d", "tag=release=v2&since=30d")
+    yield from (f"/conversations?{search}" for search in searches)
     yield from (f"{api.ROOT}requests?offset=90000&limit=200", f"{api.ROOT}conversations?limit=200")
 
 
@@ -72,16 +83,17 @@ async def time_routes(folder):
     slowest = 0
     async with TestClient(TestServer(app), raise_for_status=True) as client:
         await asyncio.sleep(FIRST_VISIT_S)
-        print(f"{'':50}{'first ms':>10}{'median ms':>11}{'CPU ms':>8}{'KB':>7}")
+        print(f"{'':50}{'first ms':>10}{'median ms':>11}{'first CPU ms':>14}{'KB':>7}")
         for path in paths():
-            samples, cpu_start = [], time.process_time()
+            samples, cpu_samples = [], []
             for _ in range(REPEATS):
-                start = time.perf_counter()
+                start, cpu_start = time.perf_counter(), time.process_time()
                 body = await (await client.get(path)).read()
                 samples.append((time.perf_counter() - start) * 1000)
-            median, cpu = statistics.median(samples), (time.process_time() - cpu_start) * 1000 / REPEATS
+                cpu_samples.append((time.process_time() - cpu_start) * 1000)
+            median = statistics.median(samples)
             slowest = max(slowest, median, samples[0])
-            print(f"{path:50}{samples[0]:10.0f}{median:11.0f}{cpu:8.0f}{len(body) / 1000:7.0f}")
+            print(f"{path:50}{samples[0]:10.0f}{median:11.0f}{cpu_samples[0]:14.0f}{len(body) / 1000:7.0f}")
     return slowest
 
 

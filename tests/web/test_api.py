@@ -3,7 +3,7 @@ import time
 import pytest
 
 from cachewatch.history.database import FILE_NAME
-from cachewatch.history.reader import _sum_of_past
+from cachewatch.history.totals import _sum_of_past
 from tests.support.audits import MIDNIGHT, audit, loop, miss, stored
 
 

@@ -53,7 +53,7 @@ async def test_subagents_are_listed_under_their_parent(serve):
     family = [("main", None), ("child", "main"), ("other", None), ("grandchild", "child")]
     client, _ = await serve(audit(conversation=c, parent=p, time=MIDNIGHT + n) for n, (c, p) in enumerate(family))
     listed = await page(client, "/conversations")
-    assert texts(listed, "tbody code") == ["other", "main", "child", "grandchild"]
+    assert texts(listed, "tbody .id") == ["other", "main", "child", "grandchild"]
     assert texts(listed, ".depth-2 code") == ["grandchild"]
     assert texts(await page(client, "/conversations/main"), "#subagents code") == ["child", "grandchild"]
 

@@ -74,6 +74,8 @@ class Ledger(msgspec.Struct, omit_defaults=True):
     """By the model, and the predecessor whose price it has."""
     fallbacks: dict[tuple[str, str], Cost] = {}
     """By the model that was asked, and the one that answered."""
+    called_elsewhere: frozenset[str] = frozenset()
+    """Tools that the rest of its run called. Set for one conversation's summary, and never stored."""
 
     def add(self, audit: Audit) -> None:
         input_tokens = audit.usage.input_total if audit.usage else audit.input_tokens
@@ -210,7 +212,7 @@ class Ledger(msgspec.Struct, omit_defaults=True):
     @property
     def called_tools(self) -> set[str]:
         """A result in a prompt shows a call too, even one from before the period."""
-        return {
+        return set(self.called_elsewhere) | {
             name
             for (_, name), tool in self.tools.items()
             if name != OTHER and (tool.calls or tool.outputs.buckets or tool.cost.tokens > tool.definition_tokens)

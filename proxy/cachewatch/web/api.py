@@ -7,7 +7,10 @@ from typing import Any
 from msgspec.structs import asdict
 
 from cachewatch.history.conversations import describe_conversation
+from cachewatch.history.groups import group_by
 from cachewatch.summary.as_json import audit_fields
+from cachewatch.summary.findings import Finding
+from cachewatch.summary.totals import Summary
 from cachewatch.web import details
 from cachewatch.web.visit import NotFound, Visit
 
@@ -24,8 +27,16 @@ def _paged(visit: Visit, fetch: Callable[[int, int], Sequence[Any]], show: Calla
     return {"items": [show(row) for row in rows[:limit]], "next": more}
 
 
-def _sliced(visit: Visit, rows: Sequence[Any]) -> dict[str, Any]:
-    return _paged(visit, lambda limit, offset: rows[offset : offset + limit], lambda row: row)
+def _sliced(visit: Visit, rows: Sequence[Any], show: Callable[[Any], Any] = lambda row: row) -> dict[str, Any]:
+    return _paged(visit, lambda limit, offset: rows[offset : offset + limit], show)
+
+
+def _finding_fields(finding: Finding) -> dict[str, Any]:
+    return asdict(finding) | {"accept_line": finding.accept_line or None}
+
+
+def _summary_fields(summary: Summary) -> dict[str, Any]:
+    return asdict(summary) | {"findings": list(map(_finding_fields, summary.findings))}
 
 
 def index(_visit: Visit) -> object:
@@ -41,34 +52,46 @@ def status(visit: Visit) -> object:
 
 
 def summary(visit: Visit) -> object:
-    return {"subject": visit.selection.description, **asdict(visit.summary())}
+    groups = group_by(visit.reader, visit.selection, visit.grouped_by, visit.tally) if visit.grouped_by else None
+    return {"subject": visit.selection.description, **_summary_fields(visit.summary()), "by_tag": groups}
 
 
 def findings(visit: Visit) -> object:
-    return _sliced(visit, visit.summary().findings)
+    return _sliced(visit, visit.summary().findings, _finding_fields)
 
 
 def tools(visit: Visit) -> object:
     return _sliced(visit, visit.summary().main.tools.by_tool)
 
 
+def timeline(visit: Visit) -> object:
+    return visit.reader.timeline(visit.selection, visit.tally)
+
+
+def tags(visit: Visit) -> object:
+    reader = visit.reader
+    found = {key: reader.tag_values(key, visit.selection, MAX_LIMIT) for key in reader.tag_keys(MAX_LIMIT)}
+    return {key: values for key, values in found.items() if values}
+
+
+def _listed(visit: Visit, conversation: str) -> dict[str, Any]:
+    described = describe_conversation(visit.reader, details.find_conversation(visit, conversation))
+    return asdict(described) | asdict(visit.listing.figures(conversation))
+
+
 def conversations(visit: Visit) -> object:
-    fetch = partial(visit.reader.latest_conversations, visit.selection)
-    return _paged(visit, fetch, partial(describe_conversation, visit.reader))
+    return _paged(visit, partial(visit.listing.conversations, visit.search), partial(_listed, visit))
 
 
 def conversation(visit: Visit) -> object:
     stored = details.find_conversation(visit)
-    replay = details.replay_conversation(visit, stored)
-    return asdict(describe_conversation(visit.reader, stored)) | {
-        "summary": replay.beside_findings(details.summarise_conversation(visit, stored)),
-        "what_if": replay.fields(),
-    }
+    explained, replay = details.explain_conversation(visit, stored, replays=True)
+    return _listed(visit, stored.id) | {"summary": _summary_fields(explained), "what_if": replay and replay.fields()}
 
 
 def subagents(visit: Visit) -> object:
-    fetch = partial(visit.reader.subagents, details.find_conversation(visit).id)
-    return _paged(visit, fetch, partial(describe_conversation, visit.reader))
+    children = visit.listing.subagents(details.find_conversation(visit).id, visit.search)
+    return _sliced(visit, children, partial(_listed, visit))
 
 
 def rounds(visit: Visit) -> object:
@@ -99,6 +122,8 @@ ROUTES: dict[str, Callable[[Visit], object]] = {
     ROOT + "summary": summary,
     ROOT + "findings": findings,
     ROOT + "tools": tools,
+    ROOT + "timeline": timeline,
+    ROOT + "tags": tags,
     ROOT + "conversations": conversations,
     ROOT + "conversations/{id}": conversation,
     ROOT + "conversations/{id}/subagents": subagents,

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 from cachewatch.records import Audit
 from cachewatch.summary.figures import Figure
 from cachewatch.summary.ledger import Ledger
+from cachewatch.summary.notes import describe_error
 from cachewatch.text import dollars
 from cachewatch.vocabulary import SECTIONS, STATES
 
@@ -16,7 +17,7 @@ MAX_LABELS = 8
 GRID_LINES = 4
 UNKNOWN = "unknown"
 
-Mark = Literal["miss", "room"]
+Mark = Literal["miss", "room", "error", "estimate"]
 
 
 class Span(NamedTuple):
@@ -27,11 +28,11 @@ class Span(NamedTuple):
 
 
 class Column(NamedTuple):
-    request: str
+    call: Audit
     x: float
     top: float
     spans: list[Span]
-    mark: Mark | None
+    marks: list[Mark]
     label: str
     title: str
 
@@ -42,6 +43,7 @@ class Chart(NamedTuple):
     height: int
     grid: list[tuple[float, str]]
     names: list[str]
+    marks: set[Mark]
 
 
 def spans(parts: Iterable[tuple[str, int]], whole: float, length: float = 100) -> list[Span]:
@@ -62,9 +64,12 @@ def by_section(audit: Audit) -> list[tuple[str, int]]:
 def by_state(audit: Audit) -> list[tuple[str, int]]:
     """A server that says nothing of its cache must not look like one that missed."""
     states = {state: sum(getattr(tokens, state) for tokens in audit.sections.values()) for state in STATES}
-    if audit.cache and audit.cache.verdict == UNKNOWN and not (states["read"] or states["written"]):
-        return [(UNKNOWN, states["uncached"])]
-    return list(states.items())
+    return [(UNKNOWN, states["uncached"])] if is_cache_unknown(audit) else list(states.items())
+
+
+def is_cache_unknown(audit: Audit) -> bool:
+    is_used = any(tokens.read or tokens.written for tokens in audit.sections.values())
+    return audit.cache is not None and audit.cache.verdict == UNKNOWN and not is_used
 
 
 def mark_of(audit: Audit) -> Mark | None:
@@ -73,6 +78,14 @@ def mark_of(audit: Audit) -> Mark | None:
     if cache and cache.verdict == "miss":
         return "room" if cache.causes and all(culprit.deliberate for culprit in cache.causes) else "miss"
     return "room" if audit.window and audit.window.event else None
+
+
+def marks_of(audit: Audit) -> list[Mark]:
+    """From the bar upwards."""
+    marks: list[Mark | None] = [mark_of(audit), "error" if audit.error else None]
+    if audit.estimated and audit.result == "ok":
+        marks.append("estimate")
+    return [mark for mark in marks if mark]
 
 
 def lost_usd(audit: Audit) -> float | None:
@@ -85,7 +98,7 @@ def lost_usd(audit: Audit) -> float | None:
 def stacked(audits: Sequence[Audit], by: Literal["section", "state"], height: int, relative: bool) -> Chart:
     """A relative chart gives every bar the full height, so that small requests can be read beside large ones."""
     largest = max((audit.input_tokens for audit in audits), default=0)
-    step = _grid_step(largest)
+    step = grid_step(largest)
     lines = max(math.ceil(largest / step), 1)
     ticks = ["0%", "50%", "100%"] if relative else [compact(step * line) for line in range(lines + 1)]
     slot = 100 / max(len(audits), MIN_SLOTS)
@@ -95,22 +108,29 @@ def stacked(audits: Sequence[Audit], by: Literal["section", "state"], height: in
         parts = by_section(audit) if by == "section" else by_state(audit)
         upward = spans(parts, audit.input_tokens if relative else step * lines, height)
         laid = [span._replace(start=round(height - span.start - span.size, 2)) for span in upward]
-        label = "" if index % every else str(audit.round or "")
+        label = "" if index % every or audit.result != "ok" else str(audit.round or "")
         top = laid[-1].start if laid else height
-        columns.append(Column(audit.id, round(index * slot, 3), top, laid, mark_of(audit), label, _title(audit)))
+        columns.append(Column(audit, round(index * slot, 3), top, laid, marks_of(audit), label, _title(audit)))
     drawn = {span.name for column in columns for span in column.spans}
     grid = [(round(height - height * line / (len(ticks) - 1), 1), tick) for line, tick in enumerate(ticks)]
-    return Chart(columns, slot, height, grid, [name for name in (*SECTIONS, *STATES, UNKNOWN) if name in drawn])
+    names = [name for name in (*SECTIONS, *STATES, UNKNOWN) if name in drawn]
+    return Chart(columns, slot, height, grid, names, {mark for column in columns for mark in column.marks})
 
 
-def _grid_step(largest: int) -> int:
+def grid_step(largest: float) -> int:
     rough = max(largest / GRID_LINES, 1)
     magnitude: int = 10 ** math.floor(math.log10(rough))
     return next(factor * magnitude for factor in (1, 2, 5, 10) if factor * magnitude >= rough)
 
 
 def _title(audit: Audit) -> str:
-    facts = [f"{audit.app}, round {audit.round}", f"{audit.input_tokens:,} tokens", dollars(audit.cost_usd)]
+    if audit.error and audit.result != "ok":
+        return f"{audit.app}: a call {describe_error(audit.error)}"
+    tokens = f"{audit.input_tokens:,} tokens{', estimated' if audit.estimated else ''}"
+    cost = dollars(audit.cost_usd) + (", assumed" if audit.assumed_from else "")
+    facts = [f"{audit.app}, round {audit.round}", tokens, cost]
+    if audit.error:
+        facts.append(describe_error(audit.error))
     if audit.cache:
         facts += [audit.cache.verdict, *(culprit.label for culprit in audit.cache.causes)]
     if event := audit.window and audit.window.event:

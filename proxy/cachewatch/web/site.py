@@ -32,6 +32,8 @@ HEADERS = {
     "Cache-Control": "no-store",
 }
 STATIC_TYPES = {"style.css": "text/css", "live.js": "text/javascript", "icon.svg": "image/svg+xml"}
+REFUSED = "refused"
+"""The parameter that stands in the address for a wrong token."""
 
 View = Callable[[Visit], Any]
 
@@ -86,13 +88,20 @@ class Site:
         if not self._access.knows_host(request):
             message = "This Host is not allowed. Use localhost or an IP address, or add the name to admin_hosts."
             return web.Response(status=403, text=message + "\n", headers=HEADERS)
-        if not _is_api(request) and self._access.is_token(request.query.get("token", "")):
-            # Moves the token into a cookie and out of the address bar.
-            location = str(request.rel_url.without_query_params("token"))
-            response = web.Response(status=303, headers=HEADERS | {"Location": location})
-            self._access.remember(request, response)
-            return response
+        if not _is_api(request) and "token" in request.query:
+            return self._take_token(request)
         return await asyncio.get_running_loop().run_in_executor(self._thread, self._answer, view, request)
+
+    def _take_token(self, request: web.Request) -> web.Response:
+        """Moves the token out of the address bar. A wrong one goes too: it may be a real one with a slip in it."""
+        is_right = self._access.is_token(request.query["token"])
+        location = request.rel_url.without_query_params("token", REFUSED)
+        if not is_right and not self._access.admits(request):
+            location = location.extend_query({REFUSED: "1"})
+        response = web.Response(status=303, headers=HEADERS | {"Location": str(location)})
+        if is_right:
+            self._access.remember(request, response)
+        return response
 
     def _answer(self, view: View, request: web.Request) -> web.Response:
         if not self._access.admits(request):
@@ -113,7 +122,7 @@ class Site:
                     now=time.time(),
                     path=request.rel_url.raw_path,
                     id=printable(request.match_info.get("id", "")),
-                    query=request.query,
+                    parameters=list(request.query.items()),
                 )
                 return _response(request, 200, view(visit))
         except HistoryError as error:
@@ -131,7 +140,9 @@ def _is_api(request: web.Request) -> bool:
 def _problem(request: web.Request, status: int, title: str, message: str) -> web.Response:
     if _is_api(request):
         return _response(request, status, {"error": title, "message": printable(message)})
-    return _response(request, status, templating.render("problem.html", title=title, message=message, status=status))
+    kept = [(name, value) for name, value in request.query.items() if name != REFUSED]
+    values = {"title": title, "message": message, "status": status, "kept": kept}
+    return _response(request, status, templating.render("problem.html", is_refused=REFUSED in request.query, **values))
 
 
 def _response(request: web.Request, status: int, content: Any) -> web.Response:

@@ -1,27 +1,32 @@
 """The Jinja environment. Every value is made printable and then escaped, so users' text stays text."""
 
+import re
 from functools import cache
 from importlib.resources import files
-from urllib.parse import quote
 
 import jinja2
 from markupsafe import Markup
 
 from cachewatch import __version__, text
 from cachewatch.exchange import DEFAULT_APP
-from cachewatch.summary import figures, findings, notes
+from cachewatch.summary import figures, findings, ledger, notes
 from cachewatch.vocabulary import SECTIONS, STATES
-from cachewatch.web import charts
+from cachewatch.web import charts, time_chart
+from cachewatch.window.fill import sections_in_window
+
+_CODE = re.compile(r"`([^`]+)`")
 
 
-def segment(value: str) -> str:
-    return quote(value, safe="")
+def with_code(sentence: str) -> Markup:
+    """Sets what is between backticks as code. Each part is escaped on its own, so the text can add no markup."""
+    parts = _CODE.split(text.printable(sentence))
+    return Markup().join(Markup("<code>{}</code>").format(part) if at % 2 else part for at, part in enumerate(parts))
 
 
 _FILTERS = (
-    *(text.dollars, text.duration, text.plural, charts.compact, charts.share_of, segment),
+    *(text.dollars, text.duration, text.plural, charts.compact, charts.share_of, with_code),
     *(figures.effect, figures.moment, figures.number, figures.percent, figures.times, figures.when),
-    *(findings.beyond_title, findings.title_of, notes.describe_error),
+    *(findings.beyond_title, findings.title_of, notes.describe_error, ledger.finding_key),
 )
 
 
@@ -42,7 +47,7 @@ def _environment() -> jinja2.Environment:
     )
     environment.filters |= {function.__name__: function for function in _FILTERS}
     environment.globals |= {"charts": charts, "SECTIONS": SECTIONS, "STATES": STATES, "DEFAULT_APP": DEFAULT_APP}
-    environment.globals["version"] = __version__
+    environment.globals |= {"version": __version__, "time_chart": time_chart, "sections_in_window": sections_in_window}
     return environment
 
 

@@ -1,19 +1,27 @@
 """One request for a page or an API route, with its parameters checked."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from urllib.parse import urlencode
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import get_args
+from urllib.parse import quote, urlencode
 
 from cachewatch.config import Config
 from cachewatch.errors import UserError
+from cachewatch.history.listing import Listing, Order, Search
 from cachewatch.history.reader import Reader, Selection
-from cachewatch.history.totals import HOUR, floor
 from cachewatch.summary.excerpts import Excerpts
-from cachewatch.summary.period import parse_since
+from cachewatch.summary.tally import Tally
 from cachewatch.summary.totals import Summary, summarise
+from cachewatch.tags import checked_key, parse_tag
 from cachewatch.text import printable
 
 MAX_OFFSET = 10**9
+MAX_SEARCH_CHARS = 200
+FILTERS = ("since", "until", "app", "tag")
+"""Every link keeps these."""
+VIEWS = ("q", "sort", "group_by")
+"""A link to the same page keeps these too."""
 
 
 class NotFound(UserError):
@@ -29,18 +37,50 @@ class Visit:
     now: float
     path: str
     id: str
-    query: Mapping[str, str]
+    parameters: Sequence[tuple[str, str]]
+
+    @cached_property
+    def query(self) -> dict[str, str]:
+        """The first value of each parameter. A form sends its empty fields too, which count as absent."""
+        return {name: value for name, value in reversed(self.parameters) if value}
+
+    @cached_property
+    def selection(self) -> Selection:
+        tags = [parse_tag(value) for name, value in self.parameters if name == "tag" and value]
+        return Selection.parse(self.now, self.query.get("since"), self.query.get("until"), self.query.get("app"), tags)
 
     @property
-    def selection(self) -> Selection:
-        """A period starts on the hour, so that it is answered from stored totals however busy that hour was."""
-        since, app = self.query.get("since"), self.query.get("app")
-        return Selection(floor(parse_since(since, self.now), HOUR) if since else None, printable(app) if app else None)
+    def is_filtered(self) -> bool:
+        return self.selection != Selection()
+
+    def unfiltered(self) -> "Visit":
+        return replace(self, parameters=())
+
+    @cached_property
+    def tally(self) -> Tally:
+        return self.reader.tally(self.selection)
+
+    @cached_property
+    def listing(self) -> Listing:
+        return self.reader.listing(self.selection)
 
     def summary(self) -> Summary:
-        tally = self.reader.tally(self.selection)
-        standings = self.reader.standings(tally, self.config.accepted_reasons)
-        return summarise(tally, self.config.what_if.runs_per_month, self.excerpts, standings)
+        standings = self.reader.standings(self.tally, self.config.accepted_reasons)
+        return summarise(self.tally, self.config.what_if.runs_per_month, self.excerpts, standings)
+
+    @cached_property
+    def search(self) -> Search:
+        text, asked = printable(self.query.get("q", "").strip()), self.query.get("sort", "latest")
+        if len(text) > MAX_SEARCH_CHARS:
+            raise UserError(f"q={text!r:.40} is longer than {MAX_SEARCH_CHARS} characters")
+        for order in get_args(Order):
+            if order == asked:
+                return Search(text, order)
+        raise UserError(f"sort={asked!r:.40} is not one of {', '.join(get_args(Order))}")
+
+    @property
+    def grouped_by(self) -> str | None:
+        return checked_key(self.query["group_by"]) if "group_by" in self.query else None
 
     @property
     def offset(self) -> int:
@@ -52,8 +92,25 @@ class Visit:
             raise UserError(f"{name}={text!r:.40} is not a whole number from {allowed[0]} to {allowed[-1]}")
         return int(text)
 
+    def kept(self, *left_out: str) -> list[tuple[str, str]]:
+        """What a form on this page must send along with its own fields."""
+        names = {*FILTERS, *VIEWS}.difference(left_out)
+        return [(name, value) for name, value in self.parameters if value and name in names]
+
     def link(self, path: str | None = None, **changes: object) -> str:
-        """A URL that keeps this visit's filters. A change to None removes one."""
-        kept = {name: self.query.get(name) for name in ("since", "app")} | changes
-        query = urlencode({name: value for name, value in kept.items() if value}, errors="replace")
+        """A URL that keeps this visit's filters. A change to None removes one, and a list repeats it."""
+        kept = self.kept(*changes, *(VIEWS if path else ()))
+        changed = [(name, value) for name, value in changes.items() if value]
+        query = urlencode([*kept, *changed], doseq=True, errors="replace")
         return (path or self.path) + (query and f"?{query}")
+
+    def link_with_tag(self, key: str, value: str | None) -> str:
+        """Any other value of the key is dropped, since a request has only one."""
+        tags = dict(self.selection.tags) | {key: value}
+        return self.link(tag=[f"{key}={value}" for key, value in tags.items() if value])
+
+    def to_request(self, request: str) -> str:
+        return self.link(f"/requests/{quote(request, safe='')}")
+
+    def to_conversation(self, conversation: str, part: str = "") -> str:
+        return self.link(f"/conversations/{quote(conversation, safe='')}{part}")
