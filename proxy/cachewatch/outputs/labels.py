@@ -97,6 +97,7 @@ class LabelBudget:
         self._apps: set[str] = set()
         self._tag_values = {key: BoundedNames(limit) for key in labels_by_key}
         self._tools, self._servers, self._inserts = BoundedNames(limit), BoundedNames(limit), BoundedNames(limit)
+        self._known_tools: dict[tuple[Scope, str, str | None], Labels] = {}
         self._predecessors = BoundedNames(limit)
 
         rows, keys = limit * ROWS_PER_LABEL_VALUE, len(labels_by_key)
@@ -112,9 +113,15 @@ class LabelBudget:
 
     def tool(self, scope: Scope, tool: str, server: str | None) -> Labels:
         """The scope's labels, then `tool` and `server`."""
+        if known := self._known_tools.get((scope, tool, server)):
+            return known
         pair, tags = scope
         names = self._tool_rows.labels(pair, (self._tools.label(tool), self._servers.label(server)))
-        return pair + self._tool_tags.labels(pair + names, tags) + names if tags else pair + names
+        labels = pair + self._tool_tags.labels(pair + names, tags) + names
+        # A request asks for each of its tools twice. Rows that were folded are not kept, since they have no limit.
+        if OTHER not in labels:
+            self._known_tools[scope, tool, server] = labels
+        return labels
 
     def insert(self, scope: Scope, kind: str, name: str) -> Labels:
         """The scope's labels, then `kind` and `name`."""
