@@ -174,6 +174,27 @@ LAYOUTS = {
     "short tool description": one(
         "t.ts", "const t = tool({ description: `Orders as of ${now}` });<!>", "Orders as of @", in_tool=True
     ),
+    "a name in a list": one("a.py", 'P = "\\n".join([\n "<A>",\n now.isoformat(),<!>\n "<B>",\n])', BARE),
+    "label and comma": one("a.py", 'P = "".join([\n "<A>\\n",\n "Current time: ", now(),<!>\n "\\n<B>",\n])'),
+    "strftime": one("a.py", 'p = now.strftime("""<A>\nCurrent time: %Y-%m-%d %H:%M:%S<!>\n<B>""")'),
+    "Django": one("a.txt", "<A>\nCurrent time: {% now 'c' %}<!>\n<B>"),
+    "an escaped emoji": one("a.json", json.dumps(f"{A}\nTime 🕐 {{now}}\n{B}") + "<!>", "<A>\nTime 🕐 @\n<B>"),
+    "a block of its own": one("a.py", 'system = [{"type": "text", "text": f"Time: {now}"}, RULES]<!>', "Time: @"),
+    "beside a version in a comment": one(
+        "a.py", '# P = f"<A>\\nCurrent time: {now}\\n<B>"\nP = f"<A>\\nCurrent time: {now}\\n<B>"<!>'
+    ),
+    "a heading": Layout(
+        {"a.py": text('P = f"""\n# Time: {now}<!>\n{rules}"""'), "r.md": f"{A}\n{B}"}, f"# Time: @\n{A}\n{B}"
+    ),
+    "a tool's docstring": one(
+        "t.py",
+        'def search():\n    """Search the orders.\n\n    Data as of {now}.<!>\n    """',
+        "Search the orders.\n\nData as of @.",
+        in_tool=True,
+    ),
+    "only a label on a screen": Layout({"a.py": 'st.write(\n  f"Time: {t}"\n)', "r.md": f"{A}\n{B}"}, SHORT),
+    "a suffix on the value": one("a.py", 'P = f"""<A>\nTime: {now}Z<!>\n<B>"""', "<A>\nTime: @Z\n<B>"),
+    "deep in a long file": Layout({"a.py": "x = {1: 2}\n" * 900 + F_STRING + "y = [3]\n" * 900}),
     "two copies": Layout({"a.py": COPY, "b.py": COPY}),
     "two near copies": Layout({"a.py": COPY, "old.py": COPY.replace("the order", "it")}),
     "only rendered copies": Layout({"README.md": RENDERED, "expected.txt": PLAIN.replace("@", "2025-01-01 09:00:00")}),

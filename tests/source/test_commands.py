@@ -75,7 +75,7 @@ def test_a_file_that_a_tool_has_read_is_not_taken_for_the_source():
 
 
 AGENT = """
-import json, os, sys, time, urllib.request
+import json, os, re, sys, time, urllib.request
 from prompt import system
 turns = []
 for now in sys.argv[1:]:
@@ -91,6 +91,9 @@ for _ in range(300):
     if "A timestamp changes" in page:
         break
     time.sleep(0.1)
+listing = urllib.request.urlopen(admin + "/conversations").read().decode()
+conversation = urllib.request.urlopen(admin + re.search(r"/conversations/\\w+", listing)[0]).read().decode()
+assert "prompt.py:3" in conversation
 print(page, urllib.request.urlopen(admin + "/metrics").read().decode())
 """
 

@@ -70,12 +70,11 @@ class SourceFinder:
 
 def _look_through(project: Project, sought: list[Sought]) -> None:
     for file in project.files():
-        text, tokens = unescaped(file.text), None
+        text, is_yaml = unescaped(file.text), file.name.endswith((".yaml", ".yml"))
         for each in sought:
             project.check_time()
-            if each.may_be_in(text):
-                tokens = tokens or tokens_of(text, is_yaml=file.name.endswith((".yaml", ".yml")))
-                for _ in each.look_in(printable(file.name), text, tokens):
+            for region in each.regions_of(text):
+                for _ in each.look_in(printable(file.name), text, tokens_of(text, region, is_yaml)):
                     project.check_time()
 
 

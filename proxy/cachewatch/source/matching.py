@@ -29,14 +29,19 @@ NEAR_WORDS = 40
 """Of the passage, on each side of the change."""
 NEAR_TOKENS = 2 * NEAR_WORDS
 """Of a file, on each side of a hole. Code stands between the words there."""
+NEAR_CHARS = 2000
+"""Room for that many tokens in deeply indented code."""
 
 _SENTENCE_START = re.compile(r"(?:^|\n|[.!?。]\s*)[^\w\n]*$")
 _NO_PROMPT = re.compile(
     r"\s*(?:assert|raise|throw)\s|\s*(?:self\.|this\.)?(?:print|_?log(?:ger|ging)?\.\w+|console\.\w+)\("
 )
-_WRAPPING = re.compile(r"""\bf(?=["'])|\\[nrt]|[\s"'`+\\{}%]""")
+_WRAPPING = re.compile(r"""\bf(?=["'])|\\[nrt]|["'`],|[\s"'`+\\{}%]""")
 """What a language adds to a text, or has to spell in its own way."""
-_CODE_COMMENT = re.compile(r"\s*(?:#|//)")
+_CODE_COMMENT = re.compile(r"""\s*(?:#|//).*(?:=|\(|return)\s*[fF]?["'`]""")
+"""Code that was commented out. A heading in a long string starts in the same way, but opens no string."""
+_CALLEE = re.compile(r"""(\w+)\(\s*[fF]?["'`][^"'`]*$""")
+_BUILDS_TEXT = re.compile(r"append|push|add|insert|format|sprintf|dedent|template|message|prompt", re.IGNORECASE)
 _CODE_SUFFIXES = (".py", ".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx", ".go", ".rb", ".rs", ".java")
 _STATEMENT_CHARS = 200
 
@@ -75,9 +80,16 @@ class Sought:
         self._fits: list[Fit] = []
         self._neighbours_found = False
 
-    def may_be_in(self, text: str) -> bool:
-        """A quick look, which spares reading most files word by word."""
-        return any(clue in text for clue in self._clues)
+    def regions_of(self, text: str) -> list[range]:
+        """The parts of a file that are worth reading word by word: those around a piece of the passage."""
+        starts = (match.start() for clue in self._clues if clue in text for match in re.finditer(re.escape(clue), text))
+        regions: list[range] = []
+        for at in sorted(starts):
+            start = max(0, at - NEAR_CHARS)
+            if regions and start <= regions[-1].stop:
+                start = regions.pop().start
+            regions.append(range(start, at + NEAR_CHARS))
+        return regions
 
     def look_in(self, name: str, text: str, tokens: list[Token]) -> Iterator[None]:
         """Yields before each costly step, so that the caller can stop it."""
@@ -95,9 +107,7 @@ class Sought:
 
     def answer(self, saw_all: bool) -> Source | None:
         """A label alone counts only if no file was left that could have had it too."""
-        is_lone_line = len(self._words) <= self._change + self._value_words and "\n" not in self._text.strip()
-        label_suffices = saw_all and (self._neighbours_found or is_lone_line)
-        fits = [it for it in self._fits if it.support >= CONVINCING_LETTERS or (it.has_label and label_suffices)]
+        fits = [it for it in self._fits if it.support >= CONVINCING_LETTERS or (saw_all and self._label_suffices(it))]
         if not fits:
             return None
         nearest = min(map(_distance, fits))
@@ -106,6 +116,12 @@ class Sought:
         if rivals and best.support - rivals[0].support < CONVINCING_LETTERS:
             return None
         return best.source
+
+    def _label_suffices(self, fit: Fit) -> bool:
+        """The rest of the passage is somewhere in the project, or there is no rest."""
+        value = range(self._change, self._change + self._value_words)
+        stable_letters = self._letters(set(range(len(self._words))).difference(value))
+        return fit.has_label and (self._neighbours_found or fit.support >= stable_letters)
 
     def _try_hole(self, name: str, text: str, tokens: list[Token], words: list[str], at: int) -> None:
         change, hole = self._change, tokens[at]
@@ -126,13 +142,15 @@ class Sought:
             if before[0].fragment == hole.fragment and not sent.startswith(written):
                 return
             has_label = written == sent and self._starts_sentence(left)
+        if not has_label and not (left and right) and len(left) + len(right) < PHRASE_WORDS:
+            return
         covered = self._covered(range(self._near.start, change), words[start:at])
         covered |= self._covered(range(change, self._near.stop), words[at + 1 : end])
         support = self._letters(covered.union(left, right))
-        line = text[max(0, hole.offset - _STATEMENT_CHARS) : hole.offset].rpartition("\n")[2]
-        if _NO_PROMPT.match(line) or (support < CONVINCING_LETTERS and _is_comment(name, line)):
+        statement = text[max(0, hole.offset - _STATEMENT_CHARS) : hole.offset]
+        if _is_no_prompt(name, statement.rpartition("\n")[2]):
             return
-        if has_label or support >= CONVINCING_LETTERS:
+        if support >= CONVINCING_LETTERS or (has_label and not _is_handed_away(statement)):
             self._fits.append(Fit(_source(name, text, hole), gap, support, has_label))
 
     def _anchors(self, before: list[Token], hole: Token, after: list[Token]) -> tuple[range, range]:
@@ -239,8 +257,14 @@ def _distance(fit: Fit) -> tuple[bool, int, bool]:
     return fit.is_verbatim, fit.gap, not fit.has_label
 
 
-def _is_comment(name: str, line: str) -> bool:
-    return name.endswith(_CODE_SUFFIXES) and _CODE_COMMENT.match(line) is not None
+def _is_no_prompt(name: str, line: str) -> bool:
+    return name.endswith(_CODE_SUFFIXES) and bool(_NO_PROMPT.match(line) or _CODE_COMMENT.match(line))
+
+
+def _is_handed_away(statement: str) -> bool:
+    """A short string that goes straight to a function is most often for a screen or a log."""
+    callee = _CALLEE.search(statement)
+    return callee is not None and not _BUILDS_TEXT.search(callee[1])
 
 
 def _source(name: str, text: str, token: Token) -> Source:

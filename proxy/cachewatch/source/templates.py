@@ -5,6 +5,7 @@ same: `f"Time: {now}"`, `'Time: ' + now`, `Time: {{ now }}`. A *fragment* is a s
 interrupts. If any of a fragment reaches the prompt, all of it does.
 """
 
+import json
 import re
 from typing import NamedTuple
 
@@ -19,22 +20,27 @@ _HOLES = (
     # A field of an f-string or of `format`, but no object on one line.
     r"\{(?!\s*\\?[\"'][^\"'\n]*[\"']\s*:|\s*\w+:\s*[\"'`\[]|\s+\w+:\s|%)(?:[^{}\n]|\{\w*\}){0,200}\}",
     r"%(?:\(\w+\))?[-\d.]{0,6}[sdvrf]\b|\$[A-Za-z_]\w*|\$\([^()\n]{1,80}\)|<%=[^%\n]{1,200}%>",
+    # A whole prompt may be the format of a clock. Django's templates have a tag for one.
+    r"%[YyABHIFT](?:[-/:,T ]{0,2}%[A-Za-z]){1,12}|\{%-?\s*now\b[^\n%]{0,100}%\}",
     # Markers that a program replaces.
     r"__[A-Z][A-Z_]{1,40}__|<<?[A-Z][A-Z_]{2,40}>>?|\[\[?[A-Z][A-Z_]{2,40}\]\]?",
 )
 _NAME = r"(?![fFrR]{1,2}[\"'])(?:new )?[A-Za-z_$][\w$]*"
 _ARGUMENTS = r"\((?:[^()\n]|\([^()\n]{0,100}\)){0,200}\)|\[[^\[\]\n]{0,100}\]"
-_JOINED = rf"\+\s*(?P<after_text>{_NAME}(?:\.\w+|{_ARGUMENTS}){{0,12}})"
+_VALUE = rf"{_NAME}(?:\.\w+|{_ARGUMENTS}){{0,12}}"
+_JOINER = rf"\s*\+\s*|(?<= .),\s*|,\n\s*(?={_VALUE},\n)"
+"""What puts a value after a string: a plus, a comma after a label's space, or the next line of a list."""
 _TOKEN = re.compile(
-    rf"(?P<tag>\{{%[^\n]{{0,200}}?%\}}|\{{#[^\n]{{0,200}}?#\}}|\{{\{{[#/][^{{}}\n]{{0,200}}\}}\}})"
-    rf"|(?P<hole>{'|'.join(_HOLES)})"
-    rf"|[\"'`]\s*{_JOINED}"
+    rf"(?P<tag>\{{%(?!-?\s*now\b)[^\n]{{0,200}}?%\}}|\{{#[^\n]{{0,200}}?#\}}|\{{\{{[#/][^{{}}\n]{{0,200}}\}}\}})"
+    # Letters that touch a hole, as in `v{n}` and `{now}Z`, reach the prompt as part of its value's words.
+    rf"|(?P<hole>(?:[A-Za-z0-9]*+(?=\{{))?(?:{'|'.join(_HOLES)})[A-Za-z0-9]*)"
+    rf"|[\"'`](?:{_JOINER})(?P<after_text>{_VALUE})"
     r"|(?P<edge>\\[nr]|\n|(?<![\w'])(?:[fFrRbu]|[rR][fF]|[fF][rR])(?=[\"'])(?!'[a-z]{1,2}\b)|[\"`]|(?<!\w)'|'(?!\w))"
     r"|\\[t\\]"
     rf"|(?P<word>{WORD.pattern})"
 )
 _YAML_KEY = re.compile(r"[ \t-]*[\w.-]+:(?=\s)")
-_ESCAPED_CHARACTER = re.compile(r"\\u([0-9a-fA-F]{4})")
+_ESCAPED_CHARACTERS = re.compile(r"\\u[0-9a-fA-F]{4}(?:\\u[0-9a-fA-F]{4})*")
 
 
 class Token(NamedTuple):
@@ -46,13 +52,13 @@ class Token(NamedTuple):
 
 def unescaped(text: str) -> str:
     """JSON writers spell out letters beyond ASCII. Every line keeps its number."""
-    return _ESCAPED_CHARACTER.sub(lambda match: chr(int(match[1], 16)).replace("\n", "\\n"), text)
+    return _ESCAPED_CHARACTERS.sub(lambda match: json.loads(f'"{match[0]}"').replace("\n", "\\n"), text)
 
 
-def tokens_of(text: str, is_yaml: bool) -> list[Token]:
+def tokens_of(text: str, region: range, is_yaml: bool) -> list[Token]:
     tokens, fragment = [], 0
-    key_end = _key_end(text, 0) if is_yaml else None
-    for match in _TOKEN.finditer(text):
+    key_end = _key_end(text, region.start) if is_yaml else None
+    for match in _TOKEN.finditer(text, region.start, region.stop):
         if key_end is not None and match.start() >= key_end:
             # YAML needs no quotes, so a key would look like the start of its value.
             fragment, key_end = fragment + 1, None
