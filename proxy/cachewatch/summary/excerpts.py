@@ -3,7 +3,7 @@
 from collections import OrderedDict
 from typing import Generic, TypeVar
 
-from cachewatch.records import Audit, Culprit, Source
+from cachewatch.records import Audit, Culprit
 from cachewatch.source.finder import SourceFinder
 from cachewatch.summary.ledger import finding_key
 
@@ -58,9 +58,6 @@ class Excerpts:
     def of_request(self, request: str) -> tuple[Culprit, ...]:
         """All of a request's culprits, or none if it had no text or has been forgotten."""
         return self._by_request.get(request)
-
-    def source_of(self, culprit: Culprit) -> Source | None:
-        return self.finder.locate([culprit]).sources[0] if self.finder else None
 
     def of_finding(self, app: str, key: str) -> Culprit | None:
         return next(iter(self._by_finding.get((app, key))), None)
