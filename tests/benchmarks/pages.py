@@ -31,6 +31,8 @@ LONG_ROUNDS = 2000
 REPEATS = 5
 FIRST_VISIT_S = 1
 """From the start to the first request: less than it takes to click the link."""
+NO_TARGET = ("/conversations/long?what_if=1", f"{api.ROOT}summary?group_by=release")
+"""Work that is asked for by name, and that a report does too: a replay of 2,000 rounds, and each group's ballast."""
 
 
 def traffic(count):
@@ -68,7 +70,8 @@ def _varied(audit, chance):
 
 def paths():
     for route in (*pages.ROUTES, *api.ROUTES):
-        yield route.replace("{id}", "long-2000" if "requests" in route else "long")
+        path = route.replace("{id}", "long-2000" if "requests" in route else "long")
+        yield f"{path}?what_if=0" if path == f"{api.ROOT}conversations/long" else path
     yield from ("/?since=24h", "/?since=7d", "/?since=28d&app=app3", "/conversations?offset=2000")
     yield from ("/?since=30m", "/?since=1h", "/?since=20d&until=10m", "/?tag=release=v1", "/?tag=project=project1")
     yield from ("/?group_by=release", "/?group_by=project&since=7d", "/findings?tag=project=project2&app=app1")
@@ -94,6 +97,10 @@ async def time_routes(folder):
             median = statistics.median(samples)
             slowest = max(slowest, median, samples[0])
             print(f"{path:50}{samples[0]:10.0f}{median:11.0f}{cpu_samples[0]:14.0f}{len(body) / 1000:7.0f}")
+        for path in NO_TARGET:
+            start = time.process_time()
+            await (await client.get(path)).read()
+            print(f"{path:50}{(time.process_time() - start) * 1000:35.0f}  no target")
     return slowest
 
 

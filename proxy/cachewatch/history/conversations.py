@@ -5,6 +5,7 @@ from datetime import datetime
 from pathlib import PurePosixPath
 from typing import Any
 
+from msgspec import field
 from msgspec.structs import asdict, replace
 
 from cachewatch.config import WhatIf
@@ -39,7 +40,7 @@ class Conversation(Record, frozen=True):
     run: str = ""
     session: str | None = None
     user: str | None = None
-    tags: dict[str, list[str]] = {}
+    tags: dict[str, list[str]] = field(default_factory=dict)
     """Every value that one of its requests had."""
     assumed_from: str | None = None
     """The model whose price and window its latest round has, for want of its own."""

@@ -23,11 +23,12 @@ class Groups(Record, frozen=True):
     """That lack the tag, or whose value is not among the latest `MAX_GROUPS`."""
 
 
-def group_by(reader: Reader, selection: Selection, key: str, whole: Tally) -> Groups:
-    """`whole` is the tally of the selection."""
+def group_by(reader: Reader, selection: Selection, key: str, whole: Tally, with_ballast: bool = True) -> Groups:
+    """`whole` is the tally of the selection. Without the ballast, far less has to be read."""
+    read = reader.tally if with_ballast else reader.brief_tally
     groups, grouped = [], 0
     for value in reader.tag_values(key, selection, MAX_GROUPS):
-        tally = reader.tally(selection._replace(tags=(*selection.tags, (key, value))))
+        tally = read(selection._replace(tags=(*selection.tags, (key, value))))
         if tally.audited:
             totals = headline(tally.main_basis, tally.main)
             groups.append(Group(value, tally.runs.count, spend_per_run_usd(tally), totals))

@@ -12,7 +12,7 @@ from msgspec.structs import asdict
 
 from cachewatch.history.codec import unpack
 from cachewatch.records import Audit, CacheReport, Record, SectionTokens, TokenUsage
-from cachewatch.summary.counters import Cost
+from cachewatch.summary.counters import Cost, Distinct
 from cachewatch.summary.figures import Figure
 from cachewatch.summary.ledger import Basis, Ledger
 from cachewatch.summary.rows import Nature
@@ -47,11 +47,16 @@ class _BriefLedger(msgspec.Struct):
 class _BriefTally(msgspec.Struct):
     results: dict[Result, int] = {}
     ledgers: dict[Basis, _BriefLedger] = {}
+    conversations: Distinct = field(default_factory=Distinct)
+    runs: Distinct = field(default_factory=Distinct)
 
 
 class _BriefAudit(msgspec.Struct):
+    id: str = ""
     result: Result = "ok"
     time: float | None = None
+    conversation: str | None = None
+    run: str | None = None
     usage: TokenUsage | None = None
     estimated: bool = False
     sections: dict[Section, SectionTokens] = {}
@@ -62,7 +67,8 @@ class _BriefAudit(msgspec.Struct):
 
 def brief_tally(blob: bytes) -> Tally:
     brief = unpack(blob, _BriefTally)
-    return Tally(brief.results, ledgers={basis: Ledger(**asdict(it)) for basis, it in brief.ledgers.items()})
+    ledgers = {basis: Ledger(**asdict(ledger)) for basis, ledger in brief.ledgers.items()}
+    return Tally(brief.results, conversations=brief.conversations, runs=brief.runs, ledgers=ledgers)
 
 
 def brief_audit(blob: bytes) -> Audit:

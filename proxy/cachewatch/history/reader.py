@@ -12,7 +12,7 @@ from cachewatch.history.findings import read_lives, watched
 from cachewatch.history.listing import Listing
 from cachewatch.history.selection import Selection as Selection
 from cachewatch.history.spans import cover, scopes_of
-from cachewatch.history.timeline import Timeline, read_timeline
+from cachewatch.history.timeline import Timeline, read_brief, read_timeline
 from cachewatch.history.totals import Stretch, merged
 from cachewatch.records import Audit
 from cachewatch.summary.lives import Life
@@ -83,6 +83,10 @@ class Reader:
             if selection.start <= missing.time < selection.end and selection.app in (None, missing.app):
                 tally.merge(missing.tally())
         return tally
+
+    def brief_tally(self, selection: Selection) -> Tally:
+        """Only the runs, the spend, the loss and the share from cache. It is many times faster than `tally`."""
+        return read_brief(self._db, selection)
 
     def timeline(self, selection: Selection, whole: Tally) -> Timeline:
         """`whole` is the tally of the selection."""

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from cachewatch.history.outlay import brief_audit, brief_tally
 from cachewatch.history.selection import Selection
 from cachewatch.history.spans import SPANS, cover, scopes_of
-from cachewatch.history.totals import DAY, HOUR, SLICE, Stretch, floor
+from cachewatch.history.totals import DAY, HOUR, SLICE, Stretch, floor, merged
 from cachewatch.records import Record
 from cachewatch.summary.figures import Figure
 from cachewatch.summary.ledger import Basis, Ledger
@@ -17,7 +17,7 @@ from cachewatch.summary.tally import Tally
 MAX_STEPS = 48
 MAX_SINGLE_AUDITS = 1000
 """A step shorter than a slice has no stored sum, so it is only for a selection as small as this."""
-_STEPS_S = (10, 60, SLICE, 3 * SLICE, HOUR, 3 * HOUR, 6 * HOUR, DAY, 7 * DAY)
+_STEPS_S = (1, 10, 60, SLICE, 3 * SLICE, HOUR, 3 * HOUR, 6 * HOUR, DAY, 7 * DAY)
 
 
 class Step(Record, frozen=True):
@@ -35,7 +35,7 @@ class Timeline(Record, frozen=True):
 
 def read_timeline(db: sqlite3.Connection, selection: Selection, whole: Tally) -> Timeline:
     """`whole` is the tally of the selection."""
-    step_s = _step_s(whole)
+    step_s = _step_s(db, selection, whole)
     by_start: defaultdict[int, Ledger] = defaultdict(Ledger)
     for time, tally in _sums(db, selection, step_s):
         if ledger := tally.ledgers.get(whole.main_basis):
@@ -44,19 +44,24 @@ def read_timeline(db: sqlite3.Connection, selection: Selection, whole: Tally) ->
     return Timeline(whole.main_basis, step_s, [_step(start, by_start[start]) for start in starts])
 
 
+def read_brief(db: sqlite3.Connection, selection: Selection) -> Tally:
+    """A tally that has only what `history.outlay` names."""
+    return merged(None, (tally for _, tally in _sums(db, selection, DAY)))
+
+
 def _step(start: int, ledger: Ledger) -> Step:
     return Step(datetime.fromtimestamp(start, UTC), Figure.of(ledger.spend), Figure.of(ledger.lost))
 
 
-def _step_s(whole: Tally) -> int:
-    if whole.last_seen is None or whole.first_seen is None or whole.main.spend.count > whole.audited:
-        # Some of the spend is of requests that were not audited, and the tally does not say when those were.
-        return _step_for(whole, shortest_s=HOUR if whole.audited else DAY)
-    return _step_for(whole, shortest_s=0 if whole.audited <= MAX_SINGLE_AUDITS else SLICE)
-
-
-def _step_for(whole: Tally, shortest_s: int) -> int:
-    length_s = (whole.last_seen or 0) - (whole.first_seen or 0)
+def _step_s(db: sqlite3.Connection, selection: Selection, whole: Tally) -> int:
+    # The tally's own times leave out the requests that were not audited, which may have a spend.
+    times = []
+    for table in ("audits", "incidents"):
+        for end in ("min", "max"):
+            query = f"SELECT {end}(time) FROM {table} WHERE {selection.where(table)}"
+            times += [time for (time,) in db.execute(query, selection.values()) if time is not None]
+    length_s = max(times) - min(times) if times else 0
+    shortest_s = 0 if times and sum(whole.results.values()) <= MAX_SINGLE_AUDITS else SLICE
     fitting = (step_s for step_s in _STEPS_S if step_s >= shortest_s and length_s < step_s * MAX_STEPS)
     return next(fitting, floor(length_s / MAX_STEPS, DAY) + DAY)
 

@@ -5,13 +5,16 @@ tally without its findings, and a row for each finding, so that no finding is ev
 """
 
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple
+from itertools import groupby
+from typing import NamedTuple
 
 from cachewatch.history.codec import pack, unpack
 from cachewatch.summary.counters import row
-from cachewatch.summary.rows import FindingRow
+from cachewatch.summary.ledger import Basis
+from cachewatch.summary.rows import FindingRow, Nature
 from cachewatch.summary.tally import Tally
 
 SLICE = 300
@@ -21,6 +24,9 @@ DAY = 24 * HOUR
 ALL_APPS = "\n"
 TAGGED = "\t"
 """Opens the scope of a set of tags. No app's name can be taken for either, as names are printable."""
+SPANS_PER_BLOCK = 6
+REMEMBERED_BLOCKS = 32
+"""A month is six blocks, and each end of a period up to six more. This holds a few selections."""
 
 _FINDING = "app = ? AND span = ? AND start = ? AND basis = ? AND nature = ? AND of_app = ? AND finding = ?"
 
@@ -67,31 +73,60 @@ def _add_finding(db: sqlite3.Connection, key: tuple[object, ...], finding: Findi
     db.execute("REPLACE INTO finding_totals VALUES (?, ?, ?, ?, ?, ?, ?, ?)", (*key, pack(total)))
 
 
+class _Stored(NamedTuple):
+    """The sums of all the wanted scopes for one span of time, still packed."""
+
+    tallies: tuple[bytes, ...]
+    findings: tuple[tuple[Basis, Nature, str, str, bytes], ...]
+
+
 def read(db: sqlite3.Connection, scopes: Sequence[str], stretches: Sequence[Stretch]) -> Tally:
-    """`stretches` are in the order of time."""
+    """`stretches` are in the order of time.
+
+    The past does not change, so it is summed in blocks that are remembered. They lie on a fixed grid, so periods
+    that differ only at their ends share the rest.
+    """
+    stored = [(stretch.span, *found) for stretch in stretches for found in _stored(db, scopes, stretch)]
     total = Tally()
-    blobs = tuple(blob for (blob,) in _rows(db, "tally FROM totals", scopes, stretches))
-    if blobs:
-        total.merge(_sum_of_past(blobs[:-1]))
-        total.merge(unpack(blobs[-1], Tally))
-    columns = "basis, nature, of_app, finding, record FROM finding_totals"
-    for basis, nature, app, finding, record in _rows(db, columns, scopes, stretches):
-        findings = total.ledgers[basis].findings
-        row(findings, (nature, app, finding), FindingRow).merge(unpack(record, FindingRow))
+    if stored:
+        blocks = groupby(stored[:-1], lambda it: (it[0], floor(it[1], it[0] * SPANS_PER_BLOCK)))
+        total.merge(_sum_of_past(tuple(tuple(sums for _, _, sums in block) for _, block in blocks)))
+        _add_stored(total, stored[-1][2])
     return total
 
 
-def _rows(db: sqlite3.Connection, what: str, scopes: Sequence[str], stretches: Sequence[Stretch]) -> Iterator[Any]:
-    query = f"SELECT {what} WHERE app = ? AND span = ? AND start >= ? AND start < ? ORDER BY start"
-    for stretch in stretches:
-        for scope in scopes:
-            yield from db.execute(query, (scope, *stretch))
+def _stored(db: sqlite3.Connection, scopes: Sequence[str], stretch: Stretch) -> list[tuple[int, _Stored]]:
+    """With their starts, oldest first."""
+    tallies, findings = defaultdict(list), defaultdict(list)
+    where = "WHERE app = ? AND span = ? AND start >= ? AND start < ?"
+    for scope in scopes:
+        for start, blob in db.execute(f"SELECT start, tally FROM totals {where}", (scope, *stretch)):
+            tallies[start].append(blob)
+        query = f"SELECT start, basis, nature, of_app, finding, record FROM finding_totals {where}"
+        for found in db.execute(query, (scope, *stretch)):
+            findings[found[0]].append(found[1:])
+    return [(start, _Stored(tuple(tallies[start]), tuple(findings[start]))) for start in sorted(tallies)]
+
+
+def _add_stored(total: Tally, stored: _Stored) -> None:
+    for blob in stored.tallies:
+        total.merge(unpack(blob, Tally))
+    for basis, nature, app, finding, record in stored.findings:
+        row(total.ledgers[basis].findings, (nature, app, finding), FindingRow).merge(unpack(record, FindingRow))
 
 
 @lru_cache(maxsize=4)
-def _sum_of_past(blobs: tuple[bytes, ...]) -> Tally:
+def _sum_of_past(blocks: tuple[tuple[_Stored, ...], ...]) -> Tally:
     """A live page asks every two seconds, when only the last total has changed. The result is shared: read only."""
-    return merged(None, (unpack(blob, Tally) for blob in blobs))
+    return merged(None, map(_sum_of_block, blocks))
+
+
+@lru_cache(maxsize=REMEMBERED_BLOCKS)
+def _sum_of_block(block: tuple[_Stored, ...]) -> Tally:
+    total = Tally()
+    for stored in block:
+        _add_stored(total, stored)
+    return total
 
 
 def drop_before(db: sqlite3.Connection, time: float) -> None:
