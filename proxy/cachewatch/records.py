@@ -58,6 +58,15 @@ class Passage(Record, frozen=True):
     """Where in the text the change starts."""
 
 
+class ChangedLine(Record, frozen=True):
+    """One line of a diff. A side that does not have the line is None."""
+
+    number: int | None
+    """In the new text. None in a tool's definition."""
+    before: str | None
+    after: str | None
+
+
 class Source(Record, frozen=True):
     """A line of the user's project. The file is relative to the folder that was searched."""
 
@@ -90,15 +99,16 @@ class Culprit(Record, frozen=True):
     gap_s: float | None = None
     before: str | None = None
     after: str | None = None
-    """`before`, `after` and `passage` are the only prompt text in an Audit."""
+    """`before`, `after`, `passage` and `changed_lines` are the only prompt text in an Audit."""
     remedy: str | None = None
     """The what-if remedy that prices the fix. None where there is nothing to fix, or nothing known to help."""
     accepted: bool = False
     """The configuration accepted its finding when the request was audited."""
     passage: Passage | None = None
+    changed_lines: tuple[ChangedLine, ...] = ()
 
     def without_text(self) -> "Culprit":
-        return replace(self, before=None, after=None, passage=None)
+        return replace(self, before=None, after=None, passage=None, changed_lines=())
 
     @property
     def label(self) -> str:

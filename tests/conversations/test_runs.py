@@ -75,3 +75,11 @@ def test_a_second_run_of_a_task_with_the_same_answers_stays_one_conversation():
             agent.send(read=0)
             agent.work(seed=f"step {number}")
         assert [audit.round for audit in agent.audits] == [1, 2, 3, 4]
+
+
+def test_a_title_that_comes_first_is_no_parent_but_a_chat_without_tools_is():
+    chat = Agent(tools=[], headers={"x-claude-code-session-id": "s1"})
+    other_agent(chat, "Name this.").send(read=0)
+    chat.warmed(1)
+    helper = other_agent(chat, ERRAND, ["grep"]).send(read=0)
+    assert (chat.audits[0].parent, helper.parent) == (None, chat.audits[0].conversation)

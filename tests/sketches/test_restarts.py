@@ -46,7 +46,7 @@ def run_with(fault, api, auditor):
 
 def essence(audit):
     """All but what needs the earlier text."""
-    causes = tuple(replace(culprit, before=None, after=None, column=None) for culprit in audit.cache.causes)
+    causes = tuple(replace(it, before=None, after=None, column=None, changed_lines=()) for it in audit.cache.causes)
     return replace(audit, trace=None, cache=replace(audit.cache, causes=causes))
 
 

@@ -5,6 +5,7 @@ import pytest
 from cachewatch.history.database import FILE_NAME
 from cachewatch.history.totals import _sum_of_past
 from tests.support.audits import MIDNIGHT, audit, loop, miss, stored
+from tests.web.traffic import releases
 
 
 async def get(client, path, status=200):
@@ -93,6 +94,32 @@ async def test_the_revision_changes_with_the_history(serve, tmp_path):
     before = await get(client, "status")
     stored(tmp_path, [audit()])
     assert await get(client, "status") != before
+
+
+async def test_findings_have_their_state_rounds_and_the_line_to_accept_them(serve):
+    client, _ = await serve(releases(MIDNIGHT))
+    opened, fixed = (await get(client, "findings"))["items"]
+    assert (opened["state"], fixed["state"], fixed["rounds"]) == ("open", "fixed", list(range(2, 14)))
+    assert (opened["id"] in opened["accept_line"], fixed["accept_line"]) == (True, None)
+    of_conversation = await get(client, "conversations/v1?what_if=0")
+    assert (of_conversation["summary"]["findings"][0]["state"], of_conversation["what_if"]) == ("fixed", None)
+
+
+async def test_tags_filter_and_group(serve):
+    client, _ = await serve(releases(MIDNIGHT))
+    assert await get(client, "tags") == {"release": ["v2", "v1"]}
+    groups = (await get(client, "summary?group_by=Release"))["by_tag"]["groups"]
+    assert [(group["value"], group["totals"]["lost"]["usd"]) for group in groups] == [("v1", 0.48), ("v2", 0.12)]
+    [listed] = (await get(client, "conversations?tag=release=v2&until=2026-01-01T01:00:03Z"))["items"]
+    assert (listed["tags"], listed["requests"], listed["selected"]["requests"]) == ({"release": ["v2"]}, 13, 3)
+    assert (await get(client, "timeline?tag=release=v1&tag=release=v2"))["steps"] == []
+
+
+@pytest.mark.parametrize("query", ["until=then", "tag=release", "sort=size", f"q={'x' * 201}", "group_by=a/b"])
+async def test_a_bad_filter_is_named(serve, query):
+    client, _ = await serve([audit()])
+    assert query.split("=")[1][:20] in await (await client.get(f"/?{query}")).text()
+    assert (await client.get(f"/?{query}")).status == 400
 
 
 @pytest.mark.parametrize("query", ["limit=0", "limit=201", "limit=²", "offset=-1", f"offset={'9' * 30}", "since=soon"])

@@ -9,7 +9,7 @@ import pytest
 import pytest_asyncio
 from aiohttp import web
 from aiohttp.test_utils import TestServer
-from playwright.async_api import async_playwright, expect
+from playwright.async_api import expect
 
 from cachewatch.config import Config, WhatIf
 from cachewatch.history.reader import Selection, read_history
@@ -18,32 +18,11 @@ from cachewatch.reports.report import build_report
 from cachewatch.text import printable
 from cachewatch.web.site import Site
 from tests.support.audits import HOSTILE, culprit, loop, miss, stored
-from tests.support.requirements import require_program
 from tests.support.servers import running
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 PATIENCE_MS = 30_000
-
-
-@pytest_asyncio.fixture(scope="module", loop_scope="module")
-async def browser():
-    chromium = require_program("chromium")
-    async with async_playwright() as playwright:
-        # No name resolves, so neither a page nor Chromium itself can reach beyond loopback.
-        rules = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-        yield await playwright.chromium.launch(executable_path=chromium, args=[rules, "--no-proxy-server"])
-
-
-@pytest_asyncio.fixture(loop_scope="module")
-async def page(browser):
-    """Fails the test on any console error, which includes whatever the policy blocked."""
-    async with await browser.new_context() as context:
-        page, errors = await context.new_page(), []
-        page.on("console", lambda message: message.type == "error" and errors.append(message.text))
-        page.on("pageerror", lambda error: errors.append(error))
-        yield page
-    assert errors == []
 
 
 @pytest.fixture(scope="module")
@@ -68,7 +47,7 @@ async def test_the_top_finding_leads_to_the_change_and_to_its_conversation(page,
     await expect(top).to_contain_text("demo-broken")
     await expect(top.locator(".fix")).to_be_visible()
 
-    await page.get_by_role("link", name="A timestamp changes in the system prompt").click()
+    await page.get_by_role("link", name="A timestamp changes in the system prompt").first.click()
     await expect(page.locator("#strip .break text")).to_contain_text("break at token")
     await expect(page.locator("#strip .breakpoint circle").first).to_be_visible()
     await expect(page.locator("#causes .after mark").first).not_to_be_empty()

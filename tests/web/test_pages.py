@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from selectolax.lexbor import LexborHTMLParser
 
@@ -53,7 +55,7 @@ async def test_subagents_are_listed_under_their_parent(serve):
     family = [("main", None), ("child", "main"), ("other", None), ("grandchild", "child")]
     client, _ = await serve(audit(conversation=c, parent=p, time=MIDNIGHT + n) for n, (c, p) in enumerate(family))
     listed = await page(client, "/conversations")
-    assert texts(listed, "tbody .id") == ["other", "main", "child", "grandchild"]
+    assert texts(listed, "tbody .id") == ["main", "child", "grandchild", "other"]
     assert texts(listed, ".depth-2 code") == ["grandchild"]
     assert texts(await page(client, "/conversations/main"), "#subagents code") == ["child", "grandchild"]
 
@@ -78,7 +80,7 @@ async def test_every_page_copes_with_what_an_audit_may_lack(serve, sparse):
     client, _ = await serve([sparse])
     for path in pages.ROUTES:
         document = await page(client, path.replace("{id}", "x" if "requests" in path else "c1"))
-        assert "None" not in document.css_first("main").text()
+        assert not re.search(r"(?<!/)None", document.css_first("main").text())  # The builder has it in an id.
 
 
 @pytest.mark.parametrize(

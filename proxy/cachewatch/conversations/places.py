@@ -10,7 +10,7 @@ from cachewatch.apis.blocks import Block, digest_of
 from cachewatch.apis.jsonish import compact
 from cachewatch.apis.lines import lines_of
 from cachewatch.conversations.volatile import values_in
-from cachewatch.records import Passage
+from cachewatch.records import ChangedLine, Passage
 from cachewatch.vocabulary import VOLATILE_KINDS, Kind
 
 EXCERPT_BEFORE_CHARS, EXCERPT_AFTER_CHARS = 24, 56
@@ -36,6 +36,7 @@ class TextChange:
     path: str = ""
     """Of the member, in a tool's definition."""
     passage: Passage | None = None
+    changed_lines: tuple[ChangedLine, ...] = ()
 
 
 def place_of_value(block: Block, offset: int) -> TextChange:
@@ -101,8 +102,9 @@ def excerpt(text: str, offset: int = 0) -> str:
     line_start = text.rfind("\n", 0, offset) + 1
     start = max(line_start, offset - EXCERPT_BEFORE_CHARS)
     stop = offset + EXCERPT_AFTER_CHARS
-    # A line break right at the change is the change, so it is shown.
-    line_end = text.find("\n", offset + 1, stop)
+    line_end = text.find("\n", offset, stop)
+    if line_end == offset:
+        line_end += 1  # A line break right at the change is shown, but not the untouched line after it.
     is_cut = line_end < 0 and stop < len(text)
     shown = text[start : stop if line_end < 0 else line_end]
     return ("…" if start > line_start else "") + shown + ("…" if is_cut else "")

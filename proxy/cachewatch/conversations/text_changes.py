@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 
 from cachewatch.apis.blocks import Block
 from cachewatch.apis.lines import BLANK_LINE, lines_of
+from cachewatch.conversations.changed_lines import with_changed_lines
 from cachewatch.conversations.outline import MAX_VALUES, outline_of
 from cachewatch.conversations.places import TextChange, place_in
 from cachewatch.conversations.sequences import common_ends, common_prefix, equal_runs, gaps
@@ -37,6 +38,11 @@ class TextComparison:
 
 
 def compare_texts(was: Block, now: Block) -> TextComparison:
+    found = _compare(was, now)
+    return found if was.recent is None else replace(found, changes=with_changed_lines(was, now, found.changes))
+
+
+def _compare(was: Block, now: Block) -> TextComparison:
     diff = _LineDiff(was, now)
     if kind := _kind_of_whole(diff):
         similarity = diff.ends_share if kind in ("truncated", "cleared") else 1.0
@@ -195,9 +201,13 @@ class _LineDiff:
 def _change(was: Block, now: Block, kind: Kind, old_offset: int, offset: int) -> TextChange:
     """The earlier text changes nothing but the column and the excerpts."""
     change = replace(place_in(now, kind, offset), old_offset=old_offset, before=None)
+    if kind == "removed":
+        change = replace(change, after="")  # What stands there now is the next line, which is untouched.
+    if kind == "added":
+        return replace(change, before="")
     if was.recent is None:
         return change
-    if kind not in VOLATILE_KINDS and kind not in ("added", "removed"):
+    if kind not in VOLATILE_KINDS and kind != "removed":
         same = common_prefix(was.text[old_offset:], now.text[offset:])
         exact = place_in(now, kind, offset + same)
         if (exact.path, exact.line) == (change.path, change.line):

@@ -7,6 +7,7 @@ from msgspec import structs
 from xxhash import xxh3_64_hexdigest
 
 from cachewatch.cache.bill import Bill
+from cachewatch.conversations.changed_lines import joined
 from cachewatch.conversations.round import Round
 from cachewatch.diagnosis.differences import differences, text_differences
 from cachewatch.diagnosis.events import events
@@ -16,7 +17,7 @@ from cachewatch.diagnosis.obstacles import obstacles
 from cachewatch.diagnosis.provider_side import explain_shortfall
 from cachewatch.diagnosis.rewrites import Rewrites
 from cachewatch.diagnosis.suspect import Suspect
-from cachewatch.records import Culprit
+from cachewatch.records import ChangedLine, Culprit
 from cachewatch.text import printable
 
 MAX_CULPRITS = 10
@@ -50,7 +51,9 @@ def blame(evidence: Evidence, bill: Bill, rewrites: Rewrites) -> Blame:
         usd = bill.above_read_usd(start, end) * lost_usd / gross_usd if gross_usd else 0.0
         culprits.append(structs.replace(culprit, lost_tokens=end - start, lost_usd=bill.known(usd)))
     broke_unseen = any(suspect.cause != "unexplained" for suspect in of_provider)
-    textless = tuple(replace(change, before=None, after=None, passage=None) for change in changes[:MAX_CULPRITS])
+    textless = tuple(
+        replace(change, before=None, after=None, passage=None, changed_lines=()) for change in changes[:MAX_CULPRITS]
+    )
     return Blame(tuple(culprits), lost_usd, textless, broke_unseen)
 
 
@@ -81,8 +84,18 @@ def _inherited_break(evidence: Evidence) -> list[Suspect]:
 def distinct(new: Round, suspects: list[Suspect]) -> list[Suspect]:
     by_finding: dict[str, Suspect] = {}
     for suspect in suspects:
-        by_finding.setdefault(finding_id(new, suspect), suspect)
+        finding = finding_id(new, suspect)
+        first = by_finding.setdefault(finding, suspect)
+        if first is not suspect and first.changed_lines:
+            by_finding[finding] = replace(first, changed_lines=joined(first.changed_lines, _lines_for(first, suspect)))
     return list(by_finding.values())[:MAX_CULPRITS]
+
+
+def _lines_for(first: Suspect, later: Suspect) -> tuple[ChangedLine, ...]:
+    """A culprit names one block, so the lines of another lose their numbers."""
+    if later.path == first.path:
+        return later.changed_lines
+    return tuple(structs.replace(line, number=None) for line in later.changed_lines)
 
 
 def _stretches(evidence: Evidence, suspects: list[Suspect], provider_is_first: bool) -> list[tuple[int, int]]:
@@ -159,6 +172,7 @@ def as_culprit(new: Round, suspect: Suspect, lost_usd: float | None = None) -> C
         before=suspect.before and printable(suspect.before),
         after=suspect.after and printable(suspect.after),
         passage=suspect.passage,
+        changed_lines=suspect.changed_lines,
     )
 
 

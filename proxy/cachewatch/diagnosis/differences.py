@@ -95,6 +95,7 @@ def text_differences(evidence: Evidence) -> Iterator[Suspect]:
             before=text.before if text else None,
             after=text.after if text else None,
             passage=text.passage if text else None,
+            changed_lines=text.changed_lines if text else (),
             wording=_wording(change, variant, new),
         )
 

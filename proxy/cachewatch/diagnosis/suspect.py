@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from cachewatch.records import Passage
+from cachewatch.records import ChangedLine, Passage
 from cachewatch.vocabulary import Cause, Kind
 
 
@@ -29,3 +29,4 @@ class Suspect:
     wording: str = ""
     """Selects a more specific fix as a variant does, but is the same finding."""
     passage: Passage | None = None
+    changed_lines: tuple[ChangedLine, ...] = ()

@@ -19,7 +19,7 @@ def audit_fields(audit: Audit) -> dict[str, Any]:
     if audit.cache and audit.cache.causes:
         causes = [asdict(culprit) for culprit in audit.cache.causes]
         for cause in causes:
-            del cause["passage"]
+            del cause["passage"], cause["changed_lines"]
         fields["cache"] = asdict(audit.cache) | {"causes": causes}
     return fields
 

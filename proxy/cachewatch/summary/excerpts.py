@@ -36,7 +36,8 @@ def _size(culprits: tuple[Culprit, ...]) -> int:
 
 def _text_chars(culprit: Culprit) -> int:
     texts = (culprit.before, culprit.after, culprit.detail, culprit.passage and culprit.passage.text)
-    return sum(len(text) for text in texts if text)
+    sides = (side for line in culprit.changed_lines for side in (line.before, line.after))
+    return sum(len(text) for text in (*texts, *sides) if text)
 
 
 class Excerpts:

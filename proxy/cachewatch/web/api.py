@@ -85,7 +85,7 @@ def conversations(visit: Visit) -> object:
 
 def conversation(visit: Visit) -> object:
     stored = details.find_conversation(visit)
-    explained, replay = details.explain_conversation(visit, stored, replays=True)
+    explained, replay = details.explain_conversation(visit, stored, replays=bool(visit.integer("what_if", 1, range(2))))
     return _listed(visit, stored.id) | {"summary": _summary_fields(explained), "what_if": replay and replay.fields()}
 
 

@@ -48,6 +48,7 @@ def overview(visit: Visit) -> str:
     known = {audit.conversation for audit in listed if reader.conversation(audit.conversation or "")}
     if not summary.audited:
         return _page(visit, "empty.html", summary=summary, errors=listed, known=known)
+    key = visit.grouped_by
     requests = reader.latest_requests(selection, CHARTED_REQUESTS)[::-1]
     since = requests[0].time or 0 if len(requests) == CHARTED_REQUESTS else selection.start
     return _page(
@@ -55,7 +56,7 @@ def overview(visit: Visit) -> str:
         "overview.html",
         summary=summary,
         timeline=reader.timeline(selection, visit.tally),
-        groups=group_by(reader, selection, visit.grouped_by, visit.tally) if visit.grouped_by else None,
+        groups=group_by(reader, selection, key, visit.tally, with_ballast=False) if key else None,
         calls=_with_refused(requests, errors, since, selection.end),
         branches=branches(visit, visit.listing.roots(visit.search, OVERVIEW_CONVERSATIONS)),
         errors=listed,

@@ -8,6 +8,7 @@ import jinja2
 from markupsafe import Markup
 
 from cachewatch import __version__, text
+from cachewatch.conversations.changed_lines import MAX_CHANGED_LINES
 from cachewatch.exchange import DEFAULT_APP
 from cachewatch.summary import figures, findings, ledger, notes
 from cachewatch.vocabulary import SECTIONS, STATES
@@ -23,8 +24,13 @@ def with_code(sentence: str) -> Markup:
     return Markup().join(Markup("<code>{}</code>").format(part) if at % 2 else part for at, part in enumerate(parts))
 
 
+def visible(changed: str) -> str:
+    """A change of spaces alone would look like none."""
+    return changed if changed.strip(" ") else "·" * len(changed)
+
+
 _FILTERS = (
-    *(text.dollars, text.duration, text.plural, charts.compact, charts.share_of, with_code),
+    *(text.dollars, text.duration, text.plural, charts.compact, charts.share_of, with_code, visible),
     *(figures.effect, figures.moment, figures.number, figures.percent, figures.times, figures.when),
     *(findings.beyond_title, findings.title_of, notes.describe_error, ledger.finding_key),
 )
@@ -47,7 +53,12 @@ def _environment() -> jinja2.Environment:
     )
     environment.filters |= {function.__name__: function for function in _FILTERS}
     environment.globals |= {"charts": charts, "SECTIONS": SECTIONS, "STATES": STATES, "DEFAULT_APP": DEFAULT_APP}
-    environment.globals |= {"version": __version__, "time_chart": time_chart, "sections_in_window": sections_in_window}
+    environment.globals |= {
+        "version": __version__,
+        "MAX_CHANGED_LINES": MAX_CHANGED_LINES,
+        "time_chart": time_chart,
+        "sections_in_window": sections_in_window,
+    }
     return environment
 
 

@@ -10,7 +10,10 @@ from cachewatch.config import Config
 from cachewatch.errors import UserError
 from cachewatch.history.listing import Listing, Order, Search
 from cachewatch.history.reader import Reader, Selection
+from cachewatch.records import ChangedLine
 from cachewatch.summary.excerpts import Excerpts
+from cachewatch.summary.findings import Finding
+from cachewatch.summary.ledger import finding_key
 from cachewatch.summary.tally import Tally
 from cachewatch.summary.totals import Summary, summarise
 from cachewatch.tags import checked_key, parse_tag
@@ -67,6 +70,12 @@ class Visit:
     def summary(self) -> Summary:
         standings = self.reader.standings(self.tally, self.config.accepted_reasons)
         return summarise(self.tally, self.config.what_if.runs_per_month, self.excerpts, standings)
+
+    def changed_lines(self, finding: Finding) -> tuple[ChangedLine, ...]:
+        """Of its latest request. They are more prompt text than a report should carry, so a Finding lacks them."""
+        culprits = self.excerpts.of_request(finding.latest.request) if finding.latest else ()
+        own = (it for it in culprits if finding_key(it) == finding.id and it.cause == finding.cause)
+        return next((culprit.changed_lines for culprit in own), ())
 
     @cached_property
     def search(self) -> Search:
