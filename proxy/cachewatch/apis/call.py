@@ -1,12 +1,28 @@
 """One call to a model as a transcript or telemetry tells of it: the way in for sources that are not HTTP."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
+from cachewatch.apis.blocks import Form, Role
 from cachewatch.apis.identity import Identity
-from cachewatch.apis.prompt import Unrecorded
+from cachewatch.apis.prompt import Hint, Unrecorded
 from cachewatch.apis.reply import Reply
 from cachewatch.exchange import DEFAULT_APP, Exchange
-from cachewatch.vocabulary import Via
+from cachewatch.vocabulary import Section, Via
+
+
+class Stretch(NamedTuple):
+    """A part of a prompt of which the kind and the length are known, but not the text."""
+
+    section: Section
+    chars: int = 0
+    form: Form = "other"
+    role: Role = "user"
+    tool: str = ""
+    call_id: int = 0
+    """A digest, by which a result finds its call."""
+    content: int = 0
+    """A digest, by which a repeat is known. 0 equals nothing."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -21,7 +37,21 @@ class Call:
     reply: Reply
     """Its id is the provider's own, where that is known. By it a call counts once, whoever else tells of it."""
     request: bytes = b""
-    """JSON, as far as it was recorded. Empty if none of the prompt was."""
+    """JSON, as far as it was recorded. Empty if none of the prompt was.
+
+    Without it, a call follows the one before of its `identity.thread`, or else of its session, and usage judges it.
+    """
+    headers: dict[str, str] = field(default_factory=dict)
+    """Those of the request that bear on the cache."""
+    added: tuple[Stretch, ...] = ()
+    """Without a request: what the prompt has gained since the call before, as far as that is known."""
+    settings: dict[str, object] = field(default_factory=dict)
+    """Without a request: parameters such as the effort, by their names in the cache rules."""
+    hints: tuple[Hint, ...] = ()
+    forks: bool = False
+    """Without a request: its thread starts with the history of `identity.parent`."""
+    key: str = ""
+    """The source's own unique name for it, where the provider's id is not known."""
     unrecorded: frozenset[Unrecorded] = frozenset()
     identity: Identity = field(default_factory=Identity)
     time: float | None = None

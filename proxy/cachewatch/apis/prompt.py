@@ -5,6 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 from cachewatch.apis.blocks import Block, digest_of
 from cachewatch.apis.jsonish import compact
+from cachewatch.vocabulary import Cause
 
 
 class Slot(NamedTuple):
@@ -16,6 +17,14 @@ class Slot(NamedTuple):
 
 
 Unrecorded = Literal["markers", "tools", "system"]
+
+
+class Hint(NamedTuple):
+    """Something that a source knows to have changed since the call before. It explains a miss, and never makes one."""
+
+    cause: Cause
+    variant: str
+    detail: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +60,9 @@ class Prompt:
     """What the source of this call left out. That proves nothing about it, so it is never blamed."""
     in_background: bool = False
     """The call may go on after its reply, and the client fetches the result later."""
+    stands_in: bool = False
+    """None of it was recorded, and its round is made from the usage."""
+    hints: tuple[Hint, ...] = ()
 
     @property
     def is_marked(self) -> bool:

@@ -13,19 +13,21 @@ from cachewatch.apis.identity import user_of
 from cachewatch.apis.reply import Usage
 from cachewatch.apis.request import ParseMemory
 from cachewatch.audit.background import BackgroundCalls
-from cachewatch.audit.calls import address_of_call, audit_about, read_call
+from cachewatch.audit.calls import address_of_call, audit_about, can_be_chained, read_call, read_without_request
 from cachewatch.audit.contents import Contents, describe_contents
 from cachewatch.audit.destinations import Upstream, Upstreams
 from cachewatch.audit.ids import Ids
 from cachewatch.audit.reading import FailedCall, NotARound, Reading, StillRunning, read_exchange, recover_text
 from cachewatch.audit.reply_only import with_reply, with_usage
 from cachewatch.audit.rounds import build_round, held_history
+from cachewatch.audit.stand_ins import stand_in
 from cachewatch.audit.trace import trace_of
 from cachewatch.cache.table import ENTRY_BYTES, Table
 from cachewatch.config import Config
 from cachewatch.conversations.comparison import Comparison
 from cachewatch.conversations.index import Tracked
 from cachewatch.conversations.sequel import as_sequel
+from cachewatch.conversations.threads import continued_by, fork_key, thread_key
 from cachewatch.conversations.tracker import Placement, Tracker
 from cachewatch.diagnosis.aftermath import Aftermath
 from cachewatch.diagnosis.precedent import Relative
@@ -134,7 +136,11 @@ class Auditor:
         audit = audit_about(call, self._config.history.store_user)
         try:
             try:
-                audit = self._audit(self._sealed(read_call(call, self._memory, self._config.limits.body_bytes)), audit)
+                if call.reply.usage and can_be_chained(call):
+                    audit = self._audit_by_usage(call, call.reply.usage, audit)
+                else:
+                    reading = read_call(call, self._memory, self._config.limits.body_bytes)
+                    audit = self._audit(self._sealed(reading), audit)
             finally:
                 self._make_room()
         except (KeyboardInterrupt, SystemExit):
@@ -206,6 +212,32 @@ class Auditor:
             audit = replace(audit, user=audit.user or user_of(reading.request) or None)
         self._note_kin(reading, placement)
         return self._describe_and_remember(audit, placement, charged, judgement)
+
+    def _audit_by_usage(self, call: Call, usage: Usage, audit: Audit) -> Audit:
+        reading = read_without_request(call)
+        upstream = self._upstreams.of(reading)
+        previous = self._call_before(call, usage, reading.model)
+        earlier = previous or self._forked_from(call)
+        new, comparison = stand_in(call, usage, reading, upstream.rules, earlier.latest if earlier else None, audit.id)
+        placement = self._tracker.place_by_name(new, audit.id[:CONVERSATION_ID_CHARS], previous)
+        relative = _relative(earlier, comparison) if earlier and comparison else None
+        inquiry = self._upstreams.learn(upstream, self._judge.inquire(new, placement.conversation, relative, ()))
+        charged, judgement = self._charge_and_judge(reading, upstream, inquiry)
+        audit = _with_verdict(audit, reading, placement, charged, judgement)
+        return self._describe_and_remember(audit, placement, charged, judgement)
+
+    def _call_before(self, call: Call, usage: Usage, model: str) -> Tracked[_Notes] | None:
+        index, identity = self._tracker.index, call.identity
+        key = thread_key((call.source, call.app), identity.session, identity.thread)
+        for candidates in (index.in_memory([key]), index.anywhere([key])):
+            if found := continued_by(candidates, identity, model, usage.input_total, call.time):
+                return found
+        return None
+
+    def _forked_from(self, call: Call) -> Tracked[_Notes] | None:
+        if not call.forks:
+            return None
+        return next(self._tracker.index.anywhere([fork_key((call.source, call.app), call.identity.parent)]), None)
 
     def _note_kin(self, reading: Reading, placement: Placement[_Notes]) -> None:
         if reading.identity.session:

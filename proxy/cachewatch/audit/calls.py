@@ -7,22 +7,30 @@ from xxhash import xxh3_64_hexdigest
 
 from cachewatch.apis.call import Call
 from cachewatch.apis.identity import read_identity
+from cachewatch.apis.prompt import Prompt, Unrecorded, parameters
 from cachewatch.apis.registry import APIS
 from cachewatch.apis.reply import Events
-from cachewatch.apis.request import ParseMemory
+from cachewatch.apis.request import ParseMemory, RequestBody
 from cachewatch.audit.reading import Address, Reading
 from cachewatch.errors import OverLimit, Unparsed
 from cachewatch.records import Audit
 
 _APIS = {api.name: api for api in APIS}
+_NO_REQUEST = RequestBody(b"{}", {}, "", ParseMemory())
+_NO_EVENTS = Events(b"")
+_ALL: frozenset[Unrecorded] = frozenset({"markers", "tools", "system"})
+
+
+def id_of(call: Call) -> str:
+    named = call.reply.id or call.key or (call.time, call.app, call.identity.session, call.model, call.reply.usage)
+    return xxh3_64_hexdigest(ascii(named).encode())
 
 
 def audit_about(call: Call, store_user: bool) -> Audit:
     """What is known of a call before its prompt is read."""
-    named = call.reply.id or (call.time, call.app, call.identity.session, call.model, call.reply.usage)
     return structs.replace(
         Audit.about(call.envelope()),
-        id=xxh3_64_hexdigest(ascii(named).encode()),
+        id=id_of(call),
         via=call.via,
         reply_id=call.reply.id or None,
         session=call.identity.session or None,
@@ -35,15 +43,31 @@ def address_of_call(call: Call) -> Address:
     return Address(_APIS[call.api], call.host, "", call.origin)
 
 
+def can_be_chained(call: Call) -> bool:
+    """Whether usage alone can judge it."""
+    usage, identity = call.reply.usage, call.identity
+    return (
+        not call.request and usage is not None and usage.input_total > 0 and bool(identity.thread or identity.session)
+    )
+
+
+def read_without_request(call: Call) -> Reading:
+    prompt = Prompt([], call.model, parameters(call.settings), unrecorded=_ALL, stands_in=True, hints=call.hints)
+    address = _APIS[call.api], call.host, call.origin
+    return Reading(
+        call.envelope(), *address, call.model, _NO_REQUEST, call.identity, prompt, call.reply, _NO_EVENTS, []
+    )
+
+
 def read_call(call: Call, memory: ParseMemory, limit_bytes: int) -> Reading:
     if len(call.request) > limit_bytes:
         raise OverLimit(f"a prompt is larger than limits.body_bytes ({limit_bytes:,})")
     if not call.request:
         raise Unparsed("its prompt was not recorded")
     api = _APIS[call.api]
-    request = api.request(call.request, {}, "", memory)
+    request = api.request(call.request, call.headers, "", memory)
     prompt = replace(api.read_prompt(request), unrecorded=call.unrecorded)
     identity = replace(call.identity, client=call.identity.client or read_identity(request).client)
     return Reading(
-        call.envelope(), api, call.host, call.origin, call.model, request, identity, prompt, call.reply, Events(b""), []
+        call.envelope(), api, call.host, call.origin, call.model, request, identity, prompt, call.reply, _NO_EVENTS, []
     )

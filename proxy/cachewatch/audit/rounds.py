@@ -42,7 +42,7 @@ def build_round(reading: Reading, rules: Rules, server: Server, held: list[Slot]
         identity=reading.identity,
         scope=_scope(reading, rules),
         routing=_routing(reading, rules),
-        parameters=_parameters(reading.prompt, rules, blocks),
+        parameters=parameters_of(reading.prompt, rules, blocks),
         prompt=reading.prompt,
         reply=replace(reply, output=None),
         rules=rules,
@@ -125,7 +125,7 @@ def _stated(values: dict[str, str]) -> dict[str, str]:
     return {name: printable(value[:MAX_SCOPE_CHARS]) for name, value in values.items() if value}
 
 
-def _parameters(prompt: Prompt, rules: Rules, blocks: list[Block]) -> dict[str, int]:
+def parameters_of(prompt: Prompt, rules: Rules, blocks: list[Block]) -> dict[str, int]:
     parameters = dict(prompt.parameters)
     for name, default in rules.defaults.items():
         if parameters.get(name) == digest_of_value(default):

@@ -16,6 +16,7 @@ from cachewatch.conversations.index import Archive, Index, Notes, Stub, Tracked
 from cachewatch.conversations.keys import Keys, Namespace, page_keys, reply_key, root_key
 from cachewatch.conversations.round import Round, opens_turn
 from cachewatch.conversations.runs import RecentKin, run_of_session
+from cachewatch.conversations.threads import ThreadKeys
 from cachewatch.lru import Lru
 
 MAX_CANDIDATES = 5
@@ -84,6 +85,17 @@ class Tracker(Generic[Notes]):
         conversation = self._ids_of_refused.get(keys.tip) or new_id
         run, parent = self._run_and_parent(new, relatives)
         return Placement(new, keys, conversation, run or conversation, parent, 1, None, relatives)
+
+    def place_by_name(self, new: Round, new_id: str, previous: Tracked[Notes] | None) -> Placement[Notes]:
+        """For a round that stands in for a prompt, where there is nothing to search by or to compare."""
+        keys, identity = ThreadKeys(new), new.identity
+        if previous:
+            followed = previous, Comparison(previous.latest, new, 0)
+            return Placement(new, keys, previous.id, previous.run, previous.parent, previous.rounds + 1, followed)
+        is_main = identity.thread == identity.session and not identity.parent
+        if not is_main and (parent := self._named_parent(new)):
+            return Placement(new, keys, new_id, parent.run or parent.id, parent.id, 1)
+        return Placement(new, keys, new_id, run_of_session(new) or new_id, None, 1)
 
     def _run_and_parent(
         self, new: Round, relatives: Sequence[tuple[Tracked[Notes], Comparison]]

@@ -83,7 +83,7 @@ def _is_recent(relative: Relative, new: Round) -> bool:
         return True
     if old.time > new.time:
         # It began later and ended sooner. If it read from the cache, it may have read what this request wrote.
-        return relative.aftermath.read_tokens < MARGIN_TOKENS
+        return old.time - new.time <= RECENT_S and relative.aftermath.read_tokens < MARGIN_TOKENS
     longest_lifetime_s = max((lifetime_s for _, lifetime_s in old.breakpoints), default=0)
     return new.time - old.time <= max(RECENT_S, longest_lifetime_s)
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from cachewatch.cache.table import ESTIMATE_ERROR
 from cachewatch.diagnosis.evidence import Evidence
+from cachewatch.diagnosis.hints import hinted, unexplained_detail
 from cachewatch.diagnosis.suspect import Suspect
 
 
@@ -34,7 +35,7 @@ def _shrunken_prompt(evidence: Evidence) -> Suspect | None:
     old, new = evidence.old, evidence.new
     if not (old.is_measured and new.is_measured and evidence.comparison.shared == len(old.blocks)):
         return None
-    if old.layout.unseen_lead or new.layout.unseen_lead:
+    if old.layout.unseen_lead or new.layout.unseen_lead or new.prompt.stands_in:
         return None
     added = (new.layout.estimate - old.layout.estimate) * old.layout.total / max(1, old.layout.estimate)
     missing = round(old.layout.total + added - new.layout.total)
@@ -63,15 +64,16 @@ def _unexplained(evidence: Evidence) -> Suspect:
     stored_nothing = usage is not None and not usage.cache_read and not usage.cache_write
     if new.rules.caching == "explicit" and stored_nothing and "markers" not in new.prompt.unrecorded:
         variant = "ignored"
-    elif new.rules.advice.get("no_key") and not new.routing:
+    elif new.rules.advice.get("no_key") and not new.routing and not new.prompt.stands_in:
         variant = "no_key"
     else:
         variant = ""
-    detail = "Nothing visible in the request explains this miss."
+    detail = unexplained_detail(evidence)
     return Suspect("unexplained", detail, evidence.reads.billed, variant=variant, label=new.model, gap_s=evidence.gap_s)
 
 
 _CHECKS: tuple[Callable[[Evidence], Suspect | None], ...] = (
+    hinted,
     _context_editing,
     _dropped_thinking,
     _shrunken_prompt,

@@ -70,7 +70,8 @@ def find_event(new: Round, comparison: Comparison | None, cache: CacheReport, bi
     """`comparison` is with the round before, if there is one."""
     if sent_tokens := _compacted_from(new):
         rewrite = bill.known(bill.above_read_usd(bill.read_end, bill.total))
-        return WindowEvent("compacted", max(0, sent_tokens - used_tokens(new)), rewrite, "auto")
+        trigger = new.identity.compaction_trigger if new.prompt.stands_in else "auto"
+        return WindowEvent("compacted", max(0, sent_tokens - used_tokens(new)), rewrite, trigger)
     if comparison is None:
         return None
     event = _event_between(comparison, cache, bill)
