@@ -81,7 +81,7 @@ class Distinct(msgspec.Struct, array_like=True):
         return self.level == 0
 
 
-class Sizes(msgspec.Struct, array_like=True):
+class Sizes(msgspec.Struct, array_like=True, gc=False):
     """A histogram to two significant digits: 90 buckets for each power of ten."""
 
     buckets: dict[int, int] = {}

@@ -45,7 +45,7 @@ class Sighting(Record, frozen=True):
     round: int | None = None
 
 
-class FindingRow(msgspec.Struct, array_like=True):
+class FindingRow(msgspec.Struct, array_like=True, gc=False):
     cost: Cost = field(default_factory=Cost)
     conversations: Distinct = field(default_factory=Distinct)
     first_seen: float | None = None
@@ -103,7 +103,7 @@ class FindingRow(msgspec.Struct, array_like=True):
         return self.cost.weight
 
 
-class ToolRow(msgspec.Struct, array_like=True):
+class ToolRow(msgspec.Struct, array_like=True, gc=False):
     cost: Cost = field(default_factory=Cost)
     """Definition and results, each time they were sent."""
     definitions: int = 0
@@ -134,7 +134,7 @@ class ToolRow(msgspec.Struct, array_like=True):
         return self.cost.weight
 
 
-class BallastRow(msgspec.Struct, array_like=True):
+class BallastRow(msgspec.Struct, array_like=True, gc=False):
     cost: Cost = field(default_factory=Cost)
     rounds_carried: int = 0
     """The longest that any one conversation carried it."""
