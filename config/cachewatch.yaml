@@ -10,6 +10,10 @@ admin_listen: 127.0.0.1:8789
 #admin_token: change-me
 # Host names, other than localhost, under which the page may be opened.
 admin_hosts: []
+# Where `serve` receives OTLP/HTTP and LiteLLM's logging callback. Off by default.
+#ingest_listen: 127.0.0.1:4318
+# Exporters must send this as a bearer token. Off loopback it is required.
+#ingest_token: change-me-too
 
 # Send every path to one server. Without this, the first path segment names the upstream.
 #upstream: http://127.0.0.1:8080
@@ -88,6 +92,16 @@ history:
   max_bytes: 1GiB
   # Also store the request's `user` field, so that the page can search by it. It may name a person.
   store_user: false
+
+ingest:
+  # How long a call waits for further spans and events about it. Keep it above your exporters' interval.
+  hold_s: 10
+  # The largest post, also once it is decompressed.
+  body_bytes: 20MiB
+  # For the calls that wait, and as much again for posts that wait to be decoded. Past it, a post gets 429.
+  memory_bytes: 128MiB
+  # The keys of an emitter's metadata that become tags.
+  tags: [team, project, environment, release, version]
 
 metrics:
   # Up to four keys of tags that become labels, such as [release, team].

@@ -1,6 +1,7 @@
 """The one validated configuration: flags over CACHEWATCH_* variables over the YAML file."""
 
 import difflib
+import ipaddress
 import os
 import re
 from collections.abc import Mapping
@@ -54,6 +55,14 @@ def split_address(address: str) -> tuple[str, int]:
     if not host or not port.isdecimal() or int(port) > 65535:
         raise ValueError("expected HOST:PORT, such as 127.0.0.1:8788")
     return host.strip("[]"), int(port)
+
+
+def is_loopback(address: str) -> bool:
+    host, _ = split_address(address)
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
 
 
 def _check_address(address: str) -> str:
@@ -186,6 +195,13 @@ class Metrics(_Group):
     tags: list[TagKey] = Field(default=[], max_length=MAX_METRIC_TAGS)
 
 
+class Ingest(_Group):
+    hold_s: Positive = 10
+    body_bytes: Size = ByteSize(20 * 2**20)
+    memory_bytes: Size = ByteSize(128 * 2**20)
+    tags: list[TagKey] = Field(default=["team", "project", "environment", "release", "version"], max_length=MAX_TAGS)
+
+
 class Accepted(_Group):
     finding: str
     reason: str
@@ -291,6 +307,8 @@ class Config(BaseSettings):
     admin_listen: Address = "127.0.0.1:8789"
     admin_token: SecretStr | None = None
     admin_hosts: list[str] = []
+    ingest_listen: Address | None = None
+    ingest_token: SecretStr | None = None
     upstream: BaseUrl | None = None
     upstreams: dict[Route, BaseUrl] = {}
     data_dir: UserPath | None = None
@@ -305,6 +323,7 @@ class Config(BaseSettings):
     what_if: WhatIf = WhatIf()
     history: History = History()
     metrics: Metrics = Metrics()
+    ingest: Ingest = Ingest()
     tags: dict[TagKey, TagValue] = Field(default={}, max_length=MAX_TAGS)
     """For each request that passes through the proxy."""
     accepted: list[Accepted] = []

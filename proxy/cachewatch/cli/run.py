@@ -62,6 +62,7 @@ def run(
 
     config = load_config(config_file, listen=ANY_FREE_PORT, tags=dict(tags), **flags)
     config = config.model_copy(update={"tags": config.tags | {PROJECT: config.tags.get(PROJECT) or _folder_name()}})
+    config = config.model_copy(update={"ingest_listen": None})  # That port is for `serve`.
     plan = plan_launch(command, os.environ, config)
     click.get_current_context().call_on_close(plan.close)
     for notice in (*plan.notices, *plan.changes):

@@ -10,6 +10,9 @@ from cachewatch.cli.options import config_option, data_dir_option, log_format_op
 @click.command()
 @click.option("--listen", metavar="HOST:PORT", help="Where agents connect.  [default: 127.0.0.1:8788]")
 @click.option("--admin-listen", metavar="HOST:PORT", help="Web page, API and metrics.  [default: 127.0.0.1:8789]")
+@click.option(
+    "--ingest-listen", metavar="HOST:PORT", help="Also receive OTLP/HTTP and LiteLLM's logs, as on 127.0.0.1:4318."
+)
 @upstream_option
 @data_dir_option
 @config_option

@@ -39,6 +39,15 @@ class BrokenRow:
     seq: int
 
 
+@dataclass(frozen=True, slots=True)
+class Claimed:
+    """A value that is no row of a recording, for another reader."""
+
+    file: str
+    line: int
+    value: Any
+
+
 _Line = tuple[int, bytes | BadRow]
 _SPACE = b" \t\r\n\xef\xbb\xbf"
 
@@ -47,10 +56,17 @@ def read(
     path: str, limit_bytes: int, on_progress: Callable[[int], None] | None = None
 ) -> Iterator[Exchange | BrokenRow]:
     """`-` is standard input. `on_progress` is told how many bytes of the file have been read."""
+    return (row for row in read_mixed(path, limit_bytes, on_progress, lambda _: False) if not isinstance(row, Claimed))
+
+
+def read_mixed(
+    path: str, limit_bytes: int, on_progress: Callable[[int], None] | None, claims: Callable[[Any], bool]
+) -> Iterator[Exchange | BrokenRow | Claimed]:
+    """The same for a file that may hold other things, which `claims` recognises."""
     label, seq = label_of(path), 0
     with open_input(path) as file:
         for line, value in _values(_decompressed(file), limit_bytes * BODIES_PER_ROW):
-            for row in _rows(value, label, line, seq):
+            for row in _rows(value, label, line, seq, claims):
                 yield row
                 seq += 1
             if on_progress and file.seekable():
@@ -149,13 +165,15 @@ def _document(lines: Iterator[_Line], limit: int) -> Iterator[tuple[int, Any]]:
         yield getattr(error, "lineno", number), _problem(error)
 
 
-def _rows(value: Any, label: str, line: int, seq: int) -> Iterator[Exchange | BrokenRow]:
+def _rows(
+    value: Any, label: str, line: int, seq: int, claims: Callable[[Any], bool]
+) -> Iterator[Exchange | BrokenRow | Claimed]:
     archive = value if isinstance(value, Archive) else archives.of(value)
     for index in archive.order():
         try:
             member = archive.member(index)
             read_member = rows.from_har_entry if archive.is_har else _exchange
-            yield read_member(member, label, seq + index)
+            yield Claimed(label, line, member) if claims(member) else read_member(member, label, seq + index)
         except (BadRow, ValueError, RecursionError, MemoryError) as error:
             problem = error if isinstance(error, BadRow) else _problem(error)
             where = f"entry {index + 1}: " if archive.is_har or len(archive.members) > 1 else ""

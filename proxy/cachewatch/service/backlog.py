@@ -17,11 +17,10 @@ from cachewatch.exchange import Exchange
 from cachewatch.records import Audit
 from cachewatch.relay.capture import REPLY_RESERVE_SHARE, Capture, Loss
 from cachewatch.service import messages
+from cachewatch.service.messages import ENTRY_OVERHEAD_BYTES
 from cachewatch.service.pages import SharedPages
 
 QUEUE_FULL = Loss("dropped", "the audit queue is full (limits.queue_bytes)")
-ENTRY_OVERHEAD_BYTES = 2048
-"""About what an entry's objects take beside its bytes."""
 SHARE_FROM_ENTRIES = 8
 """Sharing pages costs a copy, which is not worth it while the worker keeps up."""
 SHARE_UP_TO_BYTES = 8 * 2**20
@@ -39,6 +38,7 @@ class Waiting(NamedTuple):
     reply: list[bytes]
     loss: Loss | None = None
     """Its request was not kept, and the loss has been counted."""
+    is_call: bool = False
 
 
 class Refusal(NamedTuple):
@@ -101,10 +101,18 @@ class Backlog:
         self._append(Waiting([head, *request, *reply], size, exchange, page_keys, time.monotonic(), reply))
         return True
 
+    def add_call(self, call: messages.PackedCall) -> None:
+        """The caller has seen to it that there is room."""
+        envelope = replace(call.envelope, seq=next(self._seq))
+        head = messages.encode(messages.Job(envelope, len(call.request), len(call.rest), is_call=True))
+        chunks = [head, call.request, call.rest]
+        size = ENTRY_OVERHEAD_BYTES + sum(map(len, chunks))
+        self._append(Waiting(chunks, size, envelope, [], time.monotonic(), [call.rest], is_call=True))
+
     def add_reply_of(self, failed: Waiting, loss: Loss) -> None:
         """For an entry that cost a worker its life. It takes less room than that had."""
         assert isinstance(failed.subject, Exchange)
-        self._append(_reply_only(failed.subject, failed.reply, loss), first=True)
+        self._append(_reply_only(failed.subject, failed.reply, loss, failed.is_call), first=True)
 
     def add_flush(self) -> asyncio.Event:
         flushed = asyncio.Event()
@@ -135,11 +143,11 @@ class Backlog:
         self._arrival.set()
 
 
-def _reply_only(exchange: Exchange, reply: list[bytes], loss: Loss) -> Waiting:
+def _reply_only(exchange: Exchange, reply: list[bytes], loss: Loss, is_call: bool = False) -> Waiting:
     reply_bytes = sum(map(len, reply))
-    head = messages.encode(messages.Job(exchange, 0, reply_bytes, loss=(loss.result, loss.reason)))
+    head = messages.encode(messages.Job(exchange, 0, reply_bytes, loss=(loss.result, loss.reason), is_call=is_call))
     size = ENTRY_OVERHEAD_BYTES + len(head) + reply_bytes
-    return Waiting([head, *reply], size, exchange, [], time.monotonic(), reply, loss)
+    return Waiting([head, *reply], size, exchange, [], time.monotonic(), reply, loss, is_call)
 
 
 def lost(exchange: Exchange, loss: Loss) -> Audit:

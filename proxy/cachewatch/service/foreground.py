@@ -32,7 +32,8 @@ async def serve_until_signalled(config: Config) -> int:
 
 async def _serve(config: Config, stop: asyncio.Event) -> None:
     async with Service(config) as service:
-        log.info("listening", url=service.url, admin_url=service.admin_url)
+        ingest = {"ingest_url": service.ingest_url} if service.ingest_url else {}
+        log.info("listening", url=service.url, admin_url=service.admin_url, **ingest)
         for route in service.routes:
             base_url = service.url if config.upstream else f"{service.url}/{route.name}"
             log.info("route", base_url=base_url, upstream=route.origin)

@@ -24,6 +24,8 @@ class Job(_Message, frozen=True):
     secrets: frozenset[str] = frozenset()
     loss: tuple[Result, str] | None = None
     """Why the request was not kept. The reply is then only counted."""
+    is_call: bool = False
+    """It is from telemetry, and has the rest of its PackedCall in place of a response. Repeated may answer it."""
 
 
 class Flush(_Message, frozen=True):
@@ -44,6 +46,10 @@ class Audited(_Message, frozen=True):
     audit: Audit
     memory_bytes: int
     conversations: int
+
+
+class Repeated(_Message, frozen=True):
+    """The call has been counted before, so it was not audited."""
 
 
 class Flushed(_Message, frozen=True):
@@ -68,16 +74,54 @@ class FindingChanged(_Message, frozen=True):
     news: FindingNews
 
 
+class Batch(_Message, frozen=True):
+    """For the decoder, followed by the body. Answered by Decoded."""
+
+    post: tuple[str, str, str]
+    body_bytes: int
+
+
+class Collect(_Message, frozen=True):
+    """For the decoder. Answered by Collected."""
+
+    room_bytes: int
+    everything: bool
+
+
+class Decoded(_Message, frozen=True):
+    status: int
+    problem: str
+    fates: dict[str, int]
+    held_calls: int
+
+
+class PackedCall(_Message, frozen=True):
+    """The service passes a Call on without reading it."""
+
+    envelope: Exchange
+    request: bytes
+    rest: bytes
+
+
+class Collected(_Message, frozen=True):
+    calls: list[PackedCall]
+    held_calls: int
+
+
 Order = Job | Flush
-WorkerMessage = Opened | Ready | Audited | Flushed | Settled | Problem | FindingChanged
+IngestOrder = Batch | Collect
+WorkerMessage = Opened | Ready | Audited | Repeated | Flushed | Settled | Problem | FindingChanged | Decoded | Collected
 
 HISTORY_PROBLEM = "history_problem"
 HISTORY_NOTICE = "history_notice"
 RECORDING_PROBLEM = "recording_problem"
 SKETCH_PROBLEM = "sketch_problem"
+ENTRY_OVERHEAD_BYTES = 2048
+"""About what the objects of a waiting job take beside its bytes."""
 
 _encode = msgspec.msgpack.Encoder().encode
 decode_order = msgspec.msgpack.Decoder(Order).decode
+decode_ingest_order = msgspec.msgpack.Decoder(IngestOrder).decode
 decode_report = msgspec.msgpack.Decoder(WorkerMessage).decode
 
 
@@ -85,5 +129,5 @@ def framed(payload: bytes) -> bytes:
     return LENGTH.pack(len(payload)) + payload
 
 
-def encode(message: Order | WorkerMessage) -> bytes:
+def encode(message: Order | IngestOrder | WorkerMessage) -> bytes:
     return framed(_encode(message))

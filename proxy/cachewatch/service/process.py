@@ -5,13 +5,12 @@ import pickle
 import socket
 import subprocess
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 
 import msgspec
 
 from cachewatch.service import messages
-from cachewatch.service.setup import Setup
 
 # -P keeps the working directory off the import path: `cachewatch run` starts in other people's projects.
 COMMAND = (sys.executable, "-P", "-m", "cachewatch.service.worker")
@@ -30,7 +29,8 @@ class WorkerProcess:
         self._process, self._reader, self._writer = process, reader, writer
 
     @classmethod
-    async def start(cls, setup: Setup) -> "WorkerProcess":
+    async def start(cls, setup: object, command: Sequence[str] = ()) -> "WorkerProcess":
+        """`setup` is its first message. Without a command it is the audit worker."""
         ours, theirs = socket.socketpair()
         ours.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, SOCKET_BUFFER_BYTES)
         with theirs:
@@ -39,7 +39,7 @@ class WorkerProcess:
                 # Its own process group keeps the terminal's signals away. What it might print, such as a tokenizer's
                 # panic, could quote a prompt.
                 process = subprocess.Popen(
-                    COMMAND,
+                    command or COMMAND,
                     stdin=theirs.fileno(),
                     stdout=subprocess.DEVNULL,
                     stderr=subprocess.DEVNULL,

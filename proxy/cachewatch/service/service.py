@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import structlog
 from aiohttp import web
@@ -26,6 +26,10 @@ from cachewatch.service.supervisor import Outlets, Supervisor
 from cachewatch.source.finder import SourceFinder
 from cachewatch.web.site import Site
 
+if TYPE_CHECKING:
+    from cachewatch.service.ingest import Ingest
+    from cachewatch.service.receiver import Receiver
+
 log = structlog.get_logger()
 
 
@@ -37,6 +41,7 @@ class Service:
 
     url: str
     admin_url: str
+    ingest_url: str | None = None
     generated_token: str | None
     """The token that the web page asks for, if it needs one and the configuration has none."""
 
@@ -51,6 +56,8 @@ class Service:
     ) -> None:
         self._config, self._on_audit, self._log_file, self._on_finding = config, on_audit, log_file, on_finding
         self._finder = finder
+        self._receiver: Receiver | None = None
+        self._ingest: Ingest | None = None
 
     @property
     def routes(self) -> list[Route]:
@@ -74,6 +81,10 @@ class Service:
 
     async def __aexit__(self, *_: object) -> None:
         async with self._parts:
+            # Telemetry comes first, since open requests may take longer than a service manager waits.
+            if self._receiver and self._ingest:
+                await self._receiver.close()
+                await self._ingest.flush()
             try:
                 await asyncio.wait_for(self._relay.finish_requests(), self._config.relay.shutdown_grace_s)
             except TimeoutError:
@@ -83,6 +94,8 @@ class Service:
 
     async def drain(self) -> None:
         """Returns once every request that has ended is audited, published, logged and in the history."""
+        if self._ingest:
+            await self._ingest.flush()
         await self._supervisor.drain()
         await asyncio.to_thread(self._log_writer.flush, FLUSH_TIMEOUT_S)
 
@@ -120,4 +133,18 @@ class Service:
 
         self.url = site.proxy_url = await self._relay.start()
         self.admin_url = await listen(admin, config.admin_listen, "--admin-listen")
+        if config.ingest_listen:
+            await self._start_ingest(parts, config.ingest_listen, metrics)
         await self._supervisor.start()
+
+    async def _start_ingest(self, parts: AsyncExitStack, address: str, metrics: Metrics) -> None:
+        # Without telemetry, the service need not load protobuf.
+        from cachewatch.service.ingest import Ingest
+        from cachewatch.service.receiver import Receiver
+
+        self._ingest = Ingest(self._config, self._supervisor, metrics.registry)
+        self._receiver = Receiver(address, self._config, self._ingest, metrics.registry)
+        parts.push_async_callback(self._ingest.close)
+        parts.push_async_callback(self._receiver.close)
+        await self._ingest.start()
+        self.ingest_url = await self._receiver.start()

@@ -24,8 +24,10 @@ from cachewatch.service.messages import (
     FindingChanged,
     Flushed,
     Opened,
+    PackedCall,
     Problem,
     Ready,
+    Repeated,
     Settled,
     WorkerMessage,
 )
@@ -65,6 +67,8 @@ class Supervisor:
         self._worker: WorkerProcess | None = None
         self._ready = False
         self.problems: dict[str, str] = {}
+        self.on_repeat: Callable[[], None] = lambda: None
+        """For each call from telemetry that had been counted before."""
         metrics.queue_bytes.set_function(self.queued_bytes)
         metrics.queue_age.set_function(lambda: self._backlog.age_s)
 
@@ -88,6 +92,14 @@ class Supervisor:
             self._outlets.announce(refusal.audit)
             if not refusal.is_reply_queued:
                 self._publish_bare(refusal.audit)
+
+    def submit_call(self, call: PackedCall) -> None:
+        self._backlog.add_call(call)
+
+    def note_lost_calls(self, calls: int, reason: str) -> None:
+        """So that reports say what they lack."""
+        for _ in range(calls):
+            self._receipts.never_sent(Audit(result="dropped", reason=reason))
 
     async def drain(self) -> None:
         """Returns once everything submitted so far has been published, and the history written."""
@@ -160,7 +172,7 @@ class Supervisor:
                             self._ready = True
                             self._restart_clock(deadline)
                             feeder = asyncio.create_task(self._feed(worker, deadline))
-                        case Audited() | Flushed() as answer:
+                        case Audited() | Repeated() | Flushed() as answer:
                             self._settle(answer)
                             self._restart_clock(deadline)
                         case news:
@@ -187,10 +199,12 @@ class Supervisor:
         due = asyncio.get_running_loop().time() + self._config.limits.audit_timeout_s
         deadline.reschedule(due if self._backlog.awaits_answer else None)
 
-    def _settle(self, answer: Audited | Flushed) -> None:
+    def _settle(self, answer: Audited | Repeated | Flushed) -> None:
         entry = self._backlog.pop_oldest()
         if isinstance(entry.subject, asyncio.Event):
             entry.subject.set()
+        elif isinstance(answer, Repeated):
+            self.on_repeat()
         elif isinstance(answer, Audited):
             self._metrics.state_bytes.set(answer.memory_bytes)
             self._metrics.conversations.set(answer.conversations)

@@ -1,13 +1,10 @@
 """The audit worker process. Its standard input is a socket to the service; when that closes, it exits."""
 
+import dataclasses
 import gc
 import math
-import os
 import pickle
-import select
 import signal
-import socket
-import threading
 import time
 from contextlib import ExitStack, closing, suppress
 from functools import partial
@@ -15,16 +12,16 @@ from functools import partial
 from msgspec.structs import replace
 
 from cachewatch.config import Config
-from cachewatch.errors import UserError, locate
+from cachewatch.errors import UserError
 from cachewatch.exchange import Exchange
 from cachewatch.recordings.writer import RecordingWriter
+from cachewatch.records import Audit
 from cachewatch.service import messages
-from cachewatch.service.messages import Audited, Flush, Flushed, Job, Opened, Problem, Ready, Settled, WorkerMessage
+from cachewatch.service.channel import Channel, run_child
+from cachewatch.service.messages import Audited, Flush, Flushed, Job, Opened, Problem, Ready, Repeated, Settled
 from cachewatch.service.setup import Setup
 from cachewatch.text import printable
 
-NICENESS = 5
-"""Enough for the relay to win a contested core, not so much that a busy machine starves the audit."""
 IDLE_S = 0.02
 """With nothing to audit for this long, the worker saves its sketches."""
 SAVE_INTERVAL_S = 0.5
@@ -33,37 +30,10 @@ YOUNG_OBJECTS = 20_000
 """Before the collector runs. An audit makes almost no cycles, and the default of 700 costs a twentieth of its time."""
 
 
-class _Channel:
-    def __init__(self, connection: socket.socket) -> None:
-        self._connection = connection
-        self._sending = threading.Lock()
-
-    def has_more(self, wait_s: float) -> bool:
-        return bool(select.select([self._connection], [], [], wait_s)[0])
-
-    def read(self, size: int) -> bytes:
-        data = self._connection.recv(size, socket.MSG_WAITALL) if size else b""
-        while len(data) < size:
-            # A signal, such as the one that resumes a stopped process, cuts even this kind of read short.
-            rest = self._connection.recv(size - len(data), socket.MSG_WAITALL)
-            if not rest:
-                raise EOFError
-            data += rest
-        return data
-
-    def read_frame(self) -> bytes:
-        return self.read(*messages.LENGTH.unpack(self.read(messages.LENGTH.size)))
-
-    def send(self, report: WorkerMessage) -> None:
-        """Safe from any thread. If the service is gone, the next read says so."""
-        with self._sending, suppress(ConnectionError):
-            self._connection.sendall(messages.encode(report))
-
-
 class _Recorder:
     """Writes the recording, if there is one, and reports each spell of failure once."""
 
-    def __init__(self, config: Config, channel: _Channel) -> None:
+    def __init__(self, config: Config, channel: Channel) -> None:
         self._channel = channel
         self._writer: RecordingWriter | None = None
         self._failing = False
@@ -97,14 +67,16 @@ class _Recorder:
                 self._writer.close()
 
 
-def _work(channel: _Channel, resources: ExitStack) -> None:
+def _work(channel: Channel, resources: ExitStack) -> None:
     setup: Setup = pickle.loads(channel.read_frame())
     config = setup.config
     recorder = resources.enter_context(closing(_Recorder(config, channel)))
 
     # These take a second to load, and the service may be waiting to hear about the recording.
+    from cachewatch.apis.identity import Identity
     from cachewatch.audit.auditor import Auditor
     from cachewatch.history.writer import HistoryWriter
+    from cachewatch.service.repeats import Repeats
     from cachewatch.sketches.store import SketchStore
 
     def tell(event: str, problem: str) -> None:
@@ -121,6 +93,23 @@ def _work(channel: _Channel, resources: ExitStack) -> None:
         on_finding=lambda news: channel.send(messages.FindingChanged(news)),
     )
     resources.callback(history.close)
+    repeats = resources.enter_context(closing(Repeats(config)))
+
+    def audit_exchange(job: Job, request: bytes, response: bytes) -> Audit:
+        exchange = replace(job.exchange, request_body=request, response_body=response)
+        recorder.write(exchange, job)
+        return auditor.count(exchange, *job.loss) if job.loss else auditor.audit(exchange)
+
+    def audit_call(job: Job, request: bytes, rest: bytes) -> Audit | None:
+        call = dataclasses.replace(pickle.loads(rest), request=request, seq=job.exchange.seq)
+        if repeats.has(call):
+            return None
+        if job.loss is None:
+            return auditor.audit_call(call)
+        # With no names it joins no conversation, and only its usage is counted.
+        counted = auditor.audit_call(dataclasses.replace(call, identity=Identity()))
+        return replace(counted, result=job.loss[0], reason=job.loss[1])
+
     gc.freeze()
     gc.set_threshold(YOUNG_OBJECTS)
     channel.send(Ready())
@@ -136,32 +125,25 @@ def _work(channel: _Channel, resources: ExitStack) -> None:
             channel.send(Flushed())
             continue
         request, response = channel.read(order.request_bytes), channel.read(order.response_bytes)
-        exchange = replace(order.exchange, request_body=request, response_body=response)
         # The service kills a worker that hangs. Should the service be dead too, the alarm does.
         signal.setitimer(signal.ITIMER_REAL, min(2 * config.limits.audit_timeout_s + 1, 86400))
-        recorder.write(exchange, order)
-        audit = auditor.count(exchange, *order.loss) if order.loss else auditor.audit(exchange)
+        audit = (audit_call if order.is_call else audit_exchange)(order, request, response)
         signal.setitimer(signal.ITIMER_REAL, 0)
+        del request, response
+        if audit is None:
+            channel.send(Repeated())
+            continue
+        if config.ingest_listen:
+            repeats.note(audit)
         # In this order, the service has heard of an audit before it hears that it is stored.
         channel.send(Audited(replace(audit, trace=None), auditor.memory_bytes, auditor.conversations))
         history.add(audit)
         save_by = min(save_by, time.monotonic() + SAVE_INTERVAL_S)
-        del request, response, exchange
 
 
 def main() -> None:
-    # Service managers signal every process at once, and the queue must still be drained after that.
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, signal.SIG_IGN)
-    os.nice(NICENESS)
-    channel = _Channel(socket.socket(fileno=0))
     with ExitStack() as resources:
-        try:
-            _work(channel, resources)
-        except (EOFError, ConnectionError):
-            pass
-        except BaseException as error:
-            channel.send(Problem("worker_crashed", locate(error)))
+        run_child(partial(_work, resources=resources))
 
 
 if __name__ == "__main__":

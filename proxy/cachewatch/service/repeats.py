@@ -1,0 +1,56 @@
+"""Tells the worker that a call from telemetry has been counted, before it reaches the metrics or the log."""
+
+import sqlite3
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from cachewatch.apis.call import Call
+from cachewatch.audit.calls import audit_about
+from cachewatch.config import Config
+from cachewatch.history import database, once
+from cachewatch.lru import Lru
+from cachewatch.records import Audit, TokenUsage
+
+REMEMBERED_CALLS = 20_000
+"""They cover what the history has yet to store. It is asked about all others."""
+
+
+class Repeats:
+    def __init__(self, config: Config) -> None:
+        self._path = database.history_path(config) if config.history.enabled else None
+        self._recent: Lru[str, bool] = Lru(REMEMBERED_CALLS)
+        self._db: sqlite3.Connection | None = None
+        self._inode = 0
+
+    def note(self, audit: Audit) -> None:
+        self._recent.setdefault(audit.reply_id or audit.id, True)
+
+    def has(self, call: Call) -> bool:
+        audit = audit_about(call, store_user=False)
+        if usage := call.reply.usage:
+            audit = replace(
+                audit, usage=TokenUsage(usage.input_total, usage.cache_read, usage.cache_write, usage.output)
+            )
+        if self._recent.get(audit.reply_id or audit.id):
+            return True
+        # The writer reports a history that is out of order, and itself stores no call twice.
+        with suppress(OSError, sqlite3.Error):
+            if db := self._history():
+                return once.would_repeat(db, audit)
+        return False
+
+    def _history(self) -> sqlite3.Connection | None:
+        if self._path is None:
+            return None
+        # Deleting the file is how people start afresh.
+        inode = self._path.stat().st_ino
+        if self._db is None or inode != self._inode:
+            self.close()
+            self._db, self._inode = sqlite3.connect(f"{self._path.absolute().as_uri()}?mode=ro", uri=True), inode
+        return self._db
+
+    def close(self) -> None:
+        if self._db:
+            self._db.close()
+        self._db = None

@@ -1,0 +1,19 @@
+"""The list of formats that come as spans or events."""
+
+from collections.abc import Callable
+
+from cachewatch.telemetry.account import Account
+from cachewatch.telemetry.formats import genai, litellm_spans, openinference, vercel
+from cachewatch.telemetry.record import Record
+
+# Each gives None for a record that is not its own or tells of no call. Others add to the GenAI names, so that is last.
+FORMATS: tuple[Callable[[Record], Account | None], ...] = (
+    litellm_spans.read,
+    vercel.read,
+    openinference.read,
+    genai.read,
+)
+
+
+def account_in(record: Record) -> Account | None:
+    return next(filter(None, (read(record) for read in FORMATS)), None)

@@ -1,0 +1,94 @@
+"""One Call from all the accounts of it: the best prompt, the best figures, and whatever only one of them knows."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from cachewatch.apis.call import Call
+from cachewatch.apis.identity import Identity
+from cachewatch.telemetry.account import Account, Content, Labels
+from cachewatch.telemetry.groups import is_parent
+from cachewatch.telemetry.providers import host_of, is_claude
+
+SOURCE = "telemetry"
+
+
+def best_first(accounts: list[Account]) -> list[Account]:
+    """By how far their figures can be trusted. The order does not depend on that of their arrival."""
+
+    def rank(account: Account) -> tuple[object, ...]:
+        usage, origin = account.reply.usage, account.origin
+        if usage is None:
+            return False, account.authority, origin.emitter, not origin.is_event
+        # A parent may be a sum, and some emitters count part of a stream's output twice.
+        is_innermost = not origin.is_event and not any(is_parent(account, of=other) for other in accounts)
+        has_lifetimes = usage.cache_write_long is not None
+        return True, account.authority, usage.reports_cache, is_innermost, has_lifetimes, -usage.output, origin.emitter
+
+    return sorted(accounts, key=rank, reverse=True)
+
+
+def outermost(accounts: list[Account]) -> Account:
+    """The one nearest to the app, which began first."""
+
+    def rank(account: Account) -> tuple[object, ...]:
+        origin = account.origin
+        is_child = any(is_parent(other, of=account) for other in accounts)
+        return origin.start is None, is_child, origin.start or 0, origin.emitter
+
+    return min(accounts, key=rank)
+
+
+def call_of(accounts: list[Account], labels: Labels) -> Call:
+    """`accounts` has the best first."""
+    best, outer = accounts[0], outermost(accounts).origin
+    timed = next((account.origin for account in accounts if account.origin.start), best.origin)
+    model = _first(account.model for account in accounts) or best.reply.model
+    provider = _first(account.provider for account in accounts)
+    content = _best_content(accounts)
+    reply = replace(
+        best.reply,
+        id=_provider_id(accounts),
+        model=_first(account.reply.model for account in accounts),
+        called=max((account.reply.called for account in accounts), key=len),
+    )
+    return Call(
+        via="telemetry",
+        api=content.api if content else "anthropic" if is_claude(model, provider) else "openai-chat",
+        host=_first(account.address for account in accounts) or host_of(provider),
+        model=model,
+        reply=reply,
+        request=content.request if content else b"",
+        unrecorded=content.unrecorded if content else frozenset(),
+        identity=Identity(session=labels.session, client=_first(account.client for account in accounts)),
+        time=timed.start or timed.end,
+        first_byte_s=next((it.first_byte_s for it in accounts if it.first_byte_s is not None), None),
+        duration_s=max(timed.end - timed.start, 0) if timed.start and timed.end else None,
+        app=outer.app,
+        tags=labels.tags,
+        trace_id=outer.trace_id or None,
+        user=labels.user or None,
+        source=f"{SOURCE}/{content.layout}" if content else SOURCE,
+    )
+
+
+def _first(texts: Iterable[str]) -> str:
+    return next(filter(None, texts), "")
+
+
+def _provider_id(accounts: list[Account]) -> str:
+    """A gateway's client takes the gateway's id for the provider's."""
+    of_gateways = [account.gateway_id for account in accounts]
+    return _first(it.reply.id for it in accounts if it.reply.id not in of_gateways) or _first(of_gateways)
+
+
+def _best_content(accounts: list[Account]) -> Content | None:
+    billed = accounts[0].reply.usage
+
+    def is_sum(account: Account) -> bool:
+        usage = account.reply.usage
+        return bool(usage and billed and not account.ids and usage.input_total > billed.input_total)
+
+    # Among equals the emitter's name decides, so that every round of a conversation gets the same one.
+    by_name = sorted(accounts, key=lambda account: (account.origin.emitter, account.origin.is_event))
+    contents = [account.content for account in by_name if account.content and not is_sum(account)]
+    return max(contents, key=lambda content: (content.is_verbatim, -len(content.unrecorded)), default=None)

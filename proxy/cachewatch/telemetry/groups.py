@@ -1,0 +1,212 @@
+"""Decides which accounts tell of the same call, in whatever order they come.
+
+Accounts are surely of one call if they share a reply's id, or are the same record sent again. Without that, they are
+of one call if nothing speaks against it and
+
+- one is the other's span or its parent, or
+- they have the same token counts at the same time, or
+- one has no usage, and the other is the only call of the app that lies within it in time.
+
+Two things speak against it: different ids, and one emitter having reported both apart. So a parent that sums three
+calls joins one of them, where the child's figures win, and the other two stay calls of their own.
+"""
+
+from collections import deque
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from itertools import product
+
+from cachewatch.telemetry.account import Account, Labels
+
+REMEMBERED_GROUPS = 10_000
+"""Released groups, by which a late account is known for a repeat."""
+MAX_ACCOUNTS = 16
+"""Far more than the emitters that can see one call."""
+MAX_GROUPS_PER_KEY = 64
+"""Bounds the search among calls that look alike."""
+ACCOUNT_BYTES = 4096
+"""About what an account takes beside its prompt, with its keys."""
+
+
+@dataclass(eq=False, slots=True)
+class Group:
+    arrived: float
+    accounts: list[Account]
+    keys: set[Hashable] = field(default_factory=set)
+    is_released: bool = False
+
+    @property
+    def size_bytes(self) -> int:
+        return sum(ACCOUNT_BYTES + len(it.content.request if it.content else b"") for it in self.accounts)
+
+    @property
+    def has_usage(self) -> bool:
+        return any(account.reply.usage for account in self.accounts)
+
+    @property
+    def end(self) -> float:
+        return min((it.origin.end for it in self.accounts if it.origin.end), default=0)
+
+
+class Groups:
+    def __init__(self) -> None:
+        self.held: dict[Group, None] = {}
+        """In order of arrival."""
+        self.held_bytes = 0
+        self._released: deque[Group] = deque()
+        self._index: dict[Hashable, list[Group]] = {}
+
+    def add(self, account: Account, now: float) -> Group:
+        """Returns the group that it is in. If that has been released, the account came too late."""
+        if known := self._find([_record_key(account)]):
+            return known[0]
+        group = Group(now, [account])
+        self.held[group] = None
+        self.held_bytes += group.size_bytes
+        for other in self._find(("id", name) for name in account.ids):
+            group = self._join(other, group)
+        alike = [other for other in self._find(_count_keys(account)) if _overlaps(account, other)]
+        alike.sort(key=lambda other: abs(other.end - (account.origin.end or 0)))
+        for other in (*self._find(_relative_keys(account)), *alike):
+            if other.accounts and _may_be_one(other, group):
+                group = self._join(other, group)
+        if len(group.accounts) < MAX_ACCOUNTS:
+            self._file(group, _filed_keys(account))
+        return group
+
+    def find_usage_for(self, group: Group) -> None:
+        """For a group without usage. Call it late, when any surer link has had its chance."""
+        origin = group.accounts[0].origin
+        if origin.start is None or origin.end is None:
+            return
+        near = self._find(("ended", origin.app, second) for second in _seconds_around(origin.end))
+        within = [
+            other for other in near if _lies_within(other, origin.start, origin.end) and _may_be_one(other, group)
+        ]
+        if len(within) == 1:
+            self._join(within[0], group)
+
+    def release(self, group: Group) -> list[Account]:
+        accounts = group.accounts
+        self._stop_holding(group)
+        group.accounts, group.is_released = list(map(_outline, accounts)), True
+        self._released.append(group)
+        if len(self._released) > REMEMBERED_GROUPS:
+            self._unfile(self._released.popleft())
+        return accounts
+
+    def _join(self, kept: Group, other: Group) -> Group:
+        if kept is other or (kept.is_released and other.is_released):
+            return kept
+        if other.is_released:
+            kept, other = other, kept
+        self._stop_holding(other)
+        added, keys = other.accounts[: MAX_ACCOUNTS - len(kept.accounts)], other.keys
+        self._unfile(other)
+        other.accounts = []
+        if kept.is_released:
+            kept.accounts += map(_outline, added)
+        else:
+            self.held_bytes -= kept.size_bytes
+            kept.accounts += added
+            self.held_bytes += kept.size_bytes
+        if added:
+            self._file(kept, keys)
+        return kept
+
+    def _stop_holding(self, group: Group) -> None:
+        del self.held[group]
+        self.held_bytes -= group.size_bytes
+
+    def _find(self, keys: Iterable[Hashable]) -> list[Group]:
+        return list(dict.fromkeys(group for key in keys for group in self._index.get(key, ())))
+
+    def _file(self, group: Group, keys: Iterable[Hashable]) -> None:
+        for key in set(keys) - group.keys:
+            group.keys.add(key)
+            filed = self._index.setdefault(key, [])
+            filed.append(group)
+            if len(filed) > MAX_GROUPS_PER_KEY:
+                filed.pop(0).keys.discard(key)
+
+    def _unfile(self, group: Group) -> None:
+        for key in group.keys:
+            self._index[key].remove(group)
+            if not self._index[key]:
+                del self._index[key]
+        group.keys = set()
+
+
+def _outline(account: Account) -> Account:
+    """Enough to recognise the call by."""
+    return replace(account, content=None, labels=Labels(), reply=replace(account.reply, called=()))
+
+
+def _record_key(account: Account) -> Hashable:
+    origin, usage = account.origin, account.reply.usage
+    return "record", origin, account.reply.id, account.gateway_id, usage and (usage.input_total, usage.output)
+
+
+def _filed_keys(account: Account) -> Iterator[Hashable]:
+    origin, usage = account.origin, account.reply.usage
+    yield _record_key(account)
+    yield from (("id", name) for name in account.ids)
+    if origin.span_id:
+        yield "span", origin.trace_id, origin.span_id
+    if origin.parent_id:
+        yield "child of", origin.trace_id, origin.parent_id
+    if usage and origin.end:
+        yield "counts", usage.input_total, usage.output, int(origin.end)
+        yield "ended", origin.app, int(origin.end)
+
+
+def _relative_keys(account: Account) -> list[Hashable]:
+    origin = account.origin
+    return [
+        ("span", origin.trace_id, origin.span_id),
+        ("child of", origin.trace_id, origin.span_id),
+        ("span", origin.trace_id, origin.parent_id),
+    ]
+
+
+def _count_keys(account: Account) -> list[Hashable]:
+    usage, end = account.reply.usage, account.origin.end
+    if usage is None or end is None:
+        return []
+    return [("counts", usage.input_total, usage.output, second) for second in _seconds_around(end)]
+
+
+def _seconds_around(moment: float) -> range:
+    return range(int(moment) - 1, int(moment) + 2)
+
+
+def _times(account: Account) -> tuple[float, float]:
+    end = account.origin.end or 0
+    return account.origin.start or end, end
+
+
+def _overlaps(account: Account, group: Group) -> bool:
+    start, end = _times(account)
+    return any(start <= other_end and other_start <= end for other_start, other_end in map(_times, group.accounts))
+
+
+def _lies_within(group: Group, start: float, end: float) -> bool:
+    return any(start <= other_start and other_end <= end for other_start, other_end in map(_times, group.accounts))
+
+
+def _may_be_one(first: Group, second: Group) -> bool:
+    return first is not second and not any(_are_apart(*pair) for pair in product(first.accounts, second.accounts))
+
+
+def _are_apart(first: Account, second: Account) -> bool:
+    if first.ids & second.ids:
+        return False
+    if (first.reply.id and second.reply.id) or (first.gateway_id and second.gateway_id):
+        return True
+    one, other = first.origin, second.origin
+    is_nested = is_parent(first, second) or is_parent(second, first)
+    return (one.emitter, one.is_event) == (other.emitter, other.is_event) and not is_nested
+
+
+def is_parent(account: Account, of: Account) -> bool:
+    return bool(account.origin.span_id) and account.origin.span_id == of.origin.parent_id

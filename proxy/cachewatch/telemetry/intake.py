@@ -1,0 +1,154 @@
+"""Takes records as they arrive, holds their accounts, and gives each call out once, the earliest first."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial, reduce
+from typing import Any, NamedTuple
+
+from cachewatch import tags
+from cachewatch.apis.call import Call
+from cachewatch.errors import NotAuditable, locate
+from cachewatch.lru import Lru
+from cachewatch.telemetry import fullest
+from cachewatch.telemetry.account import Account, Labels
+from cachewatch.telemetry.chains import Chains
+from cachewatch.telemetry.formats import litellm_log
+from cachewatch.telemetry.formats.registry import account_in
+from cachewatch.telemetry.groups import Group, Groups
+from cachewatch.telemetry.labels import labels_of
+from cachewatch.telemetry.record import Record
+from cachewatch.telemetry.settings import Fate, Settings
+
+REMEMBERED_SPANS = 20_000
+"""For the labels that only an ancestor of a call has."""
+MAX_ANCESTORS = 32
+
+
+class Payload(NamedTuple):
+    """What claims to be a logging payload of LiteLLM."""
+
+    value: Any
+
+
+@dataclass(slots=True)
+class Receipt:
+    fates: Counter[Fate] = field(default_factory=Counter)
+    problem: str = ""
+    """With the first record that was unreadable. It quotes nothing."""
+
+
+class _Ancestor(NamedTuple):
+    parent_id: str
+    labels: Labels
+
+
+class Intake:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._groups = Groups()
+        self._chains = Chains()
+        self._spans: Lru[tuple[str, str], _Ancestor] = Lru(REMEMBERED_SPANS)
+
+    @property
+    def held_calls(self) -> int:
+        return len(self._groups.held)
+
+    @property
+    def held_bytes(self) -> int:
+        return self._groups.held_bytes
+
+    @property
+    def is_full(self) -> bool:
+        return self.held_bytes >= self._settings.memory_bytes
+
+    def add(self, entries: Iterable[Record | Payload], now: float) -> Receipt:
+        """This is the one place where a record that cannot be read is contained. It costs no other."""
+        receipt = Receipt()
+        for entry in entries:
+            try:
+                account = self._read(entry)
+            except Exception as error:
+                receipt.fates["unreadable"] += 1
+                receipt.problem = receipt.problem or (str(error) if isinstance(error, NotAuditable) else locate(error))
+            else:
+                receipt.fates[self._hold(account, now)] += 1
+        return receipt
+
+    def _read(self, entry: Record | Payload) -> Account | None:
+        if isinstance(entry, Payload):
+            return litellm_log.read(entry.value, self._settings.tag_keys)
+        labels = labels_of(entry, self._settings.tag_keys)
+        if entry.span_id and not entry.is_event:
+            self._spans.setdefault((entry.trace_id, entry.span_id), _Ancestor(entry.parent_id, labels))
+        account = account_in(entry)
+        return account and replace(account, labels=labels)
+
+    def _hold(self, account: Account | None, now: float) -> Fate:
+        if account is None:
+            return "other"
+        if account.reply.usage is None and account.failed:
+            return "failed"
+        if account.reply.usage is None and account.content is None:
+            return "empty"
+        return "late" if self._groups.add(account, now).is_released else "taken"
+
+    def due(self, now: float) -> Iterator[Call]:
+        """The calls that have been held long enough, and as many more as make room. Stop at any point."""
+        hold_s = self._settings.hold_s
+        is_ripe = partial(_arrived_by, now - hold_s)
+        apps_behind = set()
+        for group in self._in_order(is_ripe):
+            app = group.accounts[0].origin.app
+            # A call waits for earlier ones of its app that came later, but for one more hold at most.
+            is_next = is_ripe(group) and app not in apps_behind
+            if is_next or _arrived_by(now - 2 * hold_s, group) or self._lacks_room():
+                yield self._release(group)
+            else:
+                apps_behind.add(app)
+
+    def flush(self) -> Iterator[Call]:
+        return map(self._release, self._in_order(lambda _: True))
+
+    def _lacks_room(self) -> bool:
+        """Half is kept free, so that a batch is refused only when the audit has fallen behind."""
+        return 2 * self.held_bytes > self._settings.memory_bytes
+
+    def _in_order(self, is_ripe: Callable[[Group], bool]) -> list[Group]:
+        for group in list(self._groups.held):
+            if not group.has_usage and (is_ripe(group) or self._lacks_room()):
+                self._groups.find_usage_for(group)
+        return sorted(self._groups.held, key=lambda group: group.end)
+
+    def _release(self, group: Group) -> Call:
+        accounts = fullest.best_first(self._groups.release(group))
+        outer = fullest.outermost(accounts)
+        own = [account.labels for account in (outer, *accounts)]
+        labels = reduce(Labels.over, [*own, *self._inherited(outer), Labels(tags=self._settings.default_tags)])
+        call = fullest.call_of(accounts, replace(labels, tags=tags.usable(labels.tags.items())))
+        if call.request:
+            return call
+        return replace(call, identity=replace(call.identity, thread=self._thread(call, accounts, labels)))
+
+    def _inherited(self, account: Account) -> Iterator[Labels]:
+        span_id = account.origin.span_id
+        for _ in range(MAX_ANCESTORS):
+            ancestor = self._spans.get((account.origin.trace_id, span_id))
+            if ancestor is None:
+                return
+            yield ancestor.labels
+            span_id = ancestor.parent_id
+
+    def _thread(self, call: Call, accounts: list[Account], labels: Labels) -> str:
+        """For a call without its prompt, which nothing else can place in a conversation."""
+        if labels.session:
+            return f"{labels.session}/{labels.agent}" if labels.agent else ""
+        origin = fullest.outermost(accounts).origin
+        # A span around the call stands for a run, and another trace is then another run.
+        run = origin.trace_id if origin.parent_id else ""
+        caller = call.app, origin.instance, run, labels.agent, labels.user, call.model
+        return self._chains.thread_of(call, caller, any(account.awaits_tool for account in accounts))
+
+
+def _arrived_by(moment: float, group: Group) -> bool:
+    return group.arrived <= moment

@@ -1,0 +1,43 @@
+"""A span or an event, whichever encoding it came in."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from cachewatch.apis.jsonish import Object
+
+NANOSECONDS = 10**9
+STATUS_ERROR = 2
+LAST_SECOND = 2**63 // NANOSECONDS
+"""OTLP cannot state a later time."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Record:
+    attributes: Object
+    resource: Object
+    scope: str = ""
+    """The library that emitted it."""
+    trace_id: str = ""
+    span_id: str = ""
+    """An event has that of the span in which it happened."""
+    parent_id: str = ""
+    start: float | None = None
+    end: float | None = None
+    is_event: bool = False
+    failed: bool = False
+    lacks_attributes: bool = False
+    """The emitter dropped some, at its limit."""
+
+    def first(self, *keys: str) -> Any:
+        """The value of the first of these attributes that it has."""
+        values = (self.attributes.get(key) for key in keys)
+        return next((value for value in values if value is not None and value != ""), None)
+
+    def under(self, prefix: str) -> Object:
+        """The attributes that start with the prefix, without it."""
+        return {key.removeprefix(prefix): value for key, value in self.attributes.items() if key.startswith(prefix)}
+
+
+def seconds(nanoseconds: int) -> float | None:
+    """Zero stands for a time that is not known."""
+    return nanoseconds / NANOSECONDS if 0 < nanoseconds < LAST_SECOND * NANOSECONDS else None

@@ -1,0 +1,78 @@
+"""Token counts, from an emitter's attributes or from the provider's reply where that was kept."""
+
+import json
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from cachewatch.apis.jsonish import Object, as_object, count, dig
+from cachewatch.apis.registry import APIS
+from cachewatch.apis.reply import Events, Reply, Usage
+from cachewatch.telemetry.account import reply_id
+from cachewatch.telemetry.record import Record
+
+_READERS = {api.name: api.read_reply for api in APIS}
+
+
+class UsageKeys(NamedTuple):
+    """The attributes that may hold each count, the best first."""
+
+    input: tuple[str, ...]
+    output: tuple[str, ...]
+    read: tuple[str, ...]
+    write: tuple[str, ...]
+    total: tuple[str, ...]
+    reasoning: tuple[str, ...]
+    write_long: tuple[str, ...] = ()
+
+
+def usage_in(record: Record, keys: UsageKeys) -> Usage | None:
+    stated = (_tokens(record.first(*names)) for names in keys)
+    prompt, output, read, write, total, reasoning, write_long = stated
+    if prompt is None:
+        return None
+    cached, output = (read or 0) + (write or 0), output or 0
+    # The conventions count cached tokens in the input, but some emitters pass on a provider's figure that does not.
+    leaves_cached_out = cached > prompt or total == prompt + cached + output
+    if leaves_cached_out:
+        prompt += cached
+    if not prompt:
+        return None
+    return Usage(
+        prompt,
+        read or 0,
+        write or 0,
+        output,
+        cache_write_long=write_long,
+        reports_cache=read is not None or write is not None,
+        reasoning=reasoning or 0,
+    )
+
+
+def _tokens(value: Any) -> int | None:
+    if isinstance(value, str) and value.isdecimal() and len(value) < 20:
+        value = int(value)
+    return count(value) if isinstance(value, int | float) else None
+
+
+def provider_reply(body: Object) -> Reply | None:
+    """Reads a reply as the relay would. None unless its shape is known and it has usage."""
+    api = _api_of_reply(body)
+    if api is None:
+        return None
+    reply = _READERS[api](Events(json.dumps(body).encode()))
+    if reply.usage is None or not reply.usage.input_total:
+        return None
+    return replace(reply, id=reply_id(reply.id), output=None)
+
+
+def _api_of_reply(body: Object) -> str | None:
+    usage = as_object(body.get("usage"))
+    if "prompt_tokens" in usage:
+        return "openai-chat"
+    if "input_tokens_details" in usage:
+        return "openai-responses"
+    if "input_tokens" in usage and (body.get("type") == "message" or "cache_read_input_tokens" in usage):
+        return "anthropic"
+    if "inputTokens" in usage:
+        return "bedrock-converse"
+    return "gemini" if dig(body, "usageMetadata", "promptTokenCount") else None
