@@ -12,6 +12,7 @@ from cachewatch.cli.demo import demo, demo_traffic
 from cachewatch.cli.messages import say
 from cachewatch.cli.report import report
 from cachewatch.cli.run import run
+from cachewatch.cli.scan import scan
 from cachewatch.cli.serve import serve
 from cachewatch.errors import UserError
 
@@ -37,6 +38,7 @@ def main() -> None:
 
 
 main.add_command(audit)
+main.add_command(scan)
 main.add_command(report)
 main.add_command(compare)
 main.add_command(count)

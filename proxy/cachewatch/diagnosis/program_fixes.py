@@ -48,6 +48,7 @@ PROGRAM_FIXES: dict[Cause, dict[str, Fix | None]] = {
         ),
         "volatile": _VALUE_OF_YOURS,
         "billing": None,
+        "upgrade": Fix("Update {name} between sessions, or resume a session only after a pause.", "stable_prefix"),
         "new_block": Fix("Check that no gateway lifts a later system message to the top.", "stable_prefix"),
         "summary": _ITS_OWN,
         "varies": _ITS_OWN,

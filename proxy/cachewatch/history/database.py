@@ -69,6 +69,8 @@ MIGRATIONS: Sequence[Sequence[Statement]] = (
         fill_lost_usd,
         "CREATE TABLE calls (id INTEGER PRIMARY KEY, time REAL NOT NULL)",
         "CREATE INDEX calls_by_time ON calls (time)",
+        "CREATE TABLE scanned_files (id TEXT PRIMARY KEY, record BLOB NOT NULL)",
+        "CREATE TABLE scanned_replays (id TEXT PRIMARY KEY, record BLOB NOT NULL)",
         adopt_from_schema_1,
     ),
 )

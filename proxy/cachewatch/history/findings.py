@@ -1,7 +1,11 @@
-"""One row for each finding, with its life. It is brought up to date in the transaction that stores the audits."""
+"""One row for each finding, with its life. It is brought up to date in the transaction that stores the audits.
+
+The relay tells of a call as it happens, but a transcript or telemetry may tell of one from long ago. Such a call adds
+to a finding's cost. It neither fixes a finding that has shown since, nor reopens one that has been clean since.
+"""
 
 import sqlite3
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -48,15 +52,27 @@ def _update_app(db: sqlite3.Connection, app: str, steps: list[_Step]) -> Iterato
         lives[finding] = Life(finding, app, title_of(culprit), culprit.cause, culprit.kind, audit.api or "unknown")
 
     # For a finding that none of them shows, their order does not matter.
-    chances = Counter(step.chance for step in steps if step.chance)
+    chances: defaultdict[Chance, list[Audit]] = defaultdict(list)
+    for step in steps:
+        if step.chance:
+            chances[step.chance].append(step.audit)
     for life in lives.values():
         if life.id in examples or not life.api:
             yield from _follow(life, steps)
-        elif clean := sum(count for chance, count in chances.items() if life.could_show(chance)):
+        elif clean := _clean_chances(life, chances):
             yield from _missed(life, clean)
         else:
             continue
         _write(db, life)
+
+
+def _clean_chances(life: Life, chances: dict[Chance, list[Audit]]) -> list[Audit]:
+    audits = (audit for chance, alike in chances.items() if life.could_show(chance) for audit in alike)
+    return [audit for audit in audits if not _is_before(audit, life.last_seen)]
+
+
+def _is_before(audit: Audit, time: float | None) -> bool:
+    return audit.via != "relay" and audit.time is not None and time is not None and audit.time < time
 
 
 def _shown_by(audit: Audit) -> dict[str, list[Culprit]]:
@@ -71,22 +87,35 @@ def _shown_by(audit: Audit) -> dict[str, list[Culprit]]:
 def _follow(life: Life, steps: list[_Step]) -> Iterator[FindingNews]:
     for audit, shown, chance in steps:
         culprits = shown.get(life.id) or ([] if life.api else _of_same_kind(life, shown))
-        if culprits:
+        if culprits and _is_before(audit, life.clean_until if life.is_fixed else life.last_seen):
+            _see_late(life, audit, culprits)
+        elif culprits:
             was_fixed = life.is_fixed
-            life.see(audit, culprits, is_loss=audit.cache is not None and audit.cache.verdict == "miss")
+            life.see(audit, culprits, _is_loss(audit))
             if was_fixed and life.api and life.is_news and not culprits[0].accepted:
                 yield FindingNews(life.id, life.app, "open", life.title, culprits[0].place, culprits[0].fix)
-        elif life.sightings and chance and life.could_show(chance):
-            yield from _missed(life, 1)
+        elif life.sightings and chance and life.could_show(chance) and not _is_before(audit, life.last_seen):
+            yield from _missed(life, [audit])
+
+
+def _see_late(life: Life, audit: Audit, culprits: list[Culprit]) -> None:
+    state = life.is_fixed, life.reopened, life.clean, life.longest_clean
+    life.see(audit, culprits, _is_loss(audit))
+    life.is_fixed, life.reopened, life.clean, life.longest_clean = state
+
+
+def _is_loss(audit: Audit) -> bool:
+    return audit.cache is not None and audit.cache.verdict == "miss"
 
 
 def _of_same_kind(life: Life, shown: dict[str, list[Culprit]]) -> list[Culprit]:
     return [it for culprits in shown.values() for it in culprits if (it.cause, it.kind) == (life.cause, life.kind)]
 
 
-def _missed(life: Life, chances: int) -> Iterator[FindingNews]:
+def _missed(life: Life, chances: list[Audit]) -> Iterator[FindingNews]:
     was_fixed = life.is_fixed
-    life.miss(chances)
+    life.miss(len(chances))
+    life.clean_until = max(life.clean_until or 0, *(audit.time or 0 for audit in chances))
     if life.is_fixed and not was_fixed and life.is_news:
         yield life.as_news()
 

@@ -18,15 +18,18 @@ from cachewatch.config import Config
 from cachewatch.errors import UserError
 from cachewatch.history import database, store
 from cachewatch.history.reader import Reader, Selection
-from cachewatch.recordings.reader import BrokenRow, read
+from cachewatch.recordings.reader import BrokenRow, Claimed, read_mixed
 from cachewatch.records import Audit
 from cachewatch.reports.formats import print_report
 from cachewatch.reports.report import build_report
+from cachewatch.reports.telemetry_files import TelemetryFiles
 from cachewatch.source.finder import SourceFinder
 from cachewatch.summary import as_json
 from cachewatch.summary.excerpts import Excerpts
 from cachewatch.summary.tally import Tally
+from cachewatch.telemetry.stored import PROTOBUF_SUFFIXES, is_telemetry
 from cachewatch.text import printable
+from cachewatch.transcripts.auditing import audit_transcripts, split_off
 
 BATCH = 500
 NAMED_FILES = 3
@@ -37,18 +40,27 @@ LONG_INPUT_BYTES = 200_000
 def audit_files(files: Sequence[str], config: Config, show_progress: bool) -> Iterator[Audit]:
     """One audit for each row, in order. Ends with a UserError if no row could be read."""
     auditor = Auditor(config)
-    readable = False
-    for file in files:
+    telemetry = TelemetryFiles(config, auditor)
+    transcripts, others = split_off(files)
+    readable = bool(transcripts)
+    yield from audit_transcripts(transcripts, auditor, lambda note: print(note, file=sys.stderr))
+    for file in others:
+        if file.lower().endswith(PROTOBUF_SUFFIXES):
+            yield from telemetry.add_protobuf(file)
+            continue
         with _progress(file, show_progress) as on_progress:
-            for row in read(file, config.limits.body_bytes, on_progress):
-                if isinstance(row, BrokenRow):
+            for row in read_mixed(file, config.limits.body_bytes, on_progress, is_telemetry):
+                if isinstance(row, Claimed):
+                    yield from telemetry.add(row)
+                elif isinstance(row, BrokenRow):
                     print(printable(f"{row.file}:{row.line}: {row.problem}"), file=sys.stderr)
                     yield Audit(source=row.source, seq=row.seq, result="unparsed", reason=row.problem)
                 else:
                     audit = auditor.audit(row)
                     readable |= audit.result != "unparsed"
                     yield audit if config.excerpts else audit.without_text()
-    if not readable:
+    yield from telemetry.finish()
+    if not readable and not telemetry.has_calls:
         raise UserError(f"nothing in {_subject(files)} could be read as a request")
 
 

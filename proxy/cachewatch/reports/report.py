@@ -1,6 +1,6 @@
 """The Report: what `audit` and `report` print, whatever the format."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from cachewatch.config import WhatIf
 from cachewatch.history.conversations import Conversation, Replay, describe_conversation
@@ -36,6 +36,7 @@ def build_report(
     *,
     accepted: Mapping[str, str] | None = None,
     grouped_by: str | None = None,
+    replay_each: Callable[..., list[replays.Replayed]] = replays.replay_each,
 ) -> Report:
     """`accepted` has the reason for each accepted finding, and `grouped_by` is the key of a tag."""
     summary = summarise(tally, settings.runs_per_month, excerpts, reader.standings(tally, accepted or {}))
@@ -43,6 +44,6 @@ def build_report(
     within = [reader.within(stored, selection) for stored in costliest[:MAX_LISTED_CONVERSATIONS]]
     listed = [describe_conversation(reader, stored) for stored in within if stored.tally.audited]
     listed.sort(key=lambda conversation: conversation.totals.spend.rank)
-    parts = replays.replay_each(reader, costliest, tally, settings, MAX_REPLAYED_ROUNDS)
+    parts = replay_each(reader, costliest, tally, settings, MAX_REPLAYED_ROUNDS)
     groups = group_by(reader, selection, grouped_by, tally) if grouped_by else None
     return Report(subject, replays.beside_findings(summary, parts), listed, replays.in_all(parts, tally), groups)

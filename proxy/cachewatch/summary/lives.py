@@ -78,6 +78,8 @@ class Life(msgspec.Struct, omit_defaults=True):
     longest_clean: int = 0
     """Between two sightings, while it was open."""
     reopened: int = 0
+    clean_until: float | None = None
+    """The time of the latest clean chance."""
 
     def see(self, audit: Audit, culprits: list[Culprit], is_loss: bool) -> None:
         if self.is_fixed:

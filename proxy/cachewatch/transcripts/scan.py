@@ -1,0 +1,164 @@
+"""Brings the history up to date with transcripts.
+
+A file that has not changed is not opened. One that has is parsed again, and only its calls that the history lacks are
+audited: the stored sketch of a conversation stands for all that came before.
+
+Retention may since have removed a file's older calls from the history. They are then audited again, apart from the
+sketches, which are already past them.
+"""
+
+import math
+import sqlite3
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from cachewatch.apis.call import Call
+from cachewatch.audit.auditor import Auditor
+from cachewatch.audit.calls import id_of
+from cachewatch.config import Config
+from cachewatch.history import once, scanned, store
+from cachewatch.history.scanned import Scanned
+from cachewatch.records import Audit
+from cachewatch.sketches.key import DigestKey, key_in
+from cachewatch.sketches.store import SketchStore
+from cachewatch.text import name
+from cachewatch.transcripts.discovery import is_private
+from cachewatch.transcripts.format import Entry
+from cachewatch.transcripts.formats import FORMATS, Source, recognise
+from cachewatch.transcripts.order import Gaps, Turn, in_order, read_whole
+
+BATCH = 2000
+SETTLED_S = 600.0
+"""A reply that has not ended after this long never will."""
+
+_BY_CLIENT = {each.client: each for each in FORMATS}
+
+
+class Scan:
+    def __init__(self, config: Config, db: sqlite3.Connection, path: Path, now: float) -> None:
+        """`path` is the history's, and `db` is open on it."""
+        self.gaps = Gaps()
+        self.files = self.other_files = 0
+        self._config, self._db, self._path, self._now = config, db, path, now
+        self._before: dict[Path, Scanned] = {}
+        self._after: dict[Path, Scanned] = {}
+        self._stamps: dict[Path, tuple[int, int]] = {}
+        self._audited: set[str] = set()
+        self._resources = ExitStack()
+
+    def changed(self, files: Sequence[Path], since: float | None) -> list[Source]:
+        """The transcripts among the files that have something to add."""
+        sources = []
+        for path in files:
+            try:
+                if source := self._if_changed(path, since):
+                    sources.append(source)
+            except OSError as error:
+                self.gaps.problems.append(f"Cannot read {path}: {error.strerror or error}.")
+        return sources
+
+    def _if_changed(self, path: Path, since: float | None) -> Source | None:
+        stamp = self._stamps[path] = _stamp(path)
+        known = scanned.find(self._db, path)
+        if known and known.client in _BY_CLIENT:
+            self._before[path] = known
+            if (known.size, known.modified_ns) == stamp and not self._was_pruned(known):
+                self.files += 1
+                self.gaps.add(_BY_CLIENT[known.client], known.skipped)
+                return None
+        source = None if is_private(path) else recognise(path)
+        self.files += source is not None
+        self.other_files += source is None
+        return None if since is not None and stamp[1] / 1e9 < since else source
+
+    def _was_pruned(self, known: Scanned) -> bool:
+        return known.first_call is not None and not once.is_counted(self._db, known.first_call)
+
+    def add(
+        self, sources: Sequence[Source], on_read: Callable[[Source], None], on_audit: Callable[[Audit], None]
+    ) -> None:
+        def read(source: Source) -> list[Entry]:
+            on_read(source)
+            return self._read(source)
+
+        if not sources:
+            return
+        with self._resources:
+            audits = self._audits(in_order(sources, read))
+            while batch := list(islice(audits, BATCH)):
+                store.append(self._db, self._path, batch)
+                # Should the scan be cut short, the next one carries on from these sketches.
+                self._auditor.save()
+                for audit in batch:
+                    on_audit(audit)
+        scanned.note(self._db, self._after)
+
+    def _read(self, source: Source) -> list[Entry]:
+        known = self._before.get(source.path)
+        is_intact = known is not None and not self._was_pruned(known)
+        read_until = known.last_time - SETTLED_S if known and is_intact else 0
+        transcript = read_whole(source, self.gaps, read_until)
+        if transcript is None:
+            return []
+        entries = [entry for entry in transcript.entries if self._has_ended(entry)]
+        size, modified_ns = self._stamps[source.path]
+        first = min(entries, key=lambda entry: entry.call.time or math.inf, default=None)
+        first_call = _name_of(first.call) if first else None
+        self._after[source.path] = Scanned(
+            client=source.format.client,
+            # With a reply still to come, the file counts as changed next time.
+            size=size if len(entries) == len(transcript.entries) else -1,
+            modified_ns=modified_ns,
+            first_call=known.first_call if known and is_intact and known.first_call else first_call,
+            last_time=max([read_until, *(entry.call.time or 0 for entry in entries)]),
+            skipped=dict(transcript.skipped),
+        )
+        if known and is_intact:
+            del self._before[source.path]
+        return entries
+
+    def _has_ended(self, entry: Entry) -> bool:
+        return entry.is_whole or abs(self._now - (entry.call.time or 0)) > SETTLED_S
+
+    def _audits(self, turns: Iterator[Turn]) -> Iterator[Audit]:
+        for turn in turns:
+            call = turn.entry.call
+            call_name = _name_of(call)
+            if call_name in self._audited or once.is_counted(self._db, call_name):
+                continue
+            self._audited.add(call_name)
+            pruned = self._before.get(turn.source.path)
+            auditor = self._auditor_apart if pruned and (call.time or 0) <= pruned.last_time else self._auditor
+            audit = auditor.audit_call(turn.call())
+            time = self._stamps[turn.source.path][1] / 1e9 if audit.time is None else audit.time
+            yield replace(audit, source=name(turn.source.path.name), seq=turn.entry.line, time=time)
+
+    @cached_property
+    def _key(self) -> DigestKey:
+        return key_in(self._path.parent)
+
+    @cached_property
+    def _auditor(self) -> Auditor:
+        sketches = SketchStore(self._config, self._key, self._path.parent, self.gaps.problems.append)
+        return Auditor(self._config, self._resources.enter_context(closing(sketches)))
+
+    @cached_property
+    def _auditor_apart(self) -> Auditor:
+        return Auditor(self._config, SketchStore(self._config, self._key))
+
+
+def _name_of(call: Call) -> str:
+    """As the history knows it."""
+    return call.reply.id or id_of(call)
+
+
+def _stamp(path: Path) -> tuple[int, int]:
+    """(size, time of the last change). SQLite writes to a log beside a database first."""
+    log = path.with_name(f"{path.name}-wal")
+    states = [each.stat() for each in ([path, log] if path.suffix == ".db" and log.exists() else [path])]
+    return sum(state.st_size for state in states), max(state.st_mtime_ns for state in states)
