@@ -61,7 +61,7 @@ def test_the_planted_faults_are_predicted_without_their_replies():
     judged_by("cases/score.py", "--predict", require_shared("cases/planted.jsonl.xz"))
 
 
-@pytest.mark.parametrize(("group", "least"), [("cache", 34), ("money", 17)])
+@pytest.mark.parametrize(("group", "least"), [("cache", 34), ("money", 17), ("sources", 1)])
 def test_every_field_case_gets_the_right_report(group, least):
     right, cases = map(int, re.findall(r"(\d+)/(\d+) cases right", judged_by("field/check.py", group))[0])
     assert right == cases >= least

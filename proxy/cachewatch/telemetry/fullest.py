@@ -9,8 +9,6 @@ from cachewatch.telemetry.account import Account, Content, Labels
 from cachewatch.telemetry.groups import is_parent
 from cachewatch.telemetry.providers import host_of, is_claude
 
-SOURCE = "telemetry"
-
 
 def best_first(accounts: list[Account]) -> list[Account]:
     """By how far their figures can be trusted. The order does not depend on that of their arrival."""
@@ -67,7 +65,8 @@ def call_of(accounts: list[Account], labels: Labels) -> Call:
         tags=labels.tags,
         trace_id=outer.trace_id or None,
         user=labels.user or None,
-        source=f"{SOURCE}/{content.layout}" if content else SOURCE,
+        # Sources share no state. That one app's emitter reports cached tokens says nothing of another's.
+        source=f"telemetry/{outer.app}/{content.layout if content else 'usage'}",
     )
 
 

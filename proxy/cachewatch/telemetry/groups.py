@@ -16,6 +16,7 @@ from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import product
 
+from cachewatch.apis.reply import Usage
 from cachewatch.telemetry.account import Account, Labels
 
 REMEMBERED_GROUPS = 10_000
@@ -156,7 +157,7 @@ def _filed_keys(account: Account) -> Iterator[Hashable]:
     if origin.parent_id:
         yield "child of", origin.trace_id, origin.parent_id
     if usage and origin.end:
-        yield "counts", usage.input_total, usage.output, int(origin.end)
+        yield from ((*likeness, int(origin.end)) for likeness in _likenesses(origin.app, usage))
         yield "ended", origin.app, int(origin.end)
 
 
@@ -173,7 +174,14 @@ def _count_keys(account: Account) -> list[Hashable]:
     usage, end = account.reply.usage, account.origin.end
     if usage is None or end is None:
         return []
-    return [("counts", usage.input_total, usage.output, second) for second in _seconds_around(end)]
+    return [
+        (*likeness, second) for likeness in _likenesses(account.origin.app, usage) for second in _seconds_around(end)
+    ]
+
+
+def _likenesses(app: str, usage: Usage) -> tuple[tuple[Hashable, ...], ...]:
+    """Within one app the input is enough, since emitters differ on the output of a stream."""
+    return ("counts", usage.input_total, usage.output), ("input", app, usage.input_total)
 
 
 def _seconds_around(moment: float) -> range:
@@ -195,13 +203,18 @@ def _lies_within(group: Group, start: float, end: float) -> bool:
 
 
 def _may_be_one(first: Group, second: Group) -> bool:
-    return first is not second and not any(_are_apart(*pair) for pair in product(first.accounts, second.accounts))
+    if first is second:
+        return False
+    of_gateways = {account.gateway_id for account in (*first.accounts, *second.accounts)}
+    return not any(_are_apart(one, other, of_gateways) for one, other in product(first.accounts, second.accounts))
 
 
-def _are_apart(first: Account, second: Account) -> bool:
+def _are_apart(first: Account, second: Account, of_gateways: set[str]) -> bool:
     if first.ids & second.ids:
         return False
-    if (first.reply.id and second.reply.id) or (first.gateway_id and second.gateway_id):
+    # A gateway's client takes the gateway's id for the provider's.
+    have_providers_ids = all(it.reply.id and it.reply.id not in of_gateways for it in (first, second))
+    if have_providers_ids or (first.gateway_id and second.gateway_id):
         return True
     one, other = first.origin, second.origin
     is_nested = is_parent(first, second) or is_parent(second, first)

@@ -42,6 +42,9 @@ def read(payload: Any, tag_keys: Collection[str]) -> Account | None:
     model, origin = real_model(payload.get("model"), provider), _origin(payload, metadata)
     answer = provider_reply(as_object(payload.get("response"))) or Reply()
     usage = usage_of(metadata.get("usage_object")) or answer.usage or usage_of(payload)
+    failed = payload.get("status") == "failure"
+    if failed and usage and not usage.output:
+        usage = None  # Only a stream that broke off has been billed.
     first_byte = _time(payload.get("completionStartTime")) if payload.get("stream") else None
     return Account(
         origin=origin,
@@ -54,7 +57,7 @@ def read(payload: Any, tag_keys: Collection[str]) -> Account | None:
         gateway_id=reply_id(payload.get("id") or payload.get("litellm_call_id")),
         first_byte_s=span_of_time(first_byte - origin.start) if first_byte and origin.start else None,
         awaits_tool=bool(answer.called),
-        failed=payload.get("status") == "failure",
+        failed=failed,
         client=client_of({"user-agent": as_text(payload.get("user_agent"))}) or CLIENT,
         labels=_labels(payload, metadata, tag_keys),
     )

@@ -1,0 +1,50 @@
+import pytest
+
+from cachewatch.telemetry.intake import Payload
+from tests.support.telemetry import MODEL, START, audits_in, calls_in, culprits_of, intake, litellm_payload, tokens
+
+
+def test_a_clock_is_placed():
+    audits = audits_in(*(Payload(litellm_payload(number)) for number in range(3)))
+    assert culprits_of(audits) == {("timestamp", "system[0].text", 2)}
+    assert [(audit.model, audit.input_tokens) for audit in audits] == [(MODEL, tokens(n)) for n in range(3)]
+
+
+def test_the_gateways_price_is_the_cost_unless_it_knows_none():
+    stated, unknown = (audits_in(Payload(litellm_payload(0, response_cost=cost)))[0] for cost in (0.5, 0.0))
+    assert (stated.cost_usd, unknown.cost_usd) == pytest.approx((0.5, (2600 * 3.75 + 20 * 15) / 1e6))
+
+
+@pytest.mark.parametrize(
+    "members",
+    [
+        {"cache_hit": True},
+        {"call_type": "aembedding"},
+        {"status": "failure", "metadata": {}, "prompt_tokens": 0},
+        {"status": "failure", "metadata": {}, "prompt_tokens": 2600},
+    ],
+)
+def test_what_no_model_answered_is_no_call(members):
+    assert calls_in(Payload(litellm_payload(0, **members))) == []
+
+
+def test_redacted_messages_leave_the_usage():
+    [call] = calls_in(Payload(litellm_payload(0, messages=[{"role": "user", "content": "redacted-by-litellm"}])))
+    assert (call.request, call.reply.usage.input_total) == (b"", tokens(0))
+
+
+def test_labels_and_other_spellings():
+    members = {"model": "bedrock/converse/us.amazon.nova-pro-v1:0", "custom_llm_provider": "bedrock"}
+    payload = litellm_payload(
+        0, startTime="2026-12-23T04:26:40Z", request_tags=["team:maps"], end_user="ada", **members
+    )
+    payload["metadata"]["user_api_key_alias"] = "guide"
+    [call] = calls_in(Payload(payload))
+    assert (call.model, call.time) == ("us.amazon.nova-pro-v1:0", START)
+    assert (call.app, call.user, call.tags) == ("guide", "ada", {"team": "maps"})
+
+
+def test_a_bad_item_costs_no_other():
+    taken = intake()
+    receipt = taken.add([Payload(5), Payload(litellm_payload(0))], 0)
+    assert (receipt.fates, receipt.problem) == ({"unreadable": 1, "taken": 1}, "not a logging payload of LiteLLM")

@@ -1,0 +1,124 @@
+import json
+
+import pytest
+
+from tests.support.telemetry import (
+    MODEL,
+    TASK,
+    audits_in,
+    calls_in,
+    chat_messages,
+    counts_of,
+    culprits_of,
+    span,
+    system_text,
+    tokens,
+)
+
+MARKER = {"type": "ephemeral"}
+
+
+def llm(number, request, provider="openai", model="gpt-4.1", **more):
+    attributes = {
+        "openinference.span.kind": "LLM",
+        "llm.provider": provider,
+        "llm.model_name": model,
+        "input.value": json.dumps(request),
+        "llm.token_count.prompt": tokens(number),
+        "llm.token_count.completion": 20,
+        "llm.token_count.prompt_details.cache_read": 0,
+    }
+    return span(number, attributes | more, scope=f"openinference.instrumentation.{provider}")
+
+
+def turns(number, user, assistant):
+    return [user(TASK), *(turn for n in range(number) for turn in (assistant(f"Step {n}."), user(f"Go on, {n}.")))]
+
+
+def plain(number):
+    return turns(
+        number, lambda text: {"role": "user", "content": text}, lambda text: {"role": "assistant", "content": text}
+    )
+
+
+def for_anthropic(number):
+    return {"model": MODEL, "system": system_text(number), "messages": plain(number), "cache_control": MARKER}
+
+
+def for_chat(number):
+    return {"model": "gpt-4.1", "messages": chat_messages(number, ticks=True)}
+
+
+def for_responses(number):
+    return {"model": "gpt-4.1", "instructions": system_text(number), "input": plain(number)}
+
+
+def for_gemini(number):
+    contents = turns(
+        number,
+        lambda text: {"role": "user", "parts": [{"text": text}]},
+        lambda text: {"role": "model", "parts": [{"text": text}]},
+    )
+    return {"model": "gemini-2.5-flash", "contents": contents, "config": {"system_instruction": system_text(number)}}
+
+
+@pytest.mark.parametrize(
+    ("provider", "build", "api", "path"),
+    [
+        ("anthropic", for_anthropic, "anthropic", "system"),
+        ("openai", for_chat, "openai-chat", "messages[0].content"),
+        ("openai", for_responses, "openai-responses", "instructions"),
+        ("google", for_gemini, "gemini", "system_instruction"),
+    ],
+)
+def test_the_request_is_audited_as_it_was_sent(provider, build, api, path):
+    audits = audits_in(*(llm(n, build(n), provider, build(n)["model"]) for n in range(3)))
+    assert {audit.api for audit in audits} == {api}
+    assert ("timestamp", path, 2) in culprits_of(audits)
+
+
+def test_the_providers_own_reply_gives_the_id_and_the_usage():
+    counts = {"input_tokens": 3, "cache_read_input_tokens": 100, "cache_creation_input_tokens": 50, "output_tokens": 7}
+    reply = json.dumps({"id": "msg_9", "type": "message", "usage": counts})
+    [call] = calls_in(llm(0, for_anthropic(0), "anthropic", MODEL, **{"output.value": reply}))
+    assert (call.reply.id, counts_of(call), call.unrecorded) == ("msg_9", (153, 100, 50, 7), frozenset())
+
+
+def test_langchains_messages_keep_their_markers_and_list_each_call_once():
+    use = {"type": "tool_use", "id": "call_1", "name": "locate", "input": {}}
+    system = [{"type": "text", "text": "Guide.", "cache_control": MARKER}]
+    fields = [
+        {"type": "system", "content": system},
+        {"type": "human", "content": TASK},
+        {"type": "ai", "content": [use], "tool_calls": [{"id": "call_1", "name": "locate", "args": {}}]},
+        {"type": "tool", "content": "Here.", "tool_call_id": "call_1"},
+    ]
+    result = {"generations": [[{"message": {"kwargs": {"response_metadata": {"id": "msg_4"}}}}]]}
+    more = {
+        "llm.invocation_parameters": json.dumps({"cache_control": MARKER, "tools": [{"name": "locate"}]}),
+        "output.value": json.dumps(result),
+    }
+    [call] = calls_in(llm(0, {"messages": [[{"kwargs": each} for each in fields]]}, "anthropic", MODEL, **more))
+    request = json.loads(call.request)
+    assert (request["system"], request["cache_control"], request["messages"][1]["content"]) == (system, MARKER, [use])
+    assert (call.reply.id, call.identity.client, call.unrecorded) == ("msg_4", "langchain", frozenset())
+
+
+def flattened(texts):
+    roles = {f"llm.input_messages.{index}.message.role": "user" for index in range(len(texts))}
+    return roles | {f"llm.input_messages.{index}.message.content": text for index, text in enumerate(texts)}
+
+
+def test_flattened_messages_stand_in_for_a_missing_request_in_numerical_order():
+    texts = [f"Message {number}" for number in range(12)]
+    [call] = calls_in(llm(0, "only the last message", **flattened(texts)))
+    assert [message["content"][0]["text"] for message in json.loads(call.request)["messages"]] == texts
+
+
+def test_hidden_text_is_no_prompt():
+    [call] = calls_in(llm(0, "__REDACTED__", **flattened(["__REDACTED__"])))
+    assert (call.request, counts_of(call)) == (b"", (tokens(0), 0, 0, 20))
+
+
+def test_a_chain_is_no_call():
+    assert calls_in(llm(0, for_chat(0), **{"openinference.span.kind": "CHAIN"})) == []
