@@ -182,6 +182,11 @@ _FIXES: dict[Cause, dict[str, Fix]] = {
             "The markers had no effect at all. Check that the upstream passes them on to the provider.", None
         ),
         "no_key": Fix("{no_key}", None),
+        "unrecorded": Fix(
+            "It may be the provider's, or a change that was not recorded. "
+            "If it persists, see the requests themselves through `cachewatch run` or `cachewatch serve`.",
+            None,
+        ),
     },
 }
 

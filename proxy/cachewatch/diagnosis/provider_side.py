@@ -62,9 +62,11 @@ def _unlisted_parameter(evidence: Evidence) -> Suspect | None:
 def _unexplained(evidence: Evidence) -> Suspect:
     new, usage = evidence.new, evidence.new.reply.usage
     stored_nothing = usage is not None and not usage.cache_read and not usage.cache_write
-    if new.rules.caching == "explicit" and stored_nothing and "markers" not in new.prompt.unrecorded:
+    if new.prompt.stands_in:
+        variant = "unrecorded"
+    elif new.rules.caching == "explicit" and stored_nothing and "markers" not in new.prompt.unrecorded:
         variant = "ignored"
-    elif new.rules.advice.get("no_key") and not new.routing and not new.prompt.stands_in:
+    elif new.rules.advice.get("no_key") and not new.routing:
         variant = "no_key"
     else:
         variant = ""

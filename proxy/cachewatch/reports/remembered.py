@@ -1,4 +1,4 @@
-"""The replays of a report, kept in the history. They take most of its time, and hold for as long as nothing is added."""
+"""The replays of a report, kept in the history. They take most of its time, and hold until something is added."""
 
 import sqlite3
 from collections.abc import Iterable

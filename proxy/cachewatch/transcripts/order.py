@@ -19,6 +19,7 @@ from cachewatch.transcripts.format import Entry, Format, Transcript
 from cachewatch.transcripts.formats import Source
 
 DAY_S = 86_400
+MAX_NAMED_PROBLEMS = 5
 
 
 class Turn(NamedTuple):
@@ -45,16 +46,13 @@ class Gaps:
             self.rows[of.title, reason] += rows
 
     def notes(self) -> list[str]:
-        notes = [f"{each.title} does not record {each.unrecorded}." for each in self.formats.values()]
+        notes = [f"{each.title} does not record {each.unrecorded}." for _, each in sorted(self.formats.items())]
         if notes:
             notes.append("Dollars are list prices, also where a subscription paid for the calls.")
         notes += [f"{title}: {plural(rows, 'row')} {reason}." for (title, reason), rows in sorted(self.rows.items())]
         more = len(self.problems) - MAX_NAMED_PROBLEMS
         notes += map(printable, self.problems[:MAX_NAMED_PROBLEMS])
         return [*notes, f"And {more:,} more like that."] if more > 0 else notes
-
-
-MAX_NAMED_PROBLEMS = 5
 
 
 def read_whole(source: Source, gaps: Gaps, read_until: float = 0) -> Transcript | None:

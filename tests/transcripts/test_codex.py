@@ -1,0 +1,47 @@
+import gzip
+
+from tests.support.transcripts import audited, codex_row, codex_turn, counts, outcomes, write
+
+
+def meta(thread="02", **more):
+    return codex_row(0, "session_meta", id=thread, cwd="C:\\work\\shop", **more)
+
+
+def test_a_call_counts_once_in_either_format(tmp_path):
+    older = [meta(), *codex_turn(0, "03", 9000, 0, total=9000), *codex_turn(9, "04", 9900, 8960, total=18_900)]
+    newer = [meta(), *codex_turn(0, "03", 9000, 0), *codex_turn(9, "04", 9900, 8960)]
+    for rows in (older, newer):
+        audits = audited(write(tmp_path / "rollout.jsonl", rows))
+        assert (counts(audits), outcomes(audits)) == ([(9000, 0, 30), (9900, 8960, 30)], ["cold", "hit"])
+        assert [(tool.name, len(tool.new_outputs)) for tool in audits[1].tools] == [("exec", 1)]
+        assert audits[0].tags == {"project": "shop"}
+
+
+def test_a_switch_of_effort_or_model_explains_a_miss(tmp_path):
+    rows = [meta(), *codex_turn(0, "03", 9000, 0), *codex_turn(9, "04", 9900, 0, effort="high")]
+    rows += codex_turn(20, "05", 10_800, 0, model="gpt-5.4", effort="high")
+    assert outcomes(audited(write(tmp_path / "rollout.jsonl", rows))) == ["cold", "parameter_changed", "model_changed"]
+
+
+def test_an_older_fork_replays_its_parent_at_no_cost(tmp_path):
+    inherited = [meta(), *codex_turn(0, "03", 9000, 0, total=9000)]
+    rows = [meta("05", forked_from_id="02"), *inherited, *codex_turn(9, "06", 9900, 0, total=18_900)]
+    fork = write(tmp_path / "fork.jsonl", rows)
+    assert counts(audited(fork)) == [(9900, 0, 30)]
+    assert outcomes(audited(fork, write(tmp_path / "parent.jsonl", inherited))) == ["cold", "unexplained"]
+
+
+def test_the_call_that_compacts_before_a_switch_goes_to_the_old_model(tmp_path):
+    usage = {"input_tokens": 9100, "cached_input_tokens": 8960, "output_tokens": 9}
+    rows = [meta(), *codex_turn(0, "03", 9000, 0)]
+    rows.append(codex_row(5, "token_usage_record", response_id="resp_c", model="gpt-5.4", usage=usage))
+    rows += [codex_row(6, "compacted", compaction_response_id="resp_c"), *codex_turn(9, "04", 8000, 0, model="gpt-5.4")]
+    audits = audited(write(tmp_path / "rollout.jsonl", rows))
+    assert [audit.model for audit in audits] == ["gpt-5.5", "gpt-5.5", "gpt-5.4"]
+    assert outcomes(audits) == ["cold", "hit", "compacted"]
+
+
+def test_a_compressed_file_is_read(tmp_path):
+    path = write(tmp_path / "rollout.jsonl", [meta(), *codex_turn(0, "03", 9000, 0)])
+    path.write_bytes(gzip.compress(path.read_bytes()))
+    assert counts(audited(path)) == [(9000, 0, 30)]

@@ -1,0 +1,37 @@
+import json
+
+import pytest
+
+from tests.support.transcripts import audited, counts, gemini_header, gemini_turn, outcomes, write
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_the_older_file_is_one_object_and_thoughts_are_output(tmp_path, indent):
+    path = tmp_path / "session.json"
+    messages = gemini_turn(0, 9000, 0) + gemini_turn(5, 9100, 8960)
+    path.write_text(json.dumps(gemini_header() | {"messages": messages}, indent=indent))
+    assert counts(audited(path)) == [(9000, 0, 35), (9100, 8960, 35)]
+
+
+def test_a_repeated_or_rewound_call_counts_once(tmp_path):
+    prompt, reply = gemini_turn(0, 9000, 0)
+    without_tokens = {key: value for key, value in reply.items() if key != "tokens"}
+    rows = [gemini_header(), prompt, reply, reply, {"$set": {"messages": [prompt, without_tokens]}}]
+    rows += [{"$rewindTo": prompt["id"]}, gemini_header(), *gemini_turn(5, 9100, 8960)]
+    assert counts(audited(write(tmp_path / "session.jsonl", rows))) == [(9000, 0, 35), (9100, 8960, 35)]
+
+
+def test_patches_explain_a_resume_and_a_compaction(tmp_path):
+    rewritten = {"$patch": {"updates": [{"id": "prompt-19000", "content": [{"text": "Another day"}]}]}}
+    rows = [gemini_header(), *gemini_turn(0, 19_000, 0), rewritten, *gemini_turn(5, 19_100, 0)]
+    rows += [rewritten, *gemini_turn(9, 19_200, 0), {"$patch": {"removeIds": ["x"]}}, *gemini_turn(15, 18_000, 0)]
+    audits = audited(write(tmp_path / "session.jsonl", rows))
+    assert outcomes(audits) == ["cold", "history_changed", "unexplained", "compacted"]
+
+
+def test_a_subagent_belongs_to_the_session_of_its_folder(tmp_path):
+    (tmp_path / ".project_root").write_text("/home/ada/shop")
+    main = write(tmp_path / "chats/session.jsonl", [gemini_header(), *gemini_turn(0, 9000, 0)])
+    helper = write(tmp_path / "chats/g1/g2.jsonl", [gemini_header("g2", "subagent"), *gemini_turn(5, 7000, 0)])
+    first, second = audited(helper, main)
+    assert (second.parent, second.run, second.tags) == (first.conversation, first.run, {"project": "shop"})

@@ -1,0 +1,79 @@
+import json
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from cachewatch.transcripts.formats import recognise
+from cachewatch.transcripts.opencode import connect
+from tests.support.transcripts import START, audited, counts, opencode_reply, outcomes
+
+COMPACTION = {"info": {"id": "msg_0010", "role": "user"}, "parts": [{"type": "compaction", "auto": True}]}
+MESSAGES = [
+    opencode_reply(0, 9000, 0),
+    opencode_reply(5, 9900, 9000),
+    COMPACTION,
+    opencode_reply(11, 3000, 0, summary=True),
+    opencode_reply(15, 8900, 8000),
+]
+
+
+@pytest.fixture
+def database(tmp_path):
+    path = tmp_path / "opencode.db"
+    with closing(sqlite3.connect(path, isolation_level=None)) as db:
+        db.executescript(
+            "PRAGMA synchronous = OFF; PRAGMA journal_mode = WAL; CREATE TABLE account (token);"
+            "CREATE TABLE session (id, parent_id, directory, time_created);"
+            "CREATE TABLE message (id, session_id, time_created, data);"
+            "CREATE TABLE part (id INTEGER PRIMARY KEY, message_id, session_id, data);"
+            "INSERT INTO session VALUES ('ses_1', NULL, '/home/ada/shop', 0)"
+        )
+        for number, message in enumerate(MESSAGES):
+            add(db, message, number)
+    return path
+
+
+def add(db, message, number):
+    info = message["info"]
+    db.execute("INSERT INTO message VALUES (?, 'ses_1', ?, ?)", (info["id"], START * 1000 + number, json.dumps(info)))
+    for part in message["parts"]:
+        db.execute("INSERT INTO part VALUES (NULL, ?, 'ses_1', ?)", (info["id"], json.dumps(part)))
+
+
+def test_the_database_and_an_export_tell_the_same(database, tmp_path):
+    export = tmp_path / "export.json"
+    export.write_text(json.dumps({"info": {"id": "ses_1"}, "messages": MESSAGES}))
+    audits = audited(database)
+    assert counts(audits) == [(9000, 0, 35), (9900, 9000, 35), (3000, 0, 35), (8900, 8000, 35)]
+    assert outcomes(audits) == outcomes(audited(export)) == ["cold", "hit", "cold", "compacted"]
+    assert [audit.id for audit in audited(export, database)] == [audit.id for audit in audits]
+
+
+def test_nothing_is_left_beside_the_database(database, tmp_path):
+    audited(database)
+    assert list(tmp_path.iterdir()) == [database]
+
+
+def test_what_a_running_client_has_only_in_its_log_is_read(database):
+    with closing(sqlite3.connect(database, isolation_level=None)) as db:
+        add(db, opencode_reply(20, 9500, 8900), 20)
+        assert len(audited(database)) == 5
+
+
+def test_a_table_of_credentials_cannot_be_read(database):
+    with closing(connect(database)) as db, pytest.raises(sqlite3.DatabaseError, match="prohibited"):
+        db.execute("SELECT token FROM account")
+
+
+def test_another_database_is_no_transcript(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "other.db")) as db:
+        db.execute("CREATE TABLE session (id)")
+    assert recognise(tmp_path / "other.db") is None
+
+
+def test_reasoning_that_the_output_already_holds_is_not_added(tmp_path):
+    message = opencode_reply(0, 9000, 0)
+    message["info"]["tokens"]["total"] = 9030
+    (tmp_path / "export.json").write_text(json.dumps({"info": {"id": "ses_1"}, "messages": [message]}))
+    assert counts(audited(tmp_path / "export.json")) == [(9000, 0, 30)]
