@@ -28,6 +28,7 @@ CULPRITS = 15
 PROJECTS = 3
 RELEASE_DAYS = 3
 LONG_ROUNDS = 2000
+REPLAYED_ROUNDS = pages.REPLAYED_UNASKED_ROUNDS
 REPEATS = 5
 FIRST_VISIT_S = 1
 """From the start to the first request: less than it takes to click the link."""
@@ -36,10 +37,10 @@ NO_TARGET = ("/conversations/long?what_if=1", f"{api.ROOT}summary?group_by=relea
 
 
 def traffic(count):
-    """Conversations of 1 to 60 rounds over a month, a third of them subagents, and then one very long one."""
+    """Conversations of 1 to 60 rounds over a month, a third of them subagents, and then two long ones."""
     chance, now = random.Random(0), time.time()
     names = [f"tool_{n}" for n in range(TOOLS)]
-    short, made, parent = count - LONG_ROUNDS, 0, None
+    short, made, parent = count - LONG_ROUNDS - REPLAYED_ROUNDS, 0, None
     while made < short:
         rounds, conversation = min(chance.randint(1, 60), short - made), f"c{made}"
         is_subagent = chance.random() < 1 / 3
@@ -58,6 +59,7 @@ def traffic(count):
         ):
             yield _varied(audit, chance)
         made, parent = made + rounds, parent if is_subagent else conversation
+    yield from loop(REPLAYED_ROUNDS, tools=names[:TOOLS_PER_REQUEST], start=now - DAY, conversation="replayed")
     long = loop(LONG_ROUNDS, tools=names[:TOOLS_PER_REQUEST], start=now - LONG_ROUNDS, conversation="long", app="app0")
     yield from (replace(audit, id=f"long-{audit.round}") for audit in long)
 
@@ -73,6 +75,7 @@ def paths():
         path = route.replace("{id}", "long-2000" if "requests" in route else "long")
         yield f"{path}?what_if=0" if path == f"{api.ROOT}conversations/long" else path
     yield from ("/?since=24h", "/?since=7d", "/?since=28d&app=app3", "/conversations?offset=2000")
+    yield "/conversations/replayed"
     yield from ("/?since=30m", "/?since=1h", "/?since=20d&until=10m", "/?tag=release=v1", "/?tag=project=project1")
     yield from ("/?group_by=release", "/?group_by=project&since=7d", "/findings?tag=project=project2&app=app1")
     searches = ("q=session-c5", "q=project1&sort=spend", "q=nothing", "sort=lost&since=7d", "tag=release=v2&since=30d")
@@ -105,7 +108,7 @@ async def time_routes(folder):
 
 
 @click.command()
-@click.option("--audits", type=click.IntRange(LONG_ROUNDS + 1), default=100_000, show_default=True)
+@click.option("--audits", type=click.IntRange(LONG_ROUNDS + REPLAYED_ROUNDS + 1), default=100_000, show_default=True)
 def main(audits):
     with tempfile.TemporaryDirectory() as name:
         size = stored(Path(name), traffic(audits)).stat().st_size

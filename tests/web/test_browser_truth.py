@@ -129,9 +129,9 @@ async def test_the_ring_of_a_server_tool_agrees_with_its_breakdown(page, site):
 async def test_a_compaction_by_the_provider_is_said_once_with_the_tokens_freed(page, site):
     await page.goto(site.conversation("compacted"))
     await expect(page.locator(".heading")).to_contain_text("6 rounds")
-    await expect(page.locator("#rounds")).to_contain_text("Compacted (auto) once: 5,000 tokens freed")
+    await expect(page.locator("#rounds")).to_contain_text("Compacted (auto) once: 3,000 tokens freed")
     await page.locator(".by-section a:has(use[href='#mark-room'])").click()
-    await expect(page.locator("#room")).to_contain_text("compacted (auto): 5,000 tokens freed")
+    await expect(page.locator("#room")).to_contain_text("compacted (auto): 3,000 tokens freed")
     await expect(page.locator("#window")).to_contain_text("Unseen tokens are")
     assert sum((await breakdown(page)).values()) == 4000
 

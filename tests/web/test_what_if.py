@@ -41,12 +41,12 @@ async def test_all_three_replay_all_of_200_rounds(serve, tmp_path):
     assert savings_shown(shown)[best.title] == f"${best.saved_usd:.2f}"
 
 
-async def test_past_300_rounds_the_page_offers_the_replay_by_link(serve):
-    client, _ = await serve([*loop(300, conversation="short"), *loop(301, conversation="long")])
-    assert "300 rounds replayed" in (await card(client, "/conversations/short")).text()
+async def test_past_200_rounds_the_page_offers_the_replay_by_link(serve):
+    client, _ = await serve([*loop(200, conversation="short"), *loop(201, conversation="long")])
+    assert "200 rounds replayed" in (await card(client, "/conversations/short")).text()
     offer = await card(client, "/conversations/long")
     link = offer.css_first("a")
-    assert (link.text(), savings_shown(offer)) == ("Replay all 301 rounds", {})
+    assert (link.text(), savings_shown(offer)) == ("Replay all 201 rounds", {})
     replayed = await card(client, urljoin("/conversations/long", link.attributes["href"]))
-    assert "301 rounds replayed" in replayed.text()
+    assert "201 rounds replayed" in replayed.text()
     assert "Keep the prefix stable" in savings_shown(replayed)

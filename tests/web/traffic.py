@@ -90,9 +90,9 @@ def server_tool(agent):
 
 
 def compacted(agent):
-    """The provider compacts round 5 from 9,000 tokens to 4,000. In round 6 the client sends the summary back."""
+    """The provider compacts round 5 from 7,000 tokens to 4,000. In round 6 the client sends the summary back."""
     after = _USAGE | {"input_tokens": 500, "cache_read_input_tokens": 3500}
-    passes = [_USAGE | {"type": "compaction", "input_tokens": 9000}, after | {"type": "message"}]
+    passes = [_USAGE | {"type": "compaction", "input_tokens": 7000}, after | {"type": "message"}]
     summary = [{"type": "compaction", "content": prose("summary", 40)}, {"type": "text", "text": "Going on."}]
     exchange = agent.warmed(3).work().exchange(usage=after | {"iterations": passes}, reply={"content": summary})
     body = json.loads(exchange.request_body)

@@ -167,10 +167,10 @@ class Reader:
 
     def latest_requests(self, selection: Selection, limit: int, offset: int = 0) -> list[Audit]:
         """Newest first."""
-        return self._audits(
-            f"WHERE {selection.where('audits')} ORDER BY time DESC, n DESC LIMIT :limit OFFSET :offset",
-            selection.values(limit=limit, offset=offset),
-        )
+        # They are chosen from an index alone, so that only the records that are wanted are read.
+        order = "ORDER BY time DESC, n DESC"
+        chosen = f"SELECT n FROM audits WHERE {selection.where('audits')} {order} LIMIT :limit OFFSET :offset"
+        return self._audits(f"WHERE n IN ({chosen}) {order}", selection.values(limit=limit, offset=offset))
 
     def latest_errors(self, selection: Selection, limit: int, offset: int = 0) -> list[Audit]:
         """Error replies and cut streams, newest first."""

@@ -136,7 +136,11 @@ def add_counts(counts: dict[K, int], more: Mapping[K, int]) -> None:
 def merge_rows(rows: dict[K, R], more: Mapping[K, R]) -> None:
     """Shares nothing with `more`, which may be merged elsewhere too."""
     for key, other in more.items():
-        row(rows, key, type(other)).merge(other)
+        # This is `row` spelt out. A page runs it tens of thousands of times.
+        found = rows.get(key)
+        if found is None:
+            found = rows[key] = type(other)()
+        found.merge(other)
 
 
 def trim(rows: dict[K, R], limit: int, overflow: Callable[[K], K]) -> None:

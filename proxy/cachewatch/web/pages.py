@@ -11,8 +11,8 @@ from cachewatch.web.visit import Visit
 
 CHARTED_REQUESTS = 120
 OVERVIEW_CONVERSATIONS = 6
-REPLAYED_UNASKED_ROUNDS = 300
-"""A longer conversation takes seconds to replay, so its page offers the replay as a link."""
+REPLAYED_UNASKED_ROUNDS = 200
+"""A longer conversation takes too long to replay while a page waits, so its page offers the replay as a link."""
 LISTED_CONVERSATIONS = 40
 LISTED_APPS = 50
 LISTED_TAG_KEYS = 16

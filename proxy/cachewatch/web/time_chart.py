@@ -21,7 +21,8 @@ class Bar(NamedTuple):
     spend: float
     lost: float
     """Both are heights. The loss is a part of the spend."""
-    is_labelled: bool
+    label: int | None
+    """Which of the axis's labels it carries, counted from 0."""
 
 
 class TimeChart(NamedTuple):
@@ -46,7 +47,7 @@ def over_time(timeline: Timeline) -> TimeChart:
     bars = []
     for index, step in enumerate(timeline.steps):
         end = step.start + timedelta(seconds=timeline.step_s)
-        is_labelled = index % every == 0 and index + every // 2 < slots
+        label = index // every if index % every == 0 and index + every // 2 < slots else None
         x = round(100 * index / slots, 3)
-        bars.append(Bar(step, end, x, height(step.spend.usd), height(step.lost.usd), is_labelled))
+        bars.append(Bar(step, end, x, height(step.spend.usd), height(step.lost.usd), label))
     return TimeChart(bars, 100 / slots, HEIGHT, grid)
