@@ -50,6 +50,8 @@ FindingState = Literal["open", "accepted", "fixed"]
 """In the order in which findings are listed."""
 Via = Literal["relay", "transcript", "telemetry"]
 """How cachewatch learnt of a call. A recording counts as the relay."""
+TELEMETRY_SOURCE = "telemetry:"
+"""Starts the source of such a call. That source is shared by many conversations, and so names none."""
 WindowState = Literal["ok", "near", "full"]
 Result = Literal["ok", "ignored", "skipped", "unparsed", "dropped", "failed"]
 """`ignored`: not a round (probe, token count, error reply). `skipped`: past a limit. `dropped`: queue full."""

@@ -44,6 +44,18 @@ def test_a_parent_that_sums_its_calls_adds_nothing_in_any_order():
         assert [(counts_of(call)[0], call.request) for call in calls_in(*order)] == [(tokens(n), b"") for n in range(3)]
 
 
+def test_a_sum_does_not_win_by_its_cached_tokens_but_a_fuller_count_does():
+    plain = chat(0, provider="openai", named=False)
+    child = span(0, plain, scope="sdk", parent_id="root")
+
+    def with_parent(input_tokens):
+        counts = {"gen_ai.usage.input_tokens": input_tokens, "gen_ai.usage.cache_read.input_tokens": 1000}
+        return [counts_of(call)[:2] for call in calls_in(child, span(0, plain | counts, span_id="root"))]
+
+    assert with_parent(9000) == [(tokens(0), 0)]
+    assert with_parent(tokens(0) + 1000) == [(tokens(0) + 1000, 1000)]
+
+
 def test_equal_calls_at_the_same_time_stay_apart_and_each_finds_its_other_account():
     accounts = [
         span(0, chat(0, named=False), scope=scope, trace_id=f"{scope}{copy}") for scope in "ab" for copy in range(2)

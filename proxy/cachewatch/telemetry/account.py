@@ -5,12 +5,15 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, NamedTuple
 
+from cachewatch.apis.jsonish import as_text
 from cachewatch.apis.prompt import Unrecorded
 from cachewatch.apis.reply import Reply
-from cachewatch.text import name
+from cachewatch.text import name, printable
 
+MAX_ID_CHARS = 1000
 _TOOL_STOPS = ("tool_call", "tool_calls", "tool_use", "function_call")
 _RECURRING_ID = re.compile(r"chatcmpl-[0-9]{1,3}")
+"""Ollama draws its ids from a thousand, so they name no call."""
 
 
 class Authority(IntEnum):
@@ -86,9 +89,9 @@ class Account:
 
 
 def reply_id(value: Any) -> str:
-    """Ollama draws its ids from a thousand, so they name no call."""
-    text = name(value)
-    return "" if _RECURRING_ID.fullmatch(text) else text
+    """An id is never cut, since what sets it apart may be at its end."""
+    text = as_text(value)
+    return "" if len(text) > MAX_ID_CHARS or _RECURRING_ID.fullmatch(text) else printable(text)
 
 
 def stops_for_tool(reasons: Any) -> bool:

@@ -8,6 +8,7 @@ from cachewatch.apis.identity import Identity
 from cachewatch.telemetry.account import Account, Content, Labels
 from cachewatch.telemetry.groups import is_parent
 from cachewatch.telemetry.providers import host_of, is_claude
+from cachewatch.vocabulary import TELEMETRY_SOURCE
 
 
 def best_first(accounts: list[Account]) -> list[Account]:
@@ -15,14 +16,25 @@ def best_first(accounts: list[Account]) -> list[Account]:
 
     def rank(account: Account) -> tuple[object, ...]:
         usage, origin = account.reply.usage, account.origin
-        if usage is None:
-            return False, account.authority, origin.emitter, not origin.is_event
-        # A parent may be a sum, and some emitters count part of a stream's output twice.
+        if usage is None or _is_sum(account, accounts):
+            return False, usage is not None, account.authority, origin.emitter, not origin.is_event
+        tells_of_cache = bool(usage.cache_read or usage.cache_write), usage.reports_cache
         is_innermost = not origin.is_event and not any(is_parent(account, of=other) for other in accounts)
         has_lifetimes = usage.cache_write_long is not None
-        return True, account.authority, usage.reports_cache, is_innermost, has_lifetimes, -usage.output, origin.emitter
+        # Some emitters count part of a stream's output twice.
+        return True, account.authority, tells_of_cache, is_innermost, has_lifetimes, -usage.output, origin.emitter
 
     return sorted(accounts, key=rank, reverse=True)
+
+
+def _is_sum(account: Account, accounts: list[Account]) -> bool:
+    """A span with no id, and with more input than its child even if that leaves cached tokens out."""
+    usage = account.reply.usage
+    if usage is None or account.ids:
+        return False
+    uncached = usage.input_total - usage.cache_read - usage.cache_write
+    children = (other.reply.usage for other in accounts if is_parent(account, of=other))
+    return any(it and it.input_total < usage.input_total and it.input_total != uncached for it in children)
 
 
 def outermost(accounts: list[Account]) -> Account:
@@ -66,7 +78,7 @@ def call_of(accounts: list[Account], labels: Labels) -> Call:
         trace_id=outer.trace_id or None,
         user=labels.user or None,
         # Sources share no state. That one app's emitter reports cached tokens says nothing of another's.
-        source=f"telemetry/{outer.app}/{content.layout if content else 'usage'}",
+        source=f"{TELEMETRY_SOURCE}{outer.app}/{content.layout if content else 'usage'}",
     )
 
 
@@ -81,13 +93,7 @@ def _provider_id(accounts: list[Account]) -> str:
 
 
 def _best_content(accounts: list[Account]) -> Content | None:
-    billed = accounts[0].reply.usage
-
-    def is_sum(account: Account) -> bool:
-        usage = account.reply.usage
-        return bool(usage and billed and not account.ids and usage.input_total > billed.input_total)
-
     # Among equals the emitter's name decides, so that every round of a conversation gets the same one.
     by_name = sorted(accounts, key=lambda account: (account.origin.emitter, account.origin.is_event))
-    contents = [account.content for account in by_name if account.content and not is_sum(account)]
+    contents = [account.content for account in by_name if account.content and not _is_sum(account, accounts)]
     return max(contents, key=lambda content: (content.is_verbatim, -len(content.unrecorded)), default=None)

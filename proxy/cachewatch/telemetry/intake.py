@@ -19,6 +19,7 @@ from cachewatch.telemetry.groups import Group, Groups
 from cachewatch.telemetry.labels import labels_of
 from cachewatch.telemetry.record import Record
 from cachewatch.telemetry.settings import Fate, Settings
+from cachewatch.telemetry.zeros import with_zeros
 
 REMEMBERED_SPANS = 20_000
 """For the labels that only an ancestor of a call has."""
@@ -82,7 +83,7 @@ class Intake:
         if entry.span_id and not entry.is_event:
             self._spans.setdefault((entry.trace_id, entry.span_id), _Ancestor(entry.parent_id, labels))
         account = account_in(entry)
-        return account and replace(account, labels=labels)
+        return account and with_zeros(replace(account, labels=labels))
 
     def _hold(self, account: Account | None, now: float) -> Fate:
         if account is None:

@@ -1,7 +1,19 @@
+import base64
+
 import pytest
 
 from cachewatch.telemetry.intake import Payload
-from tests.support.telemetry import MODEL, START, audits_in, calls_in, culprits_of, intake, litellm_payload, tokens
+from tests.support.telemetry import (
+    MODEL,
+    START,
+    audits_in,
+    calls_in,
+    culprits_of,
+    intake,
+    litellm_payload,
+    system_text,
+    tokens,
+)
 
 
 def test_a_clock_is_placed():
@@ -42,6 +54,35 @@ def test_labels_and_other_spellings():
     [call] = calls_in(Payload(payload))
     assert (call.model, call.time) == ("us.amazon.nova-pro-v1:0", START)
     assert (call.app, call.user, call.tags) == ("guide", "ada", {"team": "maps"})
+
+
+def test_the_responses_api_has_its_instructions_and_the_providers_id():
+    def payload(number):
+        packed = f"litellm:custom_llm_provider:openai;model_id:{'f' * 64};response_id:resp_{number}"
+        messages = [{"role": "user", "content": "Guide me."}]
+        return litellm_payload(
+            number,
+            id=f"resp_{base64.b64encode(packed.encode()).decode()}",
+            call_type="aresponses",
+            custom_llm_provider="openai",
+            model="gpt-4.1",
+            messages=messages
+            + [{"role": "assistant", "content": "Where?"}, {"role": "user", "content": "Oslo."}] * number,
+            model_parameters={"instructions": system_text(number)},
+        )
+
+    audits = audits_in(Payload(payload(0)), Payload(payload(1)))
+    assert [audit.reply_id for audit in audits] == ["resp_0", "resp_1"]
+    assert culprits_of(audits) == {("timestamp", "instructions", 2)}
+
+
+def test_no_cached_tokens_from_gemini_are_zero():
+    def payload(number):
+        counts = {"prompt_tokens": tokens(number), "prompt_tokens_details": {"cached_tokens": None}}
+        members = {"model": "gemini/gemini-2.5-flash", "custom_llm_provider": "gemini"}
+        return litellm_payload(number, metadata={"usage_object": counts}, **members)
+
+    assert [audit.cache.verdict for audit in audits_in(Payload(payload(0)), Payload(payload(1)))] == ["cold", "miss"]
 
 
 def test_a_bad_item_costs_no_other():

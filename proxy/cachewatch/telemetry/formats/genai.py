@@ -31,6 +31,8 @@ USAGE = UsageKeys(
         "cached_tokens",
         "details.cache_read_input_tokens",
         "details.cache_read_tokens",
+        "details.cached_tokens",
+        "details.cached_content_tokens",
     ),
     write=_usage_keys(
         "cache_write.input_tokens",

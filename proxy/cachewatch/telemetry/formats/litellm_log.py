@@ -1,5 +1,6 @@
 """LiteLLM's standard logging payload, which its `generic_api` callback posts. Its spans repeat parts of it."""
 
+import base64
 import math
 from collections.abc import Collection
 from dataclasses import replace
@@ -8,6 +9,7 @@ from typing import Any
 
 from cachewatch.apis.clients import client_of
 from cachewatch.apis.jsonish import Object, as_list, as_object, as_text, dig
+from cachewatch.apis.prompt import Unrecorded
 from cachewatch.apis.reply import Reply, Usage
 from cachewatch.errors import Unparsed
 from cachewatch.telemetry import dialogue
@@ -41,20 +43,23 @@ def read(payload: Any, tag_keys: Collection[str]) -> Account | None:
     metadata, provider = as_object(payload.get("metadata")), name(payload.get("custom_llm_provider"))
     model, origin = real_model(payload.get("model"), provider), _origin(payload, metadata)
     answer = provider_reply(as_object(payload.get("response"))) or Reply()
-    usage = usage_of(metadata.get("usage_object")) or answer.usage or usage_of(payload)
+    usage = usage_of(metadata.get("usage_object"), model) or answer.usage or usage_of(payload, model)
     failed = payload.get("status") == "failure"
     if failed and usage and not usage.output:
         usage = None  # Only a stream that broke off has been billed.
+    gateway_id = reply_id(payload.get("id") or payload.get("litellm_call_id"))
     first_byte = _time(payload.get("completionStartTime")) if payload.get("stream") else None
     return Account(
         origin=origin,
-        reply=replace(answer, usage=with_cost(usage, payload.get("response_cost")), model=model, id=""),
+        reply=replace(
+            answer, usage=with_cost(usage, payload.get("response_cost")), model=model, id=provider_id(gateway_id)
+        ),
         model=model,
         provider=provider,
         address=address_in(payload.get("api_base")),
         content=_content(payload, is_claude(model, provider)),
         authority=Authority.GATEWAY,
-        gateway_id=reply_id(payload.get("id") or payload.get("litellm_call_id")),
+        gateway_id=gateway_id,
         first_byte_s=span_of_time(first_byte - origin.start) if first_byte and origin.start else None,
         awaits_tool=bool(answer.called),
         failed=failed,
@@ -71,9 +76,21 @@ def real_model(value: Any, provider: str) -> str:
     return model
 
 
-def usage_of(counts: Any) -> Usage | None:
+def usage_of(counts: Any, model: str) -> Usage | None:
     reply = provider_reply({"usage": counts})
-    return reply.usage if reply else None
+    if reply is None or reply.usage is None:
+        return None
+    # Gemini leaves a zero out, and LiteLLM passes that on as null.
+    return replace(reply.usage, reports_cache=True) if "gemini" in model else reply.usage
+
+
+def provider_id(gateway_id: str) -> str:
+    """For the Responses API, LiteLLM packs the provider's id into its own."""
+    try:
+        packed = base64.b64decode(gateway_id.removeprefix("resp_"), validate=True).decode()
+    except ValueError:
+        return ""
+    return reply_id(packed.partition(";response_id:")[2])
 
 
 def with_cost(usage: Usage | None, cost: Any) -> Usage | None:
@@ -115,10 +132,12 @@ def _content(payload: Object, for_claude: bool) -> Content | None:
     messages, settings = as_list(payload.get("messages")), as_object(payload.get("model_parameters"))
     if not all(isinstance(message, dict) for message in messages):
         return None
-    tools = settings.get("tools", [] if settings else None)
+    tools = settings.get("tools", [] if "model_parameters" in payload else None)
     if messages and "responses" in payload["call_type"]:
         content = dialogue.verbatim("openai-responses", settings | {"input": messages})
-        return content and content._replace(layout="litellm", unrecorded=frozenset({"system"}), is_verbatim=False)
+        # Without instructions in the log, it is not known whether any were sent.
+        unrecorded: frozenset[Unrecorded] = frozenset(() if "instructions" in settings else ("system",))
+        return content and content._replace(layout="litellm", unrecorded=unrecorded, is_verbatim=False)
     if settings.get("system") and messages and messages[0].get("role") != "system":
         messages = [{"role": "system", "content": settings["system"]}, *messages]
     return dialogue.rebuilt("litellm", messages, tools, for_claude=for_claude, has_markers=True, settings=settings)

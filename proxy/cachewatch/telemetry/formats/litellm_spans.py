@@ -34,11 +34,11 @@ def _of_request(record: Record) -> Account:
     account = genai.account_of(record)
     hidden = as_object(from_json(record.first("hidden_params")))
     model = litellm_log.real_model(record.first("litellm.provider.model") or account.model, account.provider)
-    usage = litellm_log.usage_of(from_repr(record.first("metadata.usage_object"))) or account.reply.usage
+    usage = litellm_log.usage_of(from_repr(record.first("metadata.usage_object")), model) or account.reply.usage
     return replace(
         account,
         # The reply names the alias and has LiteLLM's own id.
-        reply=replace(account.reply, usage=usage, model=model, id=""),
+        reply=replace(account.reply, usage=usage, model=model, id=litellm_log.provider_id(account.reply.id)),
         gateway_id=account.reply.id,
         model=model,
         address=address_in(hidden.get("api_base")),
