@@ -50,6 +50,7 @@ def test_a_record_has_its_ids_and_the_user_only_if_asked(store_user, user):
         ({"accepted": [{"finding": "abc", "reason": "x"}]}, "expected the id of a finding"),
         ({"accepted": [{"finding": "0123456789ab", "reason": " "}]}, "say why"),
         ({"accepted": [{"finding": "0123456789ab"}]}, "reason"),
+        ({"tags": {"release": 1.10}}, "put it in quotes"),
         ({"metrics": {"tags": ["a b"]}}, "not the key of a tag"),
     ],
 )

@@ -14,6 +14,7 @@ import yaml
 from pydantic import (
     AfterValidator,
     BaseModel,
+    BeforeValidator,
     ByteSize,
     ConfigDict,
     Field,
@@ -100,8 +101,14 @@ def _check_tag_key(key: str) -> str:
         raise ValueError(str(error)) from None
 
 
+def _check_tag_value(value: object) -> object:
+    if not (isinstance(value, str) and value.strip()):
+        raise ValueError("expected text; put it in quotes, or YAML reads 1.10 as the number 1.1")
+    return value
+
+
 TagKey = Annotated[str, AfterValidator(_check_tag_key)]
-TagValue = Annotated[str, Field(coerce_numbers_to_str=True, min_length=1)]
+TagValue = Annotated[str, BeforeValidator(_check_tag_value)]
 Pattern = Annotated[str, AfterValidator(_check_pattern)]
 HeaderName = Annotated[str, AfterValidator(str.lower)]
 Address = Annotated[str, AfterValidator(_check_address)]

@@ -297,6 +297,21 @@ class Carried(Record, frozen=True, array_like=True):
     """What another conversation would have lent, had the text that recurs been sent first."""
 
 
+class AgentSample(Record, frozen=True, array_like=True):
+    """A few digests that the requests of one agent share, also after a fix."""
+
+    lines: tuple[int, ...] = ()
+    """Of its system prompt."""
+    tools: tuple[int, ...] = ()
+
+    def is_like(self, other: "AgentSample") -> bool:
+        """Half of the tools, and half of the lines. A prompt of one line with a clock in it has no line to go by."""
+        if bool(self.tools) != bool(other.tools):
+            return False
+        pairs = (self.lines, other.lines), (self.tools, other.tools)
+        return all(2 * len(set(own).intersection(its)) >= min(len(own), len(its)) for own, its in pairs)
+
+
 class Trace(Record, frozen=True):
     """A prompt's shape as edits of the round before, and the rules that applied. Enough to draw and replay it."""
 
@@ -326,8 +341,8 @@ class Trace(Record, frozen=True):
     """Usage showed that only what the round before had stored was still there."""
     loans: tuple[Loan, ...] = ()
     carried: Carried | None = None
-    agent: tuple[int, ...] = ()
-    """Keyed digests of a few lines of the head. Requests of one agent share most of them, also after a fix."""
+    agent: AgentSample = AgentSample()
+    """With keyed digests."""
     idle_s: float | None = None
     """Since the request whose cache it could have read."""
 

@@ -71,3 +71,16 @@ def test_a_heading_in_a_servers_instructions_is_another_server_only_if_it_has_to
 def test_a_file_that_the_agent_reads_holds_no_inserts():
     agent = Agent().warmed(0)
     assert agent.work(output=LAYOUTS["OpenCode"][1]).send().inserts == ()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Instructions from: Alice: fire Bob",
+        "Instructions from: https://alice:Bob@example.com",
+        "Instructions from: /home/me/fire Bob today.md",
+        "Contents of the talks with Bob are in plan.md (secret):",
+    ],
+)
+def test_prose_is_never_kept_as_the_name_of_a_file(text):
+    assert b"Bob" not in encode(Agent(history=[Item("user", f"{text}\n{RULES}")]).send(read=0))

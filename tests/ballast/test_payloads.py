@@ -33,22 +33,42 @@ def test_the_two_copies_may_be_spelt_differently(payload):
     "output",
     [
         json.dumps(ROWS, indent=4),
+        f"Result:\n```json\n{json.dumps(ROWS, indent=4)}\n```\n(100 rows)",
+        repr(CJK.encode()),
+        CJK.encode("ascii", "xmlcharrefreplace").decode(),
         json.dumps(CJK),
         f"Found: {json.dumps(CJK)}",
         json.dumps(json.dumps(json.dumps(ROWS))),
     ],
-    ids=["indented", "escaped", "escaped in prose", "encoded three times"],
+    ids=["indented", "fenced", "bytes", "entities", "escaped", "escaped in prose", "encoded three times"],
 )
 def test_what_serialization_adds_is_ballast(output):
     found = shares(output)
     assert list(found) == ["serialization"]
-    assert 0.2 < found["serialization"] < 0.8
+    assert 0.2 < found["serialization"] < 0.9
 
 
-@pytest.mark.parametrize(
-    "output",
-    [TEXT, CJK, json.dumps(TEXT), json.dumps(ROWS, separators=(",", ":")), "[" * 5000 + TEXT],
-    ids=["text", "CJK", "quoted text", "compact JSON", "deep brackets"],
-)
+PLAIN = {
+    "text": TEXT,
+    "CJK": CJK,
+    "quoted text": json.dumps(TEXT),
+    "compact JSON": json.dumps(ROWS, separators=(",", ":")),
+    "default JSON": json.dumps(ROWS),
+    "deep brackets": "[" * 5000 + TEXT,
+    "zeros": "\n".join(",".join("0" * 200) for _ in range(40)),
+    "paths": "\n".join(f"packages/{prose(n, 1).replace(' ', '/')[:-1]}/index{n}" for n in range(60)),
+    "component": "<template>" + "".join(f'<div class="a{n}"><p>{n}</p></div>\n' for n in range(200)) + "</template>",
+}
+
+
+@pytest.mark.parametrize("output", PLAIN.values(), ids=list(PLAIN))
 def test_a_plain_result_has_no_ballast(output):
     assert shares(output) == {}
+
+
+@pytest.mark.parametrize(("heading", "is_superseded"), [("On branch main\n", True), ("", False)])
+def test_a_call_without_arguments_replaces_only_a_result_like_its_own(heading, is_superseded):
+    agent = Agent().warmed(0)
+    for number in range(2):
+        agent.work(output=heading + prose(number, 20)).history[-2].text = "{}"
+    assert ("superseded" in agent.send().ballast) == is_superseded

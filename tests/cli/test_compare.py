@@ -10,14 +10,14 @@ from tests.support.agents import Agent, Item, prose, with_line
 from tests.support.audits import HOSTILE, audit, miss, stored
 
 
-def record(path, runs=1, clock_every=0, app="default", lines=250):
+def record(path, runs=1, clock_every=0, app="default", healthy_runs=0):
     writer = RecordingWriter(path, 2**24)
-    for run in range(runs):
-        agent = Agent(history=[Item("user", prose(f"task {run}", 3))], system=[prose("system", lines)])
+    for run in range(runs + healthy_runs):
+        agent = Agent(history=[Item("user", prose(f"task {run}", 3))])
         agent.time += run * 100_000
         steady = agent.system[0]
         for number in range(7):
-            ticks = bool(clock_every) and number % clock_every == 0
+            ticks = run < runs and bool(clock_every) and number % clock_every == 0
             if ticks:
                 agent.system[0] = with_line(steady, 3, f"Built on 2020-01-01T10:0{number}:00Z")
             writer.write(replace(agent.exchange(read=0 if ticks or not number else "all"), app=app))
@@ -33,6 +33,7 @@ def files(tmp_path_factory):
         "healthy": {},
         "broken": {"clock_every": 1},
         "broken twice": {"clock_every": 1, "runs": 2},
+        "diluted": {"clock_every": 1, "healthy_runs": 4},
         "renamed": {"clock_every": 1, "app": "other"},
         "now and then": {"clock_every": 3},
     }
@@ -48,6 +49,8 @@ def compare(*arguments):
     [
         ("healthy", "broken", "new", 1),
         ("now and then", "broken", "worse", 1),
+        ("now and then", "diluted", "worse", 1),
+        ("diluted", "broken", "same", 0),
         ("broken", "broken twice", "same", 0),
         ("broken", "renamed", "same", 0),
         ("broken", "now and then", "better", 0),

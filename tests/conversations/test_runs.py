@@ -33,7 +33,7 @@ def test_a_subagent_with_a_session_of_its_own_joins_its_parents_run():
     assert other_agent(main, ERRAND, ["grep"], headers=headers).send(read=0).run == main.audits[0].run
 
 
-@pytest.mark.parametrize("wrapping", ["{}", "Your task:\n{}\nBe brief."])
+@pytest.mark.parametrize("wrapping", ["{}", "Research this: {}", "Your task:\n{}\n" + prose("advice", 40)])
 def test_without_headers_a_subagent_is_known_by_its_task(wrapping):
     main = Agent(history=[Item("user", TASK)])
     parent = delegates(main, ERRAND)
@@ -83,3 +83,16 @@ def test_a_title_that_comes_first_is_no_parent_but_a_chat_without_tools_is():
     chat.warmed(1)
     helper = other_agent(chat, ERRAND, ["grep"]).send(read=0)
     assert (chat.audits[0].parent, helper.parent) == (None, chat.audits[0].conversation)
+
+
+def test_a_handoff_on_the_first_reply_is_the_same_run():
+    triage = Agent(history=[Item("user", TASK)], tools=[tool("transfer")])
+    first = triage.send(read=0, reply={"content": [{"type": "tool_use", "name": "transfer", "input": {}}]})
+    specialist = other_agent(triage, TASK, ["refund"]).work("transfer", output="Transferred.")
+    assert specialist.send(read=0).run == first.run
+
+
+def test_messages_that_only_start_alike_are_runs_of_their_own():
+    stock = "Please summarise this document for me."
+    agent = Agent(history=[Item("user", stock)])
+    assert agent.send(read=0).run != other_agent(agent, f"{stock}\n{TASK}").send(read=0).run

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import pytest
 
 from cachewatch.history import database, store
-from tests.support.agents import START, Agent, Item, prose, with_line
+from tests.support.agents import START, Agent, Item, prose, tool, with_line
 from tests.support.audits import culprit, miss, stored
 from tests.support.reports import report_from
 
@@ -74,6 +74,7 @@ def test_it_is_fixed_by_ten_clean_rounds_and_reopens_with_news(team):
 def test_other_agents_and_first_rounds_prove_nothing(team):
     team.run(6, has_clock=True)
     team.run(30, system=[prose("another agent", 250)])
+    team.run(30, tools=[tool("translate")])
     for _ in range(12):
         team.run(1)
     assert (team.finding().state, team.finding().state_detail) == ("open", "")
@@ -123,12 +124,12 @@ def test_a_fault_of_one_round_is_not_fixed_by_the_rest_of_its_conversation(team)
     assert (team.finding("tools_changed").state, len(team.news)) == ("fixed", 1)
 
 
-def test_a_rare_fault_needs_three_times_its_longest_absence(team):
+def test_a_rare_fault_needs_three_times_the_proof(team):
     team.run(3, has_clock=True)
-    team.run(9)
+    team.run(10)
     team.run(3, has_clock=True)
     team.run(24)
-    assert team.finding().state_detail.endswith("24 make it fixed.")
+    assert team.finding().state_detail.endswith("30 make it fixed.")
 
 
 def test_open_findings_come_before_dearer_fixed_ones(team):
@@ -155,3 +156,25 @@ def test_no_finding_is_folded_into_another(tmp_path):
     path = stored(tmp_path, [miss(culprit(finding=f"f{n}"), conversation=f"c{n}") for n in range(450)])
     findings = report_from(path).summary.findings
     assert {finding.id for finding in findings} == {f"f{n}" for n in range(450)}
+
+
+def test_a_system_prompt_of_one_line_is_known_by_its_tools(team):
+    tools = [tool(f"tool{number}") for number in range(20)]
+    agent = team.start(tools=tools)
+    for number in range(4):
+        agent.system = [f"You are a helpful assistant. The build is of 2020-01-01T10:0{number}:00Z."]
+        agent.work().send(read=0)
+    team.store(agent)
+    team.run(12, tools=tools, system=["You are a helpful assistant."])
+    assert team.finding().state == "fixed"
+
+
+def test_markers_on_another_model_fix_nothing(team):
+    agent = team.start(marks=())
+    for _ in range(4):
+        agent.work().send(read=0)
+    team.store(agent)
+    team.run(12, model="claude-opus-4-1")
+    assert team.finding("no_breakpoint").state == "open"
+    team.run(12)
+    assert team.finding("no_breakpoint").state == "fixed"

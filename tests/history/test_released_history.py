@@ -13,7 +13,7 @@ import pytest
 from cachewatch.history import database
 from cachewatch.history.reader import read_history
 from tests.support.agents import Agent
-from tests.support.audits import stored
+from tests.support.audits import culprit, miss, stored
 from tests.support.reports import report_from, savings
 
 DUMP = Path(__file__).with_name("release-0.1.0.sql.xz")
@@ -34,7 +34,8 @@ WHAT_IF = {
     "pause": (0.06953, {"longer_lifetime": 0.00004, "drop_unused_tools": 0.00389, "breakpoints": 0}),
     "rolling": (0.10521, {"drop_unused_tools": 0.0028, "cap_outputs": 0.00049, "longer_lifetime": -0.05646}),
     "healthy": (0.03816, {"drop_unused_tools": 0.00545, "stable_prefix": 0, "longer_lifetime": -0.01967}),
-    "one-shots": (0.02856, {"drop_unused_tools": 0.00873, "breakpoints": 0.00002, "longer_lifetime": -0.01358}),
+    # The release's figure for dropping all tools is left out: it kept the provider's own prompt about them.
+    "one-shots": (0.02856, {"breakpoints": 0.00002, "longer_lifetime": -0.01358}),
     "implicit": (0.08974, {"stable_prefix": 0.04781, "drop_unused_tools": -0.00045}),
 }
 
@@ -97,3 +98,10 @@ def test_its_findings_can_be_fixed_and_its_conversations_are_runs(path):
         agent.work().send(app="clock")
     stored(path.parent, agent.audits)
     assert (state(), report_from(path, "clock").summary.runs) == ("fixed", 2)
+
+
+def test_a_fault_that_goes_on_after_the_upgrade_stays_one_finding(path):
+    [old] = report_from(path, "clock").summary.findings
+    stored(path.parent, [miss(culprit(path=old.path, finding="today"), app="clock", time=old.last_seen.timestamp())])
+    [both] = report_from(path, "clock").summary.findings
+    assert (both.id, both.cost.requests) == ("today", old.cost.requests + 1)

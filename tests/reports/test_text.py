@@ -9,7 +9,7 @@ from cachewatch.records import Audit
 from cachewatch.reports import report, text
 from cachewatch.summary import as_json
 from cachewatch.text import printable
-from tests.support.audits import HOSTILE, audit, compaction, culprit, loop, miss, stored, tally_of, unpriced_miss
+from tests.support.audits import HOSTILE, audit, compaction, culprit, loop, miss, stored, summary_of, unpriced_miss
 
 
 def printed(function, value, width=500):
@@ -25,19 +25,19 @@ def report_of(folder, audits):
 
 def test_the_brief_gives_the_totals_and_the_three_costliest_losses_with_fixes():
     misses = [miss(culprit(finding=str(n), lost_usd=n, fix=f"Do {n}.")) for n in range(1, 6)]
-    brief = printed(text.print_brief, tally_of(*misses, miss(compaction(lost_usd=9.0, fix="Compact less.")), audit()))
+    brief = printed(text.print_brief, summary_of(*misses, miss(compaction(lost_usd=9.0, fix="Compact less.")), audit()))
     assert "Spend $0.35" in brief and "Read from cache 13%" in brief and "Lost to misses $15.00" in brief
     assert brief.index("Fix: Do 5.") < brief.index("Fix: Do 4.") < brief.index("Fix: Do 3.")
     assert "Do 2." not in brief and "2 smaller findings" in brief and "Compact less." not in brief
 
 
 def test_the_brief_of_nothing_says_why():
-    brief = printed(text.print_brief, tally_of(Audit(result="ignored", reason="status 401")))
+    brief = printed(text.print_brief, summary_of(Audit(result="ignored", reason="status 401")))
     assert "No request was audited" in brief and "status 401" in brief and "$" not in brief
 
 
 def test_an_unpriced_model_is_never_shown_as_free():
-    brief = printed(text.print_brief, tally_of(unpriced_miss()))
+    brief = printed(text.print_brief, summary_of(unpriced_miss()))
     assert "Spend unpriced" in brief and "$" not in brief
 
 

@@ -31,6 +31,7 @@ def found(folder, culprit, **options):
         {".gitignore": "*.py", "app/.gitignore": "!agent.py", "b.py": COPY},
         {".gitignore": "build/", "build/.gitignore": "!a.py", "build/a.py": COPY},
         {".git/info/exclude": "mine.py", "mine.py": COPY},
+        {".gitignore": "*a" * 12 + "*b\nold.py", "a" * 60: "", "old.py": COPY},
         {"node_modules/a/a.js": COPY, "env/pyvenv.cfg": "", "env/lib/a.py": COPY},
         {"run.log": COPY, "calls.jsonl": TEMPLATE, "tests/cassettes/a.yaml": COPY},
         {"tape.yaml": f"interactions:\n- request:\n    body: {TEMPLATE}"},

@@ -6,6 +6,7 @@ from cachewatch.records import ToolUse
 from cachewatch.vocabulary import BALLAST_KINDS
 from tests.support.agents import Agent, Item, prose, tool
 from tests.support.audits import audit, summary_of, with_ballast
+from tests.support.reports import report_of, savings
 
 
 def test_ballast_is_projected_per_run_that_has_it_and_is_no_loss():
@@ -131,3 +132,16 @@ def test_clearing_comes_with_the_way_that_the_model_accepts(model, is_bound):
 def test_the_user_of_a_program_is_not_told_to_change_its_tools():
     stale = with_ballast(("stale_results", "Bash", None, 9000, 0.1, 12), client="claude-code")
     assert "CLAUDE.md" in summary_of(stale).billed.candidates[0].fix
+
+
+@pytest.mark.parametrize("called", [[], ["read"]])
+def test_unused_tools_stay_where_the_prompt_would_be_too_short_to_cache_without_them(called):
+    agent = Agent(tools=[tool(name, 20) for name in ("read", "b", "c", "d", "e")], system=[prose("short", 45)])
+    agent.marks, reply = ("system",), {"content": [{"type": "tool_use", "name": name} for name in called]}
+    for number in range(30):
+        agent.history = [Item("user", prose(f"question {number}", 1))]
+        agent.send(read="head" if number else 0, reply=reply)
+    report = report_of(agent.audits)
+    [unused] = report.summary.billed.candidates
+    assert savings(report)["drop_unused_tools"] < 0
+    assert (unused.fix.startswith("Keep them"), unused.monthly_usd) == (True, None)

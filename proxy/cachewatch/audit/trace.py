@@ -11,7 +11,7 @@ from cachewatch.conversations.sequences import Run, common_prefix
 from cachewatch.diagnosis.precedent import Precedent, Relative
 from cachewatch.diagnosis.queries import salts_of
 from cachewatch.diagnosis.verdict import Judgement
-from cachewatch.records import Carried, Edit, Loan, Piece, Rates, Trace
+from cachewatch.records import AgentSample, Carried, Edit, Loan, Piece, Rates, Trace
 
 Keyed = Callable[[int], int]
 """Turns a digest into one that confirms no guess at the text to whoever reads the history."""
@@ -45,9 +45,13 @@ def trace_of(judgement: Judgement, is_whole: bool, tool_at: dict[int, str], rate
         lost_older_entries=query.only_keys is not None,
         loans=tuple(_loans(judgement, shared_pieces)),
         carried=_carried(judgement, inquiry.precedent) if inquiry.precedent else None,
-        agent=tuple(map(keyed, agent_sample(new))),
+        agent=_keyed_sample(agent_sample(new), keyed),
         idle_s=_idle_s(new, inquiry.precedent),
     )
+
+
+def _keyed_sample(sample: AgentSample, keyed: Keyed) -> AgentSample:
+    return AgentSample(tuple(map(keyed, sample.lines)), tuple(map(keyed, sample.tools)))
 
 
 def _idle_s(new: Round, precedent: Precedent | None) -> float | None:

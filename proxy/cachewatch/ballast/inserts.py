@@ -15,6 +15,8 @@ from cachewatch.tokens.estimate import text_counts
 from cachewatch.vocabulary import InsertKind
 
 SKILLS = "skills"
+UNNAMED = "(unnamed)"
+"""For what does not look like the name of a file, and so may be prompt text."""
 MAX_SPANS = 200
 
 
@@ -37,15 +39,17 @@ class _Frame(NamedTuple):
     """Without one, the insert goes on to the next, or to the end of its reminder."""
 
 
+_FILE = r"[\w.+-]{1,80}\.\w{1,8}"
+_PATH = r"(?:[/~]|[A-Za-z]:[\\/])[^\n]{1,500}?"
 _CLAUDE_SERVERS = "# MCP Server Instructions"
 _FRAMES = (
     # Claude Code
-    _Frame("instruction_file", "Contents of ", r"^Contents of (.{1,500}?\.mdc?) \(.{1,200}\):$"),
-    _Frame("instruction_file", "Contents of ", r"^Contents of ((?:[/~]|\w:).{1,500}?\.mdc?):$"),
+    _Frame("instruction_file", "Contents of ", rf"^Contents of ({_PATH}|{_FILE}) \([^\n]{{1,200}}\):$"),
+    _Frame("instruction_file", "Contents of ", rf"^Contents of ({_PATH}(?i:(?<=\.md)|(?<=\.mdc))):$"),
     _Frame("skill_list", "skills are available", r"^The following skills are available.*\n", r"\n\n(?!- )"),
-    _Frame("mcp_server", _CLAUDE_SERVERS, rf"^{_CLAUDE_SERVERS}\n+.*\n+## (.{{1,100}})$"),
+    _Frame("mcp_server", _CLAUDE_SERVERS, rf"^{_CLAUDE_SERVERS}\n\n.{{0,500}}\n\n## (.{{1,100}})$"),
     # Codex
-    _Frame("instruction_file", ".md instructions", r"^# (\S{1,100}\.md) instructions\b", r"</INSTRUCTIONS>"),
+    _Frame("instruction_file", ".md instructions", rf"^# ({_FILE}) instructions\b", r"</INSTRUCTIONS>"),
     _Frame("skill_list", "<skills_instructions>", r"^<skills_instructions>", r"</skills_instructions>"),
     # Gemini CLI
     _Frame("instruction_file", "--- Context from: ", r"^--- Context from: (.{1,500}) ---$", r"--- End of Context .*"),
@@ -53,12 +57,12 @@ _FRAMES = (
         "mcp_server", "the tool server '", r"^The following .{1,50} tool server '(.{1,100})':$", r"-\[end of server .*"
     ),
     # OpenCode
-    _Frame("instruction_file", "Instructions from: ", r"^Instructions from: ((?:[/~]|\w+:)[^?#\n]{1,500})"),
+    _Frame("instruction_file", "Instructions from: ", rf"^Instructions from: ({_PATH}$|https?://[^\s?#]{{1,500}})"),
     _Frame("mcp_server", "<mcp_instructions>", r'^ *<server name="(.{1,100})">$', r"</server>"),
     # All but Codex, in the system prompt or in the description of a tool
     _Frame("skill_list", "<available_skills>", r"(?:^|(?<=\\n))<available_skills>", r"</available_skills>"),
 )
-_END_OF_REMINDER = "</system-reminder>"
+_END_OF_REMINDER = "\n</system-reminder>"
 _HEADING = re.compile(r"(?<=\n\n)## (.{1,100})$", re.MULTILINE)
 
 
@@ -95,8 +99,13 @@ def heading_digest(server: str) -> int:
 def _kept(kind: InsertKind, name: str) -> str:
     if kind == "skill_list":
         return SKILLS
+    if kind == "mcp_server":
+        return as_name(server_key(name))
+    if "://" in name:
+        name = name.split("://", 1)[1].partition("/")[2]
     # A Windows path takes both kinds of slash. The folders would tell of the user and the project.
-    return as_name(PureWindowsPath(name).name if kind == "instruction_file" else server_key(name))
+    base_name = PureWindowsPath(name).name
+    return base_name if re.fullmatch(_FILE, base_name) else UNNAMED
 
 
 def _framed(text: str) -> Iterator[tuple[_Frame, str, int, int]]:

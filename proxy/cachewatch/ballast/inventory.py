@@ -3,7 +3,7 @@
 import msgspec
 
 from cachewatch.apis.blocks import Block, digest_of
-from cachewatch.apis.lines import lines_of
+from cachewatch.apis.lines import BLANK_LINE, lines_of
 from cachewatch.ballast.inserts import inserts_in, may_hold_inserts
 from cachewatch.ballast.markup import markup_share_of
 from cachewatch.ballast.payloads import inflated_share_of, repeated_share_of
@@ -37,6 +37,7 @@ class Stock(msgspec.Struct, array_like=True, gc=False):
 class _Call(msgspec.Struct, array_like=True, frozen=True, gc=False):
     name: str
     content: int
+    has_arguments: bool = True
 
 
 class Inventory(msgspec.Struct):
@@ -76,17 +77,19 @@ class Inventory(msgspec.Struct):
         for index in range(self.blocks, len(blocks)):
             self.blocks += 1
             if index not in sent_again:
-                self._note(index, blocks[index], blocks[index - 1] if index else None, settings)
+                self._note(index, blocks, settings)
 
-    def _note(self, index: int, block: Block, previous: Block | None, settings: Ballast) -> None:
+    def _note(self, index: int, blocks: list[Block], settings: Ballast) -> None:
+        block, previous = blocks[index], blocks[index - 1] if index else None
         if block.role == "assistant" and (previous is None or previous.role != "assistant"):
             self.turns += 1
         entry = Stock(index, self.turns)
         if block.form == "call":
             self.called.add(block.name)
-            self.waiting_calls.setdefault(_call_key(block), []).append(_Call(block.name, block.content))
+            call = _Call(block.name, block.content, has_arguments=block.chars > len("{}"))
+            self.waiting_calls.setdefault(_call_key(block), []).append(call)
         elif block.form == "result" or block.call_id:
-            self._note_answer(block, entry, previous)
+            self._note_answer(blocks, entry, previous)
         elif previous and self._is_output_as_message(index, block, previous, settings):
             entry.tool = self.tool_at[index] = AS_MESSAGES
             self.outputs_as_messages.append(index)
@@ -106,11 +109,14 @@ class Inventory(msgspec.Struct):
         # Some agents send a line that says whose output it is, and then the output.
         return is_large and self.outputs_as_messages[-1:] == [index - 1]
 
-    def _note_answer(self, block: Block, entry: Stock, previous: Block | None) -> None:
+    def _note_answer(self, blocks: list[Block], entry: Stock, previous: Block | None) -> None:
+        block = blocks[entry.index]
         same_answer = previous and previous.form != "call" and block.call_id and previous.call_id == block.call_id
         if not same_answer:
             self.answering = self._take_call(_call_key(block))
             self.earlier_answers = self.answers.pop(self.answering.content, {}) if self.answering else {}
+            if self.answering and not self.answering.has_arguments and not self._resembles_earlier(block, blocks):
+                self.earlier_answers = {}
             self.superseded.update(self.earlier_answers.values())
         entry.tool = self.tool_at[entry.index] = self.answering.name if self.answering else block.name
         if self.answering:
@@ -118,6 +124,11 @@ class Inventory(msgspec.Struct):
             answers = self.answers.setdefault(self.answering.content, {})
             entry.answer = answers.setdefault(block.content, self.earlier_answers.get(block.content, entry.index))
             self.superseded.discard(entry.answer)
+
+    def _resembles_earlier(self, answer: Block, blocks: list[Block]) -> bool:
+        """A call with no arguments may ask for the state of something, or for the next page."""
+        lines = set(lines_of(answer).digests) - {BLANK_LINE}
+        return any(not lines.isdisjoint(lines_of(blocks[index]).digests) for index in self.earlier_answers.values())
 
     def _take_call(self, key: int) -> _Call | None:
         waiting = self.waiting_calls.pop(key, [])
@@ -136,7 +147,7 @@ class Inventory(msgspec.Struct):
         if block.section != "system" and markup_share_of(block) * tokens >= settings.markup_min_tokens:
             entry.markup_share = markup_share_of(block)
         # What is left of a page has lost its escapes and its repeated styles with its markup.
-        if block.form == "result" and not entry.markup_share:
+        if (block.form == "result" or entry.tool) and not entry.markup_share:
             if repeated_share_of(block) * tokens >= settings.duplicate_min_tokens:
                 entry.repeated_share = repeated_share_of(block)
             if inflated_share_of(block) * tokens >= settings.markup_min_tokens:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,11 +14,16 @@ from cachewatch.tokens.encoder import count_tokens
 from cachewatch.tokens.estimate import text_counts
 
 BASE64_MIN_CHARS = 400
+MIN_CAPITALS_SHARE = 0.2
+"""Half of what base64 has on average."""
 MAX_HTML_CHARS = 2_000_000
 MAX_OPEN_TAGS = 20_000
 """HTML parsing is quadratic in the depth of unclosed tags, so such a document is left as it is."""
 
 _PAGE_TAG = re.compile(r"</(?:div|span|p|a|li|td|tr|script|style|html|body|h[1-6]|table|ul|section)>", re.IGNORECASE)
+_TAG = re.compile(r"<(/?)([a-z][a-z0-9-]*)")
+_NEVER_NESTED = frozenset({"br", "hr", "img", "input", "link", "meta", "option", "p"})
+_COMPONENT = re.compile(r"\s*(?:\d+[\t→]\s*)?<(?:template|script)\b")
 _SOURCE_CODE = re.compile(
     r"^\s*(?:\d+[\t→]\s*)?(?:import|export|def|from|package|#include)\b.*[;:\"'{]\s*$", re.MULTILINE
 )
@@ -32,6 +38,8 @@ def is_html(text: str) -> bool:
 
 
 def _starts_as_code(text: str) -> bool:
+    if _COMPONENT.match(text) and "<template" in text:
+        return True
     return _SOURCE_CODE.search(text[: min(2000, text.find("<"))]) is not None
 
 
@@ -40,11 +48,24 @@ def extract_text(html: str) -> str:
         return "\n".join(
             extract_text(html[start : start + MAX_HTML_CHARS]) for start in range(0, len(html), MAX_HTML_CHARS)
         )
-    if html.count("<") - 2 * html.count("</") > MAX_OPEN_TAGS:
+    if html.count("<") > MAX_OPEN_TAGS and _depth(html) > MAX_OPEN_TAGS:
         return html
     tree = LexborHTMLParser(html.encode(errors="replace"))
     tree.strip_tags(["script", "style", "noscript", "svg", "template"])
     return " ".join(tree.text(separator=" ").split())
+
+
+def _depth(html: str) -> int:
+    """The most tags that are open at once. An end tag closes only one of its own name."""
+    open_tags: Counter[str] = Counter()
+    depth = deepest = 0
+    for slash, name in _TAG.findall(html.lower()):
+        if name not in _NEVER_NESTED and (open_tags[name] or not slash):
+            step = -1 if slash else 1
+            open_tags[name] += step
+            depth += step
+            deepest = max(deepest, depth)
+    return deepest
 
 
 def without_base64(text: str) -> str:
@@ -54,11 +75,16 @@ def without_base64(text: str) -> str:
         return text
     kept, start = [], 0
     for match in _BASE64.finditer(shape):
-        # A rule of dashes or a run of one letter has the alphabet but not the variety.
-        if len(set(raw[match.start() : match.start() + 2000])) > 20:
+        if _looks_random(raw[match.start() : min(match.end(), match.start() + 2000)]):
             kept.append(raw[start : match.start()])
             start = match.end()
     return b"".join([*kept, raw[start:]]).decode() if kept else text
+
+
+def _looks_random(sample: bytes) -> bool:
+    """A rule of dashes has the alphabet but not the variety, and a list of paths not the capitals."""
+    capitals = len(sample) - len(sample.translate(None, _ALPHABET[:26]))
+    return len(set(sample)) > 20 and capitals >= len(sample) * MIN_CAPITALS_SHARE
 
 
 def markup_share(text: str, tokens: int) -> float:

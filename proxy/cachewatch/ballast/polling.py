@@ -42,7 +42,8 @@ class Polling:
         if not asked:
             said = [block for block in fresh if block.form == "text" and (is_woken or block.role == "assistant")]
             is_hurried = new.time is not None and self.time is not None and new.time - self.time < MIN_BEAT_S
-            asked = frozenset(block.content if is_hurried else _wording(block) for block in said)
+            # A timer's message may carry the time, but an answer that differs at all has done something.
+            asked = frozenset(it.content if is_hurried or it.role == "assistant" else _wording(it) for it in said)
         if not asked:
             return Polling()
         if asked <= self.calls:

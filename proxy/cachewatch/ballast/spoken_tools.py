@@ -13,6 +13,7 @@ _OUTPUT = re.compile(
     r"\s*(?:<(?:returncode|exit_?code|stdout|output|observation|(?:tool|function)_(?:result|response|output)s?)[\s>]"
     r"|(?:call id: .*\n)?\W{0,4}observation\W{0,4}[:\n]"
     r"|(?:tool|function|command|code|execution) (?:call )?(?:result|output|response)\b[^\n:]{0,80}:"
+    r"|(?:output|results?)(?: (?:of|from) [^\n:]{1,80})?:|\[tool_results?\]|tool [^\n:]{1,80} returned:"
     r"|exit ?code: ?-?\d"
     r"|\[\w+(?: for .*)?\] result:)",
     re.IGNORECASE,

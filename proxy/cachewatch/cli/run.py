@@ -57,7 +57,7 @@ def run(
     from cachewatch.launch.session import new_log_file, run_session
     from cachewatch.reports.session import summarise_session
     from cachewatch.reports.terminal import printing
-    from cachewatch.reports.text import print_brief_of
+    from cachewatch.reports.text import print_brief
     from cachewatch.service.loop import run_loop
 
     config = load_config(config_file, listen=ANY_FREE_PORT, tags=dict(tags), **flags)
@@ -82,7 +82,7 @@ def run(
     # The terminal may have hung up; the exit status still counts. Standard output is the command's alone.
     with suppress(OSError):
         with printing(stderr=True) as console:
-            print_brief_of(summary, console, mended)
+            print_brief(summary, console, mended)
         for problem in problems:
             say(problem)
         if not tally.audited:

@@ -14,6 +14,7 @@ from cachewatch.apis.facts import while_recent
 from cachewatch.apis.lines import lines_of
 from cachewatch.conversations.outline import outline_of
 from cachewatch.conversations.round import Round
+from cachewatch.records import AgentSample
 
 PROBED_BLOCKS = 256
 """How far from the end of a request the end of the round before is looked for."""
@@ -144,11 +145,10 @@ def _smallest_lines(block: Block) -> list[int]:
     return heapq.nsmallest(_SAMPLED_LINES, {digest for digest, length in pairs if length >= _LINE_MIN_CHARS})
 
 
-def agent_sample(round_: Round) -> list[int]:
-    """Digests that most requests of one agent share: of lines of its system prompt, or else of its tools' names."""
-    digests = {line for block in round_.blocks[round_.tools_end : round_.head_end] for line in _steady_lines(block)}
-    digests = digests or {digest_of(block.name) for block in round_.blocks[: round_.tools_end]}
-    return heapq.nsmallest(_SAMPLED_LINES, digests)
+def agent_sample(round_: Round) -> AgentSample:
+    lines = {line for block in round_.blocks[round_.tools_end : round_.head_end] for line in _steady_lines(block)}
+    tools = {digest_of(block.name) for block in round_.blocks[: round_.tools_end]}
+    return AgentSample(tuple(sorted(lines)[:_SAMPLED_LINES]), tuple(sorted(tools)[:_SAMPLED_LINES]))
 
 
 @while_recent

@@ -4,6 +4,7 @@ import json
 import re
 from bisect import bisect_right
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 from cachewatch.apis.blocks import Block, digest_of
@@ -17,7 +18,7 @@ EXCERPT_BEFORE_CHARS, EXCERPT_AFTER_CHARS = 24, 56
 PASSAGE_CHARS = 500
 """On each side of a change: a few lines, enough to tell two prompts apart that share one."""
 
-_FIRST_WORD = re.compile(r"[^\W\d_]+")
+_WORD = re.compile(r"[^\W\d_]+")
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,9 +94,9 @@ def _decoded_length(escaped: str) -> int:
 
 
 def _label(line_start: str) -> int:
-    """Sixteen bits of a line's first word keep lines apart, and are too few to give the word away."""
-    word = _FIRST_WORD.search(line_start)
-    return digest_of(word[0]) & 0xFFFF if word else 0
+    """Sixteen bits of a line's first two words keep lines apart, and are too few to give the words away."""
+    words = [word[0] for word in islice(_WORD.finditer(line_start), 2)]
+    return digest_of(" ".join(words)) & 0xFFFF if words else 0
 
 
 def excerpt(text: str, offset: int = 0) -> str:

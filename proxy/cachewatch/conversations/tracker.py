@@ -108,11 +108,7 @@ class Tracker(Generic[Notes]):
             return run, parent.id if parent else None
         if parent:
             return parent.run or parent.id, parent.id
-        same_agent = {tracked.id: tracked.run for tracked, comparison in relatives if kinship.has_same_head(comparison)}
-        if caller := self.kin.caller_of(new, same_agent.keys()):
-            return caller.run, caller.conversation
-        quoted = self.kin.with_task_of(new, set(same_agent.values()))
-        return quoted.run if quoted else "", None
+        return self.kin.run_and_parent(new)
 
     def expect_retry(self, placement: Placement[Notes]) -> None:
         """A conversation whose first request was refused keeps that id when the request is sent again."""

@@ -69,7 +69,8 @@ class Thread:
             "messages": [*history, last | {"content": [*blocks, last_block | BREAKPOINT]}],
         }
         headers = {"x-cachewatch-app": self.app, "x-session-id": self.session, "anthropic-version": "2023-06-01"}
-        headers["x-cachewatch-tags"] = f"release={BROKEN_RELEASE if self.has_clock else FIXED_RELEASE}"
+        if self.app != LONG_APP:
+            headers["x-cachewatch-tags"] = f"release={BROKEN_RELEASE if self.has_clock else FIXED_RELEASE}"
         if self.parent:
             headers["x-parent-session-id"] = self.parent.session
         return ScriptedRequest(headers, body)

@@ -9,7 +9,7 @@ from cachewatch.demo.agent import BROKEN_RELEASE, FIXED_APP, FIXED_RELEASE, LONG
 from cachewatch.errors import UserError
 from cachewatch.records import Audit, FindingNews
 from cachewatch.reports.terminal import heading, line, table
-from cachewatch.reports.text import print_brief_of
+from cachewatch.reports.text import print_brief
 from cachewatch.reports.text_findings import print_mended
 from cachewatch.summary.figures import Figure
 from cachewatch.summary.observed import Observed
@@ -27,7 +27,7 @@ def print_results(audits: Sequence[Audit], news: Sequence[FindingNews], console:
             releases[audit.tags["release"]].add(audit)
     before, after = releases[BROKEN_RELEASE], releases[FIXED_RELEASE]
 
-    print_brief_of(summarise(before.tally, 1, before.excerpts), console)
+    print_brief(summarise(before.tally, 1, before.excerpts), console)
 
     heading(console, "The next release has no clock in its system prompt")
     broken, fixed = _figures(before.tally), _figures(after.tally)

@@ -15,6 +15,8 @@ from cachewatch.records import Audit, PositionReport, Record, WindowReport
 from cachewatch.summary.figures import moment
 from cachewatch.summary.findings import Finding
 from cachewatch.summary.totals import Headline, Summary, headline
+from cachewatch.text import dollars
+from cachewatch.vocabulary import TELEMETRY_SOURCE
 from cachewatch.whatif.remedies import PAIR, PAIRED, Remedy, WhatIfReport, compare
 
 MAX_REPLAYED_ROUNDS = 10_000
@@ -48,7 +50,7 @@ class Conversation(Record, frozen=True):
     @property
     def name(self) -> str:
         """An id means nothing outside the history, so a recording's conversation goes by its source."""
-        if self.source == Audit().source:
+        if self.source == Audit().source or self.source.startswith(TELEMETRY_SOURCE):
             return self.id
         name = PurePosixPath(self.source).name or self.source
         return f"{name} (subagent)" if self.parent else name
@@ -63,7 +65,21 @@ class Replay(Record, frozen=True):
         return None if self.report is None else asdict(self.report) | {"note": self.note}
 
     def beside_findings(self, summary: Summary) -> Summary:
-        return replace(summary, findings=list(map(self.beside, summary.findings)))
+        return self.beside_candidates(replace(summary, findings=list(map(self.beside, summary.findings))))
+
+    def beside_candidates(self, summary: Summary) -> Summary:
+        """A prompt without its unused tools can be too short to cache, and then costs more."""
+        remedies = self.report.remedies if self.report else ()
+        lost_usd = next((-remedy.saved_usd for remedy in remedies if remedy.name == "drop_unused_tools"), 0)
+        if lost_usd <= 0:
+            return summary
+        keep = f"Keep them: without them less of the prompt is cached, and the replay costs {dollars(lost_usd)} more."
+        totals = summary.main
+        candidates = [
+            replace(candidate, fix=keep, monthly_usd=None) if candidate.kind == "unused_tools" else candidate
+            for candidate in totals.candidates
+        ]
+        return replace(summary, **{summary.main_basis: replace(totals, candidates=candidates)})
 
     def beside(self, finding: Finding) -> Finding:
         """A loss shows what its remedy comes to, and advises nothing that would lose money."""

@@ -70,7 +70,7 @@ MIGRATIONS: Sequence[Sequence[Statement]] = (
         "CREATE TABLE calls (id INTEGER PRIMARY KEY, time REAL NOT NULL)",
         "CREATE INDEX calls_by_time ON calls (time)",
         "CREATE TABLE scanned_files (id TEXT PRIMARY KEY, record BLOB NOT NULL)",
-        "CREATE TABLE scanned_replays (id TEXT PRIMARY KEY, record BLOB NOT NULL)",
+        "CREATE TABLE scanned_replays (record BLOB NOT NULL)",
         adopt_from_schema_1,
     ),
 )

@@ -76,10 +76,10 @@ def _is_before(audit: Audit, time: float | None) -> bool:
 
 
 def _shown_by(audit: Audit) -> dict[str, list[Culprit]]:
-    """A deliberate rewrite is nothing to fix, so it has no life."""
+    """A deliberate rewrite is nothing to fix, and a provider's own misses come and go. Neither has a life."""
     shown: dict[str, list[Culprit]] = {}
     for culprit in audit.cache.causes if audit.cache else ():
-        if not culprit.deliberate:
+        if not culprit.deliberate and culprit.cause != "unexplained":
             shown.setdefault(finding_key(culprit), []).append(culprit)
     return shown
 
@@ -87,6 +87,7 @@ def _shown_by(audit: Audit) -> dict[str, list[Culprit]]:
 def _follow(life: Life, steps: list[_Step]) -> Iterator[FindingNews]:
     for audit, shown, chance in steps:
         culprits = shown.get(life.id) or ([] if life.api else _of_same_kind(life, shown))
+        life.has_successor |= bool(culprits) and life.id not in shown
         if culprits and _is_before(audit, life.clean_until if life.is_fixed else life.last_seen):
             _see_late(life, audit, culprits)
         elif culprits:
@@ -131,7 +132,7 @@ def adopt_from_schema_1(db: sqlite3.Connection) -> None:
     total = merged(None, (unpack(blob, Tally) for (blob,) in days))
     for ledger in total.ledgers.values():
         for (nature, app, finding), found in ledger.findings.items():
-            if nature == "loss" and finding != OTHER and (example := found.example):
+            if nature == "loss" and finding != OTHER and (example := found.example) and example.cause != "unexplained":
                 life = Life(finding, app, title_of(example), example.cause, example.kind, api="")
                 life.lost, life.runs, life.last_seen = found.cost, found.conversations, found.last_seen
                 life.sightings, life.recurs, life.first_round, life.least_pause_s = 1, True, 2, example.gap_s

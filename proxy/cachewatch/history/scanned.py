@@ -34,16 +34,16 @@ def note(db: sqlite3.Connection, files: Mapping[Path, Scanned]) -> None:
         )
 
 
-def recall_replays(db: sqlite3.Connection, key: str) -> bytes | None:
-    found = db.execute("SELECT record FROM scanned_replays WHERE id = ?", (key,)).fetchone()
-    return bytes(found[0]) if found else None
+def recall_replays(db: sqlite3.Connection) -> bytes:
+    found = db.execute("SELECT record FROM scanned_replays").fetchone()
+    return bytes(found[0]) if found else b""
 
 
-def keep_replays(db: sqlite3.Connection, key: str, packed: bytes) -> None:
+def keep_replays(db: sqlite3.Connection, packed: bytes) -> None:
     """Only those of the latest report."""
     with writing(db):
         db.execute("DELETE FROM scanned_replays")
-        db.execute("INSERT INTO scanned_replays VALUES (?, ?)", (key, packed))
+        db.execute("INSERT INTO scanned_replays VALUES (?)", (packed,))
 
 
 def _id(path: Path) -> str:

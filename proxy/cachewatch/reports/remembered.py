@@ -1,4 +1,4 @@
-"""The replays of a report, kept in the history. They take most of its time, and hold until something is added."""
+"""The replays of a report, kept in the history. They take most of its time, and most conversations are over."""
 
 import sqlite3
 from collections.abc import Iterable
@@ -24,12 +24,25 @@ def replay_or_recall(
     most_rounds: int,
 ) -> list[Replayed]:
     """As `replay_each`. `db` is the reader's history, open for writing."""
-    conversations = list(costliest)
-    ids, tools = [stored.id for stored in conversations], sorted(tally.main.called_tools)
-    depends_on = __version__, reader.revision(), ids, tools, settings.model_dump_json(), most_rounds
-    key = xxh3_64_hexdigest(ascii(depends_on).encode())
-    if packed := scanned.recall_replays(db, key):
-        return list(map(Replayed, conversations, msgspec.msgpack.decode(packed, type=list[Replay])))
-    parts = replay_each(reader, conversations, tally, settings, most_rounds)
-    scanned.keep_replays(db, key, msgspec.msgpack.encode([part.replay for part in parts]))
+    in_common = ascii((__version__, settings.model_dump_json(), sorted(tally.main.called_tools)))
+    known = _recalled(db)
+    used: dict[str, Replay] = {}
+    parts, rounds = [], 0
+    for stored in costliest:
+        if rounds >= most_rounds:
+            break
+        own = stored.id, stored.tally.audited, stored.tally.last_seen, reader.lent_pieces(stored.id)
+        key = xxh3_64_hexdigest(f"{in_common} {own}".encode())
+        used[key] = known.get(key) or replay_each(reader, [stored], tally, settings, most_rounds)[0].replay
+        parts.append(Replayed(stored, used[key]))
+        rounds += stored.tally.audited
+    if used.keys() - known.keys():
+        scanned.keep_replays(db, msgspec.msgpack.encode(used))
     return parts
+
+
+def _recalled(db: sqlite3.Connection) -> dict[str, Replay]:
+    try:
+        return msgspec.msgpack.decode(scanned.recall_replays(db), type=dict[str, Replay])
+    except msgspec.DecodeError:
+        return {}  # There are none yet, or they are another version's.

@@ -45,7 +45,7 @@ def beside_findings(summary: Summary, parts: list[Replayed]) -> Summary:
         if finding.nature == "loss" and key not in replays:
             replays[key] = Replay(_combined([part for part in parts if _is_concerned(part.stored, finding)]))
         findings.append(replays.get(key, Replay()).beside(finding))
-    return replace(summary, findings=findings)
+    return Replay(_combined(parts)).beside_candidates(replace(summary, findings=findings))
 
 
 def _is_concerned(stored: StoredConversation, finding: Finding) -> bool:

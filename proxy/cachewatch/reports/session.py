@@ -36,7 +36,7 @@ def summarise_session(observed: Observed, config: Config) -> SessionSummary:
 def _with_history(observed: Observed, config: Config, reader: Reader) -> SessionSummary:
     tally = observed.tally
     summary = summarise(tally, 1, observed.excerpts, reader.standings(tally, config.accepted_reasons))
-    if summary.findings_of("loss"):
+    if summary.findings_of("loss") or "unused_tools" in tally.main.ballast:
         stored = filter(None, map(reader.conversation, observed.conversations))
         parts = replays.replay_each(reader, stored, tally, config.what_if, MAX_REPLAYED_ROUNDS)
         summary = replays.beside_findings(summary, parts)

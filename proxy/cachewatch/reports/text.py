@@ -12,8 +12,7 @@ from cachewatch.reports.report import Report
 from cachewatch.reports.terminal import heading, line, plain
 from cachewatch.reports.text_findings import advice, changed_line, print_entries, print_findings, print_mended
 from cachewatch.summary.figures import percent
-from cachewatch.summary.tally import Tally
-from cachewatch.summary.totals import Summary, summarise
+from cachewatch.summary.totals import Summary
 from cachewatch.text import plural
 
 BRIEF_FINDINGS = 3
@@ -21,11 +20,7 @@ BRIEF_INSERTS = 5
 REPORT_FINDINGS = 20
 
 
-def print_brief(tally: Tally, console: Console) -> None:
-    print_brief_of(summarise(tally, runs_per_month=1), console)
-
-
-def print_brief_of(summary: Summary, console: Console, mended: Iterable[FindingNews] = ()) -> None:
+def print_brief(summary: Summary, console: Console, mended: Iterable[FindingNews] = ()) -> None:
     """`mended` are earlier findings that this traffic has shown to be fixed, or is beginning to."""
     _print_headline(console, summary, "")
     losses = summary.findings_of("loss")

@@ -12,6 +12,9 @@ from typing import Any, NamedTuple
 
 from pathspec import GitIgnoreSpec
 
+MAX_WILDCARDS = 4
+"""In a line of .gitignore. Matching slows by a power of their number, and cannot be interrupted."""
+_WILDCARD = re.compile(r"\*+")
 _NEVER_SOURCE = GitIgnoreSpec.from_lines(
     [
         *(".git", ".hg", ".svn", "node_modules/", "site-packages/", "__pycache__/", ".*_cache/", ".tox/", ".nox/"),
@@ -109,6 +112,8 @@ class Project:
     def _ignores_in(self, folder: Path, name: str) -> list[_Ignores]:
         valid: list[Any] = []
         for line in _decoded(_read(folder / name, self._bounds.file_bytes)).split("\n"):
+            if len(_WILDCARD.findall(line.removeprefix("**/"))) > MAX_WILDCARDS:
+                continue
             # Git passes over a pattern that it cannot read.
             with suppress(ValueError, re.error):
                 valid += GitIgnoreSpec.from_lines([line]).patterns

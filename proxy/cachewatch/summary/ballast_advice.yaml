@@ -29,7 +29,7 @@ kinds:
 
   markup:
     title: Raw HTML or base64 sent as text
-    fix: Extract the text in the tool, before the result is first sent, and send images as image blocks.
+    fix: Unless the markup is the point, extract the text before it is first sent. Send images as image blocks.
     for_program: Ask in {{ instructions }} for pages to be fetched as text, and for encoded data to go to files.
 
   stale_media:

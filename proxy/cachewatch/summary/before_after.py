@@ -1,6 +1,7 @@
 """Two summaries side by side. All is per run, since the two sides seldom have as many."""
 
-from collections.abc import Hashable
+from collections.abc import Iterator
+from operator import attrgetter
 from typing import Literal, get_args
 
 from cachewatch.records import Record
@@ -55,16 +56,9 @@ class BeforeAfter(Record, frozen=True):
 
 
 def before_and_after(before: Summary, after: Summary, subjects: tuple[str, str]) -> BeforeAfter:
-    apps_of_both = {finding.app for finding in before.findings} & {finding.app for finding in after.findings}
-    was, now = (_by_identity(summary, apps_of_both) for summary in (before, after))
-    compared = []
-    for identity, findings in (was | now).items():
-        old, new = _lost_per_run(was.get(identity, []), before), _lost_per_run(now.get(identity, []), after)
-        change = _change(old, new)
-        if identity not in was or identity not in now:
-            change = "gone" if identity in was else "new"
-        for finding in findings:
-            compared.append(ComparedFinding(change, old, new, finding))
+    compared = [
+        ComparedFinding(_change(old, new), _lost(old), _lost(new), shown) for old, new, shown in _paired(before, after)
+    ]
     compared.sort(key=_rank)
     return BeforeAfter(_side(before, subjects[0]), _side(after, subjects[1]), compared)
 
@@ -73,31 +67,36 @@ def _rank(compared: ComparedFinding) -> tuple[bool, int, tuple[float, int]]:
     return compared.finding.state == "accepted", get_args(Change).index(compared.change), compared.finding.cost.rank
 
 
-def _by_identity(summary: Summary, apps_of_both: set[str]) -> dict[Hashable, list[Finding]]:
-    """An id depends on the app. Where the sides have different apps, what a finding is stands for it."""
-    findings: dict[Hashable, list[Finding]] = {}
-    for finding in summary.findings:
-        if finding.nature != "deliberate":
-            identity = finding.id if finding.app in apps_of_both else (finding.cause, finding.kind, finding.path)
-            findings.setdefault(identity, []).append(finding)
-    return findings
+def _paired(before: Summary, after: Summary) -> Iterator[tuple[Finding | None, Finding | None, Finding]]:
+    """(before, after, the one to show). An id changes with the app or a rewording, so what is left pairs by kind."""
+    was, now = ([finding for finding in side.findings if finding.nature != "deliberate"] for side in (before, after))
+    for identity in (attrgetter("id", "nature"), attrgetter("id"), attrgetter("cause", "kind", "path")):
+        waiting = {identity(finding): finding for finding in reversed(was)}
+        pairs = [(waiting.pop(identity(new), None), new) for new in now]
+        yield from ((old, new, new) for old, new in pairs if old)
+        paired = {id(old) for old, _ in pairs}
+        was, now = [old for old in was if id(old) not in paired], [new for old, new in pairs if not old]
+    yield from ((None, new, new) for new in now)
+    yield from ((old, None, old) for old in was)
 
 
-def _lost_per_run(findings: list[Finding], summary: Summary) -> PerRun:
-    prices = [finding.cost.usd for finding in findings if finding.cost.usd is not None]
-    usd = sum(prices) if len(prices) == len(findings) else None
-    return _per_run(Figure(tokens=sum(finding.cost.tokens for finding in findings), usd=usd), summary)
+def _lost(finding: Finding | None) -> PerRun:
+    """Per run that has it, so that other traffic does not dilute it."""
+    return _per_run(finding.cost, finding.runs) if finding else PerRun()
 
 
-def _change(old: PerRun, new: PerRun) -> Change:
+def _change(before: Finding | None, after: Finding | None) -> Change:
+    if before is None or after is None:
+        return "gone" if before else "new"
+    old, new = _lost(before), _lost(after)
     was, now = (old.usd, new.usd) if old.usd and new.usd else (old.tokens, new.tokens)
     if now > was * (1 + MATERIAL_CHANGE):
         return "worse"
     return "better" if now < was * (1 - MATERIAL_CHANGE) else "same"
 
 
-def _per_run(figure: Figure, summary: Summary) -> PerRun:
-    runs = max(1, summary.runs)
+def _per_run(figure: Figure, runs: int) -> PerRun:
+    runs = max(1, runs)
     return PerRun(round(figure.tokens / runs), None if figure.usd is None else round(figure.usd / runs, 8))
 
 
@@ -109,9 +108,9 @@ def _side(summary: Summary, subject: str) -> Side:
         runs=summary.runs,
         requests=totals.spend.requests,
         cache_share=totals.cache_share,
-        spend_per_run=_per_run(totals.spend, summary),
-        lost_per_run=_per_run(totals.lost, summary),
-        ballast_per_run=_per_run(totals.ballast, summary),
-        sections_per_run={section: _per_run(it.cost, summary) for section, it in totals.sections.items()},
+        spend_per_run=_per_run(totals.spend, summary.runs),
+        lost_per_run=_per_run(totals.lost, summary.runs),
+        ballast_per_run=_per_run(totals.ballast, summary.runs),
+        sections_per_run={section: _per_run(it.cost, summary.runs) for section, it in totals.sections.items()},
         notes=summary.notes,
     )

@@ -16,6 +16,8 @@ from cachewatch.summary.tally import Tally
 from cachewatch.text import dollars, plural, ranges
 from cachewatch.vocabulary import Cause, FindingState, Kind
 
+_Key = tuple[Nature, str, str]
+
 _CAUSE_TITLES: dict[Cause, str] = {
     "tools_changed": "The tool definitions changed",
     "system_changed": "The system prompt changed",
@@ -115,6 +117,8 @@ class Finding(Record, frozen=True, kw_only=True):
     saved_usd_per_run: float | None = None
     """Of a fixed finding: what it had cost the runs that had it."""
     reopened: int = 0
+    runs: int = 1
+    """That have it."""
     rounds: tuple[int, ...] = ()
     """The numbers of the rounds that showed it; the lowest hundred."""
     sightings: tuple[Sighting, ...] = ()
@@ -183,13 +187,32 @@ def rank_findings(tally: Tally, excerpts: Excerpts | None = None) -> list[Findin
     findings = [
         _with_lifetime_that_pays(_finding(basis, ledger, key, found, excerpts))
         for basis, ledger in tally.ledgers.items()
-        for key, found in ledger.findings.items()
+        for key, found in _with_schema_1_merged(ledger.findings).items()
         # A note that something will break the cache is old news once it has.
         if key[0] != "note" or key[2] == OTHER or key[1:] not in losses
     ]
     findings = _told_apart(findings)
     natures = get_args(Nature)
     return sorted(findings, key=lambda it: (natures.index(it.nature), it.cause is None, it.cost.rank, it.title, it.app))
+
+
+def _with_schema_1_merged(rows: dict[_Key, FindingRow]) -> dict[_Key, FindingRow]:
+    """History schema 1 made its ids in another way. Such a row joins today's one of the same cause and place."""
+
+    def what(key: _Key) -> tuple[object, ...]:
+        example = rows[key].example
+        return (*key[:2], example and (example.label, example.path))
+
+    old = [key for key, row in rows.items() if not row.causes and key[2] != OTHER]
+    successors = {what(key): key for key, row in rows.items() if row.causes and key[2] != OTHER} if old else {}
+    merged = dict(rows)
+    for key in old:
+        if successor := successors.get(what(key)):
+            together = FindingRow()
+            together.merge(merged.pop(key))
+            together.merge(merged[successor])
+            merged[successor] = together
+    return merged
 
 
 def _with_lifetime_that_pays(finding: Finding) -> Finding:
@@ -234,6 +257,7 @@ def _finding(
         app=app,
         cost=Figure.of(found.cost),
         conversations=found.conversations.count,
+        runs=found.runs.count or found.conversations.count,
         conversations_exact=found.conversations.exact,
         first_seen=moment(found.first_seen),
         last_seen=moment(found.last_seen),

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec import field
 
-from cachewatch.records import Audit, Culprit, FindingNews
+from cachewatch.records import AgentSample, Audit, Culprit, FindingNews
 from cachewatch.summary.counters import Cost, Distinct
 from cachewatch.summary.figures import moment, when
 from cachewatch.summary.rows import MAX_EXACT_RUNS, earliest, latest
@@ -30,12 +30,16 @@ MAX_COUNTED = 1000
 MAX_AGENTS = 8
 MAX_CONVERSATIONS = 32
 
+_OF_A_MODEL = ("no_breakpoint", "breakpoint_misplaced", "below_minimum", "expired", "concurrent")
+"""Markers, minimums and lifetimes are set for each model, so another model's traffic says nothing of them."""
+
 
 class Chance(NamedTuple):
     """What a request has to say about the findings that it does not show."""
 
     api: str
-    agent: tuple[int, ...]
+    model: str
+    agent: AgentSample
     round: int
     idle_s: float | None
     is_judged: bool
@@ -50,8 +54,8 @@ class Chance(NamedTuple):
         is_judged = cache.verdict in ("hit", "miss")
         if not is_judged and not (cache.verdict == "unknown" and cache.ideal_tokens):
             return None
-        agent, idle_s = (trace.agent, trace.idle_s) if trace else ((), None)
-        return cls(audit.api or "", agent, audit.round or 1, idle_s, is_judged)
+        agent, idle_s = (trace.agent, trace.idle_s) if trace else (AgentSample(), None)
+        return cls(audit.api or "", audit.model or "", agent, audit.round or 1, idle_s, is_judged)
 
 
 class Life(msgspec.Struct, omit_defaults=True):
@@ -67,7 +71,8 @@ class Life(msgspec.Struct, omit_defaults=True):
     runs: Distinct = field(default_factory=Distinct)
     last_seen: float | None = None
     sightings: int = 0
-    agents: list[tuple[int, ...]] = []
+    agents: list[AgentSample] = []
+    models: list[str] = []
     conversations: list[str] = []
     """The latest that showed it."""
     recurs: bool = False
@@ -78,6 +83,8 @@ class Life(msgspec.Struct, omit_defaults=True):
     longest_clean: int = 0
     """Between two sightings, while it was open."""
     reopened: int = 0
+    has_successor: bool = False
+    """It is of history schema 1, and goes on under a new id."""
     clean_until: float | None = None
     """The time of the latest clean chance."""
 
@@ -102,13 +109,17 @@ class Life(msgspec.Struct, omit_defaults=True):
         self.first_round = min(self.first_round or number, number)
         if self.cause == "expired":
             self.least_pause_s = earliest(self.least_pause_s, audit.trace.idle_s if audit.trace else culprit.gap_s)
-        if audit.trace and not any(_is_same_agent(agent, audit.trace.agent) for agent in self.agents):
+        if audit.trace and not any(agent.is_like(audit.trace.agent) for agent in self.agents):
             self.agents = [*self.agents[1 - MAX_AGENTS :], audit.trace.agent]
+        if audit.model and audit.model not in self.models:
+            self.models = [*self.models[1 - MAX_AGENTS :], audit.model]
 
     def could_show(self, chance: Chance) -> bool:
         if self.api not in ("", chance.api) or (self.lost.count and not chance.is_judged):
             return False
-        if self.agents and not any(_is_same_agent(agent, chance.agent) for agent in self.agents):
+        if self.agents and not any(agent.is_like(chance.agent) for agent in self.agents):
+            return False
+        if self.cause in _OF_A_MODEL and self.models and chance.model not in self.models:
             return False
         if self.cause == "expired":
             return (chance.idle_s or 0) >= (self.least_pause_s or math.inf)
@@ -124,10 +135,12 @@ class Life(msgspec.Struct, omit_defaults=True):
     def needed(self) -> int:
         """Clean chances in a row."""
         least = CLEAN_ROUNDS if self.recurs and self.cause != "expired" else CLEAN_OCCASIONS
-        # One sighting does not tell how often it comes.
-        gap = least if self.sightings == 1 else self.longest_clean
+        skipped = max(self.longest_clean, (self.first_round or 0) - 2 if self.recurs else 0)
+        # Only a finding that took every chance is known to come often.
+        if skipped or self.sightings == 1:
+            least = CONFIDENCE_FACTOR * max(least, skipped)
         # A finding that keeps coming back was rare and not fixed, so each return after the first doubles the proof.
-        return max(least, CONFIDENCE_FACTOR * gap) << max(0, self.reopened - 1)
+        return least << max(0, self.reopened - 1)
 
     @property
     def is_watched(self) -> bool:
@@ -140,8 +153,8 @@ class Life(msgspec.Struct, omit_defaults=True):
 
     @property
     def is_news(self) -> bool:
-        """A note has cost nothing, and a provider's own misses come and go by themselves."""
-        return self.lost.count > 0 and self.cause != "unexplained"
+        """A note has cost nothing."""
+        return self.lost.count > 0 and not self.has_successor
 
     @property
     def saved_usd_per_run(self) -> float | None:
@@ -161,10 +174,3 @@ class Life(msgspec.Struct, omit_defaults=True):
 
     def as_news(self) -> FindingNews:
         return FindingNews(self.id, self.app, "fixed" if self.is_fixed else "open", self.title, self.story)
-
-
-def _is_same_agent(sample: tuple[int, ...], other: tuple[int, ...]) -> bool:
-    """A fix changes some lines, so half of them are enough."""
-    if not sample or not other:
-        return sample == other
-    return 2 * len(set(sample).intersection(other)) >= min(len(sample), len(other))

@@ -61,6 +61,7 @@ class FindingRow(msgspec.Struct, array_like=True, gc=False):
     """The latest, with their times, oldest first."""
     causes: dict[tuple[Cause, Kind | None], int] = {}
     """Requests by each culprit of its event."""
+    runs: Distinct = field(default_factory=Distinct)
 
     def add(self, audit: Audit, culprits: list[Culprit], tokens: int, usd: float | None) -> None:
         """`culprits` are this finding's in one request. The first speaks for them."""
@@ -68,6 +69,7 @@ class FindingRow(msgspec.Struct, array_like=True, gc=False):
         sighting = Sighting(audit.id, audit.source, audit.seq, audit.conversation, audit.round)
         self.cost.add(tokens, usd)
         self.conversations.add(audit.conversation or audit.id, MAX_EXACT_CONVERSATIONS)
+        self.runs.add(audit.run_id, MAX_EXACT_CONVERSATIONS)
         diagnosis = audit.cache and audit.cache.provider_diagnosis
         self.merge(
             FindingRow(
@@ -86,6 +88,7 @@ class FindingRow(msgspec.Struct, array_like=True, gc=False):
     def merge(self, other: "FindingRow") -> None:
         self.cost.merge(other.cost)
         self.conversations.merge(other.conversations, MAX_EXACT_CONVERSATIONS)
+        self.runs.merge(other.runs, MAX_EXACT_CONVERSATIONS)
         if is_later(other.last_seen, self.last_seen):
             self.example, self.sighting = other.example, other.sighting
         self.first_seen = earliest(self.first_seen, other.first_seen)

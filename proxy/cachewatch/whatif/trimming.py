@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import islice
 
+from msgspec import structs
+
 from cachewatch.conversations.sequences import common_prefix
 from cachewatch.records import Piece
 from cachewatch.whatif.replay import Situation
@@ -22,7 +24,15 @@ def drop_unused_tools(situation: Situation) -> list[Step]:
     def dropped(piece: Piece) -> Piece:
         return resized(piece, 0) if piece.section == "tools" and piece.tool in unused else piece
 
-    return list(_each_piece(situation.steps, dropped))
+    steps = list(_each_piece(situation.steps, dropped))
+    return [new if new is old else _without_tool_prompt(new) for old, new in zip(situation.steps, steps, strict=True)]
+
+
+def _without_tool_prompt(step: Step) -> Step:
+    """The provider's own words about tools go with the last tool."""
+    if any(piece.tokens for piece in step.pieces[: step.head_end] if piece.section == "tools"):
+        return step
+    return replace(step, trace=structs.replace(step.trace, lead_tokens=0))
 
 
 def cap_outputs(situation: Situation) -> list[Step]:
