@@ -13,7 +13,7 @@ from cachewatch.exchange import DEFAULT_APP
 from cachewatch.summary import figures, findings, ledger, notes
 from cachewatch.vocabulary import SECTIONS, STATES
 from cachewatch.web import charts, time_chart
-from cachewatch.window.fill import sections_in_window
+from cachewatch.window.breakdown import sections_in_window
 
 _CODE = re.compile(r"`([^`]+)`")
 

@@ -1,13 +1,12 @@
 """How full the context window is, how fast it fills, and what the agent did to make room."""
 
-from collections.abc import Iterable
-
 from cachewatch.cache.bill import Bill
 from cachewatch.config import Window
 from cachewatch.conversations.comparison import Change, Comparison
 from cachewatch.conversations.round import Round
 from cachewatch.records import CacheReport, SectionTokens, WindowEvent, WindowReport
 from cachewatch.vocabulary import WINDOW_KINDS, Section, WindowState
+from cachewatch.window.breakdown import sections_in_window
 
 GROWTH_ROUNDS = 5
 
@@ -22,20 +21,6 @@ def recent_sizes(earlier: tuple[int, ...], used: int, event: WindowEvent | None)
     """After a compaction the earlier sizes move down with it, so that the drop is not taken for a trend."""
     shift = event.tokens_freed if event and event.kind != "window_rolled" else 0
     return (*(size - shift for size in earlier[-GROWTH_ROUNDS:]), used)
-
-
-def sections_in_window(billed: Iterable[tuple[Section, int]], used: int) -> tuple[tuple[Section, int], ...]:
-    """They add up to `used`, largest first. The passes of a server-side loop are billed, but share one window."""
-    sizes = dict(billed)
-    surplus = sum(sizes.values()) - used
-    # The further passes are billed as unseen. Any surplus beyond that is an error of the estimate.
-    for section in sorted(sizes, key=lambda section: (section != "unseen", -sizes[section])):
-        cut = min(max(surplus, 0), sizes[section])
-        sizes[section] -= cut
-        surplus -= cut
-    if surplus < 0:
-        sizes["unseen"] = sizes.get("unseen", 0) - surplus
-    return tuple(sorted((pair for pair in sizes.items() if pair[1]), key=lambda pair: -pair[1]))
 
 
 def report_window(
