@@ -44,7 +44,7 @@ def total_of(costs: Iterable[Cost]) -> Cost:
     return total
 
 
-class Distinct(msgspec.Struct, array_like=True):
+class Distinct(msgspec.Struct, array_like=True, gc=False):
     """Counts names exactly up to a limit. Past it, keeps one hash in 2**level and scales up."""
 
     hashes: set[int] = set()

@@ -167,7 +167,7 @@ class Sender(NamedTuple):
     """The tools or the inserts of its requests. Only a summary can tell whether any of them is a candidate."""
 
 
-class SenderRow(msgspec.Struct, array_like=True):
+class SenderRow(msgspec.Struct, array_like=True, gc=False):
     cost: Cost = field(default_factory=Cost)
     runs: Distinct = field(default_factory=Distinct)
 
