@@ -31,7 +31,7 @@ def test_the_gateways_price_is_the_cost_unless_it_knows_none():
     "members",
     [
         {"cache_hit": True},
-        {"call_type": "aembedding"},
+        {"call_type": "aembedding", "metadata": {"usage_object": {"prompt_tokens": 9, "completion_tokens": 0}}},
         {"status": "failure", "metadata": {}, "prompt_tokens": 0},
         {"status": "failure", "metadata": {}, "prompt_tokens": 2600},
     ],
@@ -83,6 +83,21 @@ def test_no_cached_tokens_from_gemini_are_zero():
         return litellm_payload(number, metadata={"usage_object": counts}, **members)
 
     assert [audit.cache.verdict for audit in audits_in(Payload(payload(0)), Payload(payload(1)))] == ["cold", "miss"]
+
+
+def test_a_new_type_of_call_counts():
+    assert len(calls_in(Payload(litellm_payload(0, call_type="something_new")))) == 1
+
+
+@pytest.mark.parametrize(
+    ("members", "problem"),
+    [
+        ({"startTime": START * 1000}, "seconds since the epoch"),
+        ({"metadata": {"usage_object": {"prompt_tokens": "2600"}}}, "`prompt_tokens` must be a positive number"),
+    ],
+)
+def test_a_figure_that_cannot_be_read_is_named(members, problem):
+    assert problem in intake().add([Payload(litellm_payload(0, **members))], 0).problem
 
 
 def test_a_bad_item_costs_no_other():

@@ -22,6 +22,7 @@ from cachewatch.text import name
 
 CLIENT = "litellm"
 _CALL_TYPES = ("completion", "responses", "anthropic_messages", "generate_content", "pass_through", "passthrough")
+_BAD_TIME = "a time must be in seconds since the epoch, or in ISO 8601"
 _ROUTES = ("converse/", "invoke/", "responses/")
 
 
@@ -38,12 +39,17 @@ def read(payload: Any, tag_keys: Collection[str]) -> Account | None:
     if not is_payload(payload):
         raise Unparsed("not a logging payload of LiteLLM")
     # What LiteLLM answers from its own cache never reaches a provider.
-    if not is_call(payload["call_type"]) or payload.get("cache_hit") in (True, "True"):
+    if payload.get("cache_hit") in (True, "True"):
         return None
     metadata, provider = as_object(payload.get("metadata")), name(payload.get("custom_llm_provider"))
     model, origin = real_model(payload.get("model"), provider), _origin(payload, metadata)
     answer = provider_reply(as_object(payload.get("response"))) or Reply()
     usage = usage_of(metadata.get("usage_object"), model) or answer.usage or usage_of(payload, model)
+    # LiteLLM adds types often. One that is not known is a call if a model wrote something.
+    if not is_call(payload["call_type"]) and not (usage and usage.output):
+        return None
+    if usage is None and (dig(metadata, "usage_object", "prompt_tokens") or payload.get("prompt_tokens")):
+        raise Unparsed("`prompt_tokens` must be a positive number")
     failed = payload.get("status") == "failure"
     if failed and usage and not usage.output:
         usage = None  # Only a stream that broke off has been billed.
@@ -117,9 +123,13 @@ def _time(value: Any) -> float | None:
         try:
             moment = datetime.fromisoformat(value)
         except ValueError:
-            raise Unparsed("a time is neither a number of seconds nor ISO 8601") from None
+            raise Unparsed(_BAD_TIME) from None
         value = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
-    return float(value) if isinstance(value, int | float) and 0 < value < LAST_SECOND else None
+    if value is None:
+        return None
+    if not isinstance(value, int | float) or not 0 < value < LAST_SECOND:
+        raise Unparsed(_BAD_TIME)
+    return float(value)
 
 
 def _labels(payload: Object, metadata: Object, tag_keys: Collection[str]) -> Labels:
@@ -133,7 +143,7 @@ def _content(payload: Object, for_claude: bool) -> Content | None:
     if not all(isinstance(message, dict) for message in messages):
         return None
     tools = settings.get("tools", [] if "model_parameters" in payload else None)
-    if messages and "responses" in payload["call_type"]:
+    if messages and "responses" in as_text(payload["call_type"]):
         content = dialogue.verbatim("openai-responses", settings | {"input": messages})
         # Without instructions in the log, it is not known whether any were sent.
         unrecorded: frozenset[Unrecorded] = frozenset(() if "instructions" in settings else ("system",))
