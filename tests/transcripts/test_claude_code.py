@@ -92,8 +92,9 @@ def test_a_bad_row_costs_only_itself_and_is_counted(session, file):
     session.reply(9000, 0)
     session.add("invented-tomorrow")
     session.add("assistant", message="no object")
+    session.reply(9050, 0, message={"usage": {"input_tokens": "9050"}})
     last = session.turn(9100, 9000)
     write(file, session.rows)
     file.write_text(file.read_text() + "\n" + json.dumps(last)[:90])
     assert outcomes(audited(file)) == ["cold", "hit"]
-    assert skipped(file) == {"could not be read": 2, "of an unknown kind": 1}
+    assert skipped(file) == {"could not be read": 2, "of an unknown kind": 1, "with a reply but no usage": 1}

@@ -25,7 +25,7 @@ def database(tmp_path):
         db.executescript(
             "PRAGMA synchronous = OFF; PRAGMA journal_mode = WAL; CREATE TABLE account (token);"
             "CREATE TABLE session (id, parent_id, directory, time_created);"
-            "CREATE TABLE message (id, session_id, time_created, data);"
+            "CREATE TABLE message (id, session_id, time_created, time_updated, data);"
             "CREATE TABLE part (id INTEGER PRIMARY KEY, message_id, session_id, data);"
             "INSERT INTO session VALUES ('ses_1', NULL, '/home/ada/shop', 0)"
         )
@@ -35,8 +35,8 @@ def database(tmp_path):
 
 
 def add(db, message, number):
-    info = message["info"]
-    db.execute("INSERT INTO message VALUES (?, 'ses_1', ?, ?)", (info["id"], START * 1000 + number, json.dumps(info)))
+    info, time = message["info"], START * 1000 + number
+    db.execute("INSERT INTO message VALUES (?, 'ses_1', ?, ?, ?)", (info["id"], time, time, json.dumps(info)))
     for part in message["parts"]:
         db.execute("INSERT INTO part VALUES (NULL, ?, 'ses_1', ?)", (info["id"], json.dumps(part)))
 

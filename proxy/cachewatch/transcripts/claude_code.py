@@ -18,7 +18,7 @@ from cachewatch.apis.reply import Reply
 from cachewatch.records import ProviderDiagnosis
 from cachewatch.text import name
 from cachewatch.transcripts.claude_requests import Requests
-from cachewatch.transcripts.format import UNKNOWN, UNREADABLE, Entry, Format, Head, Transcript
+from cachewatch.transcripts.format import NO_USAGE, UNKNOWN, UNREADABLE, Entry, Format, Head, Transcript
 from cachewatch.transcripts.rows import rows, time_of
 from cachewatch.transcripts.thread import Sent, Thread
 
@@ -228,6 +228,7 @@ class _Reader:
     def _add_entry(self, reply_id: str, gathered: _Reply, is_whole: bool) -> None:
         reply, row, sent = _as_reply(reply_id, gathered), gathered.first, gathered.sent
         if reply.usage is None or not reply.usage.input_total:
+            self._transcript.skipped[NO_USAGE] += 1
             return
         request = self._requests.by_id.get(row.request_ref or "")
         more: dict[str, Any] = {"settings": {"output_config.effort": row.effort}}

@@ -111,7 +111,7 @@ class Requests:
         self._hash_waiting()
         if row.shape_hash in self._shapes and all(digest in self._messages for digest in hashes):
             headers = {"anthropic-beta": ",".join(map(as_text, as_list(row.params.get("betas"))))}
-            rebuild = partial(self._body, row, hashes)
+            rebuild = partial(_body, row, self._shapes[row.shape_hash], [self._messages[each] for each in hashes])
             self.by_id[row.id] = Request(time, as_text(row.params.get("model")), headers, rebuild)
 
     def _hash_waiting(self) -> None:
@@ -119,7 +119,10 @@ class Requests:
         results: dict[str, list[Any]] = {}
         latest_reply = ""
         for reply_id, line in self._waiting:
-            content = _MESSAGE.decode(line).message.content
+            try:
+                content = _MESSAGE.decode(line).message.content
+            except (ValueError, RecursionError):
+                continue  # The requests that hold it are then judged by their usage, and counted.
             blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content
             if reply_id:
                 latest_reply = reply_id
@@ -138,14 +141,13 @@ class Requests:
         message = {"role": role, "content": blocks}
         self._messages.setdefault(sha256(_sorted_json(message)).hexdigest(), Raw(_json(message)))
 
-    def _body(self, row: _RequestRow, hashes: list[str]) -> bytes:
-        shape = self._shapes[row.shape_hash]
-        body = without(row.params, "betas")
-        body |= {"tools": list(shape.tools), "system": list(shape.system)}
-        body["messages"] = [self._messages[digest] for digest in hashes]
-        for marker in row.cache_control:
-            _mark(body, marker)
-        return _json(body)
+
+def _body(row: _RequestRow, shape: _Shape, messages: list[Raw]) -> bytes:
+    body = without(row.params, "betas")
+    body |= {"tools": list(shape.tools), "system": list(shape.system), "messages": list(messages)}
+    for marker in row.cache_control:
+        _mark(body, marker)
+    return _json(body)
 
 
 def _mark(body: Object, marker: _Marker) -> None:

@@ -15,7 +15,7 @@ from msgspec import Raw
 from cachewatch.apis.jsonish import Object, as_list, as_object, as_text, count, dig
 from cachewatch.apis.reply import Reply, Usage
 from cachewatch.text import name
-from cachewatch.transcripts.format import UNKNOWN, Entry, Format, Head, Transcript
+from cachewatch.transcripts.format import NO_USAGE, UNKNOWN, Entry, Format, Head, Transcript
 from cachewatch.transcripts.rows import rows, time_of
 from cachewatch.transcripts.thread import Sent, Thread
 
@@ -167,6 +167,9 @@ class _Reader:
     def _add_entry(self, counts: object, model: str, reply_id: str, key: str) -> None:
         usage = _usage(counts)
         if not usage.input_total:
+            # After a compaction, a count with no input only states the new size.
+            if dig(counts, "input_tokens") != 0:
+                self._transcript.skipped[NO_USAGE] += 1
             return
         thread, reply = self._thread, Reply(usage, model, reply_id, called=tuple(self._called))
         settings = {"reasoning.effort": self._effort}

@@ -11,6 +11,7 @@ from cachewatch.apis.jsonish import Object
 
 UNREADABLE = "could not be read"
 UNKNOWN = "of an unknown kind"
+NO_USAGE = "with a reply but no usage"
 
 
 class Head(NamedTuple):

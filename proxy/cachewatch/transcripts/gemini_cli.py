@@ -15,7 +15,7 @@ from cachewatch.apis.jsonish import Object, as_list, as_object, as_text, count, 
 from cachewatch.apis.prompt import Hint
 from cachewatch.apis.reply import Reply, Usage
 from cachewatch.text import name
-from cachewatch.transcripts.format import UNKNOWN, UNREADABLE, Entry, Format, Head, Transcript
+from cachewatch.transcripts.format import NO_USAGE, UNKNOWN, UNREADABLE, Entry, Format, Head, Transcript
 from cachewatch.transcripts.rows import document, opened, rows, time_of
 from cachewatch.transcripts.thread import Thread, encoded
 
@@ -122,6 +122,8 @@ class _Reader:
             reply = Reply(usage, name(message.get("model")), called=tuple(name(call.get("name")) for call in calls))
             call = thread.call(thread.send(), _API, _HOST, reply, time, key=message["id"])
             self._transcript.entries.append(Entry(number, call))
+        elif "model" in message:
+            self._transcript.skipped[NO_USAGE] += 1
         thread.add_text("assistant", sum(len(as_text(part.get("text"))) for part in _parts(message.get("content"))))
         for each in calls:
             thread.add_call(each.get("name"), as_text(each.get("id")), encoded(each.get("args")))
@@ -173,7 +175,7 @@ def _usual_files(home: Path, environment: Mapping[str, str]) -> Iterator[Path]:
 def _recognises(head: Head) -> bool:
     if head.rows:
         return any("sessionId" in row and "projectHash" in row for row in head.rows)
-    return _HEADER.search(head.data) is not None
+    return _HEADER.search(head.data) is not None and b'"sessionId"' in head.data
 
 
 FORMAT = Format(

@@ -16,7 +16,7 @@ import msgspec
 from cachewatch.apis.jsonish import Object, as_list, as_object, as_text, count, dig
 from cachewatch.apis.reply import Reply, Usage
 from cachewatch.text import name
-from cachewatch.transcripts.format import UNREADABLE, Entry, Format, Head, Transcript
+from cachewatch.transcripts.format import NO_USAGE, UNKNOWN, UNREADABLE, Entry, Format, Head, Transcript
 from cachewatch.transcripts.rows import document, mended, time_of
 from cachewatch.transcripts.thread import Thread, encoded
 
@@ -24,10 +24,12 @@ CLIENT = "opencode"
 TABLES = ("session", "message", "part")
 
 _SQLITE = b"SQLite format 3\0"
-_EXPORT = re.compile(rb'\{\s*"info"\s*:\s*\{\s*"id"\s*:\s*"ses_')
+_EXPORT = re.compile(rb'"(?:info|messages)"\s*:\s*[\[{]')
+_SESSION_ID = re.compile(rb'"(?:id|sessionID)"\s*:\s*"ses_')
+_OPENING_BYTES = 100
 _SESSIONS = (
     "SELECT id, parent_id, directory FROM session"
-    " WHERE id IN (SELECT session_id FROM message WHERE time_created >= ?) ORDER BY time_created, id"
+    " WHERE id IN (SELECT session_id FROM message WHERE time_updated >= ?) ORDER BY time_created, id"
 )
 _PROVIDERS = {
     "anthropic": ("anthropic", "api.anthropic.com"),
@@ -108,7 +110,9 @@ def _thread(session: object, parent: object, folder: object) -> Thread:
 def _follow(thread: Thread, messages: Iterable[_Message], transcript: Transcript) -> None:
     trigger = None
     for info, parts in messages:
-        if info.get("role") != "assistant":
+        if info.get("role") not in ("user", "assistant"):
+            transcript.skipped[UNKNOWN] += 1
+        elif info["role"] == "user":
             _add_parts(thread, parts, is_reply=False)
             for part in parts:
                 if part.get("type") == "compaction":
@@ -135,6 +139,8 @@ def _reply(thread: Thread, info: Object, parts: list[Object], transcript: Transc
             reply = Reply(usage, name(info.get("modelID")), called=called)
             call = thread.call(thread.send(), api, host, reply, ended, key=f"{info.get('id')} {number}")
             transcript.entries.append(Entry(len(transcript.entries) + 1, call))
+        else:
+            transcript.skipped[NO_USAGE] += 1
         _add_parts(thread, step, is_reply=True)
 
 
@@ -189,7 +195,7 @@ def _usual_files(home: Path, environment: Mapping[str, str]) -> Iterator[Path]:
 
 def _recognises(head: Head) -> bool:
     if not head.data.startswith(_SQLITE):
-        return _EXPORT.search(head.data[:200]) is not None
+        return bool(_EXPORT.search(head.data, 0, _OPENING_BYTES) and _SESSION_ID.search(head.data))
     try:
         with closing(connect(head.path)) as db:
             db.execute("SELECT part.session_id FROM session, message, part LIMIT 0")

@@ -32,7 +32,7 @@ from cachewatch.transcripts.format import Entry
 from cachewatch.transcripts.formats import FORMATS, Source, recognise
 from cachewatch.transcripts.order import Gaps, Turn, in_order, read_whole
 
-BATCH = 2000
+BATCH = 500
 SETTLED_S = 600.0
 """A reply that has not ended after this long never will."""
 
