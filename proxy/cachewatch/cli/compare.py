@@ -35,7 +35,7 @@ def compare(
     no_excerpts: bool,
     gate: Gate,
 ) -> None:
-    """Set two recordings, or two tags of the history (KEY=VALUE), side by side.
+    """Set two recordings or two tags side by side.
 
     The thresholds judge AFTER, and --fail-on matches only findings that are new or worse.
     """

@@ -48,9 +48,10 @@ def scan(
     no_excerpts: bool,
     gate: Gate,
 ) -> None:
-    """Audit what Claude Code, Codex, Gemini CLI and OpenCode have recorded. No proxy is needed.
+    """Audit the transcripts of coding agents, with no proxy.
 
-    Without a PATH, each client's own folder is searched. Transcripts are only read, and none of their text is stored.
+    Without a PATH, the folders of Claude Code, Codex, Gemini CLI and OpenCode are searched.
+    Transcripts are only read, and none of their text is stored.
     """
     from msgspec.structs import replace
 
