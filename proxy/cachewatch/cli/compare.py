@@ -37,6 +37,7 @@ def compare(
 ) -> None:
     """Set two recordings or two tags side by side.
 
+    A tag of the history is written KEY=VALUE.
     The thresholds judge AFTER, and --fail-on matches only findings that are new or worse.
     """
     from cachewatch.config import load_config
