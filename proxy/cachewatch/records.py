@@ -343,6 +343,8 @@ class Trace(Record, frozen=True):
     carried: Carried | None = None
     agent: AgentSample = AgentSample()
     """With keyed digests."""
+    markers_are_assumed: bool = False
+    """The source did not record them."""
     idle_s: float | None = None
     """Since the request whose cache it could have read."""
 

@@ -5,7 +5,9 @@ import pytest
 from cachewatch.apis.call import Call
 from cachewatch.apis.reply import Reply, Usage
 from cachewatch.audit.auditor import Auditor
+from cachewatch.config import WhatIf
 from cachewatch.history.reader import Selection, read_history
+from cachewatch.whatif.remedies import compare
 from tests.support.agents import Agent, diagnosis, with_line
 from tests.support.audits import stored
 
@@ -46,3 +48,12 @@ def test_the_history_counts_a_call_once(told_twice, tmp_path):
         path = stored(tmp_path, audits)
     with read_history(path) as reader:
         assert [audit.via for audit in reader.latest_requests(Selection(), 10)] == ["telemetry", "telemetry", "relay"]
+
+
+def test_markers_that_were_not_recorded_are_nothing_to_drop(told_twice):
+    def remedies(unrecorded):
+        audit = Auditor().audit_call(replace(told_twice[0][1], unrecorded=frozenset(unrecorded)))
+        return [remedy.name for remedy in compare([audit], WhatIf()).remedies]
+
+    assert "drop_unread_markers" in remedies([])
+    assert "drop_unread_markers" not in remedies(["markers"])

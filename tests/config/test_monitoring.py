@@ -181,7 +181,7 @@ async def test_the_demo_fills_every_panel(stack):
     assert alert["metric"]["app"] == "relapse"
 
     assert await stack.options("tag1") == await stack.options("tag2") == ["git_ref", "release"]
-    assert await stack.options("tag1_value", tag1="release") == ["v1", "v2"]
+    assert await stack.options("tag1_value", tag1="release") == ["none", "v1", "v2"]
     assert await stack.options("tag2_value", tag2="git_ref") == ["main", "none"]
     v1 = {"tag1": "release", "tag1_value": "v1"}
     assert await stack.shown("Spend", **v1) == pytest.approx(counted.total("cost_usd_total", tag_release="v1"))

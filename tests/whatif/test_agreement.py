@@ -174,4 +174,4 @@ def test_an_app_that_never_pauses_does_not_cancel_the_longer_lifetime_of_one_tha
     [finding] = report.summary.findings
     assert savings(report)["longer_lifetime"] < 0 < finding.longer_lifetime_usd
     assert '"1h"' in finding.fix
-    assert finding.remedy_saved_usd is None
+    assert finding.remedy_saved_usd == pytest.approx(finding.longer_lifetime_usd, rel=0.01)

@@ -46,6 +46,7 @@ def trace_of(judgement: Judgement, is_whole: bool, tool_at: dict[int, str], rate
         loans=tuple(_loans(judgement, shared_pieces)),
         carried=_carried(judgement, inquiry.precedent) if inquiry.precedent else None,
         agent=_keyed_sample(agent_sample(new), keyed),
+        markers_are_assumed="markers" in new.prompt.unrecorded,
         idle_s=_idle_s(new, inquiry.precedent),
     )
 

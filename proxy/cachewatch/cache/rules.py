@@ -11,7 +11,7 @@ from functools import cache
 from importlib.resources import files
 from typing import Any, NamedTuple
 
-import yaml
+import msgspec
 
 from cachewatch.config import CacheRule, Config, Model
 from cachewatch.lru import Lru
@@ -116,7 +116,7 @@ class Rulebook:
 
 @cache
 def listed_rules() -> tuple[CacheRule, ...]:
-    entries = yaml.safe_load(files(__package__).joinpath("rules.yaml").read_bytes())
+    entries = msgspec.yaml.decode(files(__package__).joinpath("rules.yaml").read_bytes())
     return tuple(CacheRule(**entry) for entry in entries)
 
 

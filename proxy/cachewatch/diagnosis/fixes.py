@@ -74,6 +74,7 @@ _FIXES: dict[Cause, dict[str, Fix]] = {
         ),
     },
     "system_changed": {
+        "upgrade": Fix("Upgrade the client between conversations, not within one.", "stable_prefix"),
         "": _stable(f"Build the system prompt once per conversation. When something in it changes, {_TO_THE_TAIL}."),
         "timestamp": _stable(f"Remove the clock from the system prompt. If the model needs the time, {_TO_THE_TAIL}."),
         "volatile": _stable(

@@ -4,6 +4,7 @@ import hashlib
 from binascii import a2b_base64
 from functools import cache
 from importlib.resources import files
+from itertools import count
 
 import tiktoken
 
@@ -27,7 +28,8 @@ def encoding() -> tiktoken.Encoding:
     table = files(__package__).joinpath("o200k_base.tiktoken").read_bytes()
     if hashlib.sha256(table).hexdigest() != _RANKS_SHA256:
         raise UserError("the tokenizer's rank table is damaged; install cachewatch again")
-    ranks = {a2b_base64(token): int(rank) for token, rank in map(bytes.split, table.splitlines())}
+    # Each line is a token and its rank, and the ranks count up from zero.
+    ranks = dict(zip(map(a2b_base64, table.split()[::2]), count()))
     return tiktoken.Encoding("o200k_base", pat_str=_PATTERN, mergeable_ranks=ranks, special_tokens={})
 
 

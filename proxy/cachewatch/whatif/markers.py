@@ -52,7 +52,7 @@ def drop_unread(situation: Situation) -> list[Step] | None:
     """A marker that moves along with a history is kept if it was ever read: nobody knows which round is the last."""
     steps, baseline = situation.steps, situation.baseline
     knows_loans = all(step.trace.salts for step in steps)
-    if baseline.reads_own_history or not knows_loans:
+    if baseline.reads_own_history or not knows_loans or any(step.trace.markers_are_assumed for step in steps):
         return None
     read_pieces = max(baseline.read_pieces, situation.lent_pieces)
     if all(end <= read_pieces for step in steps for end, _ in step.breakpoints):
