@@ -139,7 +139,9 @@ def as_otlp(records, spell_id=str):
             entry["endTimeUnixNano"] = int(record.end * 1000) * 10**6
             entry |= {"parentSpanId": spell_id(record.parent_id), "status": {"code": 2 if record.failed else 0}}
         scoped = {"scope": {"name": record.scope}, names[2]: [entry]}
-        request.setdefault(names[0], []).append({"resource": {"attributes": _pairs(record.resource)}, names[1]: [scoped]})
+        request.setdefault(names[0], []).append(
+            {"resource": {"attributes": _pairs(record.resource)}, names[1]: [scoped]}
+        )
     return request
 
 
