@@ -15,24 +15,14 @@ pytestmark = pytest.mark.skipif(not IN_CI, reason="needs the package index; set 
 PIP = (sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check")
 
 
-def built_wheel(folder):
-    subprocess.run([*PIP, "wheel", "--no-deps", "--wheel-dir", folder, CHECKOUT], check=True)
-    (wheel,) = folder.glob("*.whl")
-    return wheel
-
-
-def git_url(_folder):
+def test_an_installed_copy_runs_the_demo_offline(tmp_path):
+    """pip builds the wheel from a clone, so it has only what is committed."""
     require_program("git")
-    return f"git+{CHECKOUT.as_uri()}"
-
-
-@pytest.mark.parametrize("source", [built_wheel, git_url])
-def test_an_installed_copy_runs_the_demo_offline(source, tmp_path):
     home = tmp_path / "home"
     home.mkdir()
     venv.create(tmp_path / "venv")
     programs = tmp_path / "venv/bin"
-    install = ["install", "--no-compile", "--constraint", CHECKOUT / "requirements.txt", source(tmp_path)]
+    install = ["install", "--no-compile", "--constraint", CHECKOUT / "requirements.txt", f"git+{CHECKOUT.as_uri()}"]
     subprocess.run([*PIP, "--python", programs / "python", *install], check=True)
 
     # A new home holds no cached download, and a new download would have to go through a proxy that refuses it.

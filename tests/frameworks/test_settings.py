@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import re
 import sys
 from dataclasses import dataclass
@@ -20,6 +21,8 @@ PYTHON = require_frameworks()
 HERE = Path(__file__).parent
 LIBRARIES = ("anthropic", "openai", "langchain", "pydantic_ai", "litellm")
 PATIENCE_S = 180
+EVERY_SETTING = bool(os.environ.get("EVERY_SETTING"))
+"""Each run imports its library anew, so the settings beyond the first take two more minutes."""
 ENVIRON = {
     "ANTHROPIC_API_KEY": "not-a-key",
     "OPENAI_API_KEY": "not-a-key",
@@ -111,10 +114,12 @@ def program(library):
 @pytest.mark.parametrize("library", LIBRARIES)
 async def test_the_settings_for_chats_save_what_was_promised(run, library):
     marked = await follow_the_advice(run, program(library), CHATS)
-    if library != "openai":  # Chat Completions has no longer lifetime.
+    # Chat Completions has no longer lifetime.
+    if library != "openai" and EVERY_SETTING:
         await follow_the_advice(run, marked, CHATS, pause_s=600)
 
 
+@pytest.mark.skipif(not EVERY_SETTING, reason="set EVERY_SETTING=1 to run it")
 @pytest.mark.parametrize("library", LIBRARIES)
 async def test_the_setting_for_one_shot_requests_saves_what_was_promised(run, library):
     await follow_the_advice(run, program(library), ONE_SHOTS)

@@ -109,9 +109,8 @@ def test_a_prompt_that_only_speaks_of_keys_is_recorded_byte_for_byte(recorded, a
     assert recorded(exchange) == replace(exchange, api=api)
 
 
-@pytest.mark.parametrize(
-    ("target", "headers"),
-    [
+async def test_a_credential_in_a_header_or_the_url_is_known_by_its_value(tmp_path):
+    places = [
         ("", [("x-api-key", KEY), ("x-copy", f"v1:{KEY}")]),
         ("", [("Authorization", "Basic " + base64.b64encode(f"me:{KEY}".encode()).decode())]),
         ("", [("Cookie", f"theme=dark; session={KEY}")]),
@@ -121,16 +120,15 @@ def test_a_prompt_that_only_speaks_of_keys_is_recorded_byte_for_byte(recorded, a
         ("", [("x-gateway-options", json.dumps({"auth": {"values": [KEY]}}))]),
         ("", [("x-route", f"provider=a;api_key={KEY}")]),
         (f"?key={KEY}", []),
-    ],
-)
-async def test_a_credential_in_a_header_or_the_url_is_known_by_its_value(tmp_path, target, headers):
+    ]
     answer = reply(f"Rate limit for {KEY}".encode(), [("x-debug", KEY)], "429 Too Many")
     async with Upstream(answer) as upstream, serve(upstream.url, tmp_path, "--record", tmp_path / "file") as served:
-        await fetch(served.url, f"/v1/messages{target}", prompt(f"My key is {KEY}."), headers)
+        for target, headers in places:
+            await fetch(served.url, f"/v1/messages{target}", prompt(f"My key is {KEY}."), headers)
         assert await served.stop() == 0
-    content = (tmp_path / "file").read_text()
-    assert "Rate limit for [removed]" in content
-    assert "CANARY" not in content
+    for place, row in zip(places, (tmp_path / "file").read_text().splitlines(), strict=True):
+        assert "Rate limit for [removed]" in row, place
+        assert "CANARY" not in row, place
 
 
 def test_a_key_in_the_path_is_not_recorded(recorded):

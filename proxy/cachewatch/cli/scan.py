@@ -1,6 +1,5 @@
 """`cachewatch scan`: adds the transcripts of coding agents to the history, and reports on it."""
 
-import gc
 import os
 import sys
 import tempfile
@@ -22,9 +21,6 @@ from cachewatch.text import plural
 if TYPE_CHECKING:
     from cachewatch.transcripts.formats import Source
     from cachewatch.transcripts.scan import Scan
-
-YOUNG_OBJECTS = 100_000
-"""An audit makes many objects and no cycles, so at Python's own threshold the collector would search in vain."""
 
 
 @click.command()
@@ -78,7 +74,6 @@ def scan(
         raise UserError(_nothing_found(paths, problems))
 
     with (
-        _collecting_seldom(),
         _history_path(database.history_path(config), config.history.enabled) as path,
         database.explained(path),
         closing(database.open_for_writing(path)) as db,
@@ -121,16 +116,6 @@ def _done(scanning: "Scan", changed: int, tells_of_others: bool) -> str:
     if scanning.other_files and tells_of_others:
         return f"{done}; passed over {plural(scanning.other_files, 'other file')}"
     return done
-
-
-@contextmanager
-def _collecting_seldom() -> Iterator[None]:
-    thresholds = gc.get_threshold()
-    gc.set_threshold(YOUNG_OBJECTS)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*thresholds)
 
 
 @contextmanager

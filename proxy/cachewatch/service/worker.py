@@ -111,7 +111,6 @@ def _work(channel: Channel, resources: ExitStack) -> None:
         return replace(counted, result=job.loss[0], reason=job.loss[1])
 
     gc.freeze()
-    gc.set_threshold(YOUNG_OBJECTS)
     channel.send(Ready())
     save_by = math.inf
     while True:
@@ -142,6 +141,7 @@ def _work(channel: Channel, resources: ExitStack) -> None:
 
 
 def main() -> None:
+    gc.set_threshold(YOUNG_OBJECTS)
     with ExitStack() as resources:
         run_child(partial(_work, resources=resources))
 
