@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from cachewatch.config import Config
 from cachewatch.history.totals import DAY
+from cachewatch.service.loop import run_loop
 from cachewatch.web import api, pages
 from cachewatch.web.site import Site
 from tests.support.audits import loop, stored
@@ -113,7 +114,7 @@ def main(audits):
     with tempfile.TemporaryDirectory() as name:
         size = stored(Path(name), traffic(audits)).stat().st_size
         print(f"{audits:,} audits of {TOOLS_PER_REQUEST} tools each, in {size / 1e6:.0f} MB")
-        slowest = asyncio.run(time_routes(Path(name)))
+        slowest = run_loop(time_routes(Path(name)))
     print(f"slowest first or median: {slowest:.0f} ms; target: {TARGET_MS} ms")
     sys.exit(slowest > TARGET_MS)
 

@@ -73,8 +73,8 @@ class Reader:
     def tally(self, selection: Selection) -> Tally:
         """From stored totals. Only a start or an end within a slice reads single audits."""
         parts = list(cover(self._db, selection))
-        stretches = [part for part in parts if isinstance(part, Stretch)]
-        tally = totals.read(self._db, scopes_of(self._db, selection), stretches)
+        stretches = [(part, scopes_of(self._db, selection, part.span)) for part in parts if isinstance(part, Stretch)]
+        tally = totals.read(self._db, stretches)
         for part in parts:
             if isinstance(part, Selection):
                 self._add_audits(tally, part)

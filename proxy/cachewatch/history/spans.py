@@ -8,7 +8,7 @@ import sqlite3
 from collections.abc import Iterator, Sequence
 
 from cachewatch.history.selection import Selection
-from cachewatch.history.totals import ALL_APPS, DAY, HOUR, SLICE, Stretch, floor
+from cachewatch.history.totals import ALL_APPS, DAY, HOUR, SLICE, Stretch, floor, scope_of_tag
 
 SPANS = (DAY, HOUR, SLICE)
 
@@ -38,7 +38,9 @@ def _first_whole_slice(db: sqlite3.Connection) -> int:
     return 0 if latest is None else floor(latest, SLICE) + SLICE
 
 
-def scopes_of(db: sqlite3.Connection, selection: Selection) -> list[str]:
+def scopes_of(db: sqlite3.Connection, selection: Selection, span: int) -> list[str]:
+    if len(selection.tags) == 1 and selection.app is None and span != SLICE:
+        return [scope_of_tag(*selection.tags[0])]
     if selection.tags:
         return [scope for (scope,) in db.execute(selection.tagged_scopes, selection.values())]
     return [ALL_APPS if selection.app is None else selection.app]

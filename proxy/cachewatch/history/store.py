@@ -12,7 +12,7 @@ from xxhash import xxh3_64_hexdigest
 from cachewatch.history import database, findings, totals
 from cachewatch.history.codec import pack
 from cachewatch.history.once import not_yet_counted
-from cachewatch.history.totals import ALL_APPS, DAY, HOUR, SLICE, TAGGED, Slot, floor, merged
+from cachewatch.history.totals import ALL_APPS, DAY, HOUR, SLICE, TAGGED, Slot, floor, merged, scope_of_tag
 from cachewatch.records import Audit, FindingNews
 from cachewatch.sqlite_files import writing
 from cachewatch.summary.tally import Tally
@@ -29,7 +29,7 @@ class _Group(NamedTuple):
     """Adding an audit costs as much as merging a tally, so each is added once and only the groups fan out."""
 
     app: str
-    tagged: str | None
+    tags: tuple[tuple[str, str], ...]
     start: int
     conversation: str | None
 
@@ -51,7 +51,7 @@ def _write(db: sqlite3.Connection, audits: Sequence[Audit]) -> list[FindingNews]
             conversation = audit.conversation or audit.id
             latest[conversation] = audit
             rows.append((audit.id, time, audit.app, conversation, pack(audit.without_text()), tagged, audit.trace_id))
-        groups[_Group(audit.app, tagged, floor(time, SLICE), conversation)].add(audit)
+        groups[_Group(audit.app, _tags_of(audit), floor(time, SLICE), conversation)].add(audit)
 
     conversations: defaultdict[str, list[Tally]] = defaultdict(list)
     for group, tally in groups.items():
@@ -71,11 +71,16 @@ def _write(db: sqlite3.Connection, audits: Sequence[Audit]) -> list[FindingNews]
     return findings.update(db, audits)
 
 
+def _tags_of(audit: Audit) -> tuple[tuple[str, str], ...]:
+    return tuple(sorted(audit.tags.items()))
+
+
 def _tagged(audit: Audit) -> str | None:
-    """The scope of its app and its set of tags."""
-    if not audit.tags:
-        return None
-    return TAGGED + xxh3_64_hexdigest(ascii((audit.app, sorted(audit.tags.items()))).encode())
+    return _scope_of_set(audit.app, _tags_of(audit)) if audit.tags else None
+
+
+def _scope_of_set(app: str, tags: tuple[tuple[str, str], ...]) -> str:
+    return TAGGED + xxh3_64_hexdigest(ascii((app, tags)).encode())
 
 
 def _by_slot(groups: dict[_Group, Tally]) -> dict[Slot, list[Tally]]:
@@ -83,11 +88,14 @@ def _by_slot(groups: dict[_Group, Tally]) -> dict[Slot, list[Tally]]:
     for group, tally in groups.items():
         slices[group._replace(conversation=None)].append(tally)
     slots: defaultdict[Slot, list[Tally]] = defaultdict(list)
-    for (app, tagged, start, _), tallies in slices.items():
+    for (app, tags, start, _), tallies in slices.items():
         tally = tallies[0] if len(tallies) == 1 else merged(None, tallies)
-        for scope in (app, ALL_APPS, tagged) if tagged else (app, ALL_APPS):
+        for scope in (app, ALL_APPS, _scope_of_set(app, tags)) if tags else (app, ALL_APPS):
             for span in (SLICE, HOUR, DAY):
                 slots[Slot(scope, span, floor(start, span))].append(tally)
+        for tag in tags:
+            for span in (HOUR, DAY):
+                slots[Slot(scope_of_tag(*tag), span, floor(start, span))].append(tally)
     return slots
 
 

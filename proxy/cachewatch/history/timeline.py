@@ -68,11 +68,10 @@ def _step_s(db: sqlite3.Connection, selection: Selection, whole: Tally) -> int:
 
 def _sums(db: sqlite3.Connection, selection: Selection, step_s: int) -> Iterator[tuple[float, Tally]]:
     """Each lies within one step."""
-    scopes = scopes_of(db, selection)
     query = "SELECT start, tally FROM totals WHERE app = ? AND span = ? AND start >= ? AND start < ?"
     for part in cover(db, selection, [span for span in SPANS if step_s % span == 0]):
         if isinstance(part, Stretch):
-            for scope in scopes:
+            for scope in scopes_of(db, selection, part.span):
                 yield from ((start, brief_tally(blob)) for start, blob in db.execute(query, (scope, *part)))
         else:
             yield from _sums_of_audits(db, part, step_s).items()

@@ -1,7 +1,7 @@
 """Sums of audits by five minutes, the hour and the day, so that a page need not read the audits back.
 
-A *scope* is what a sum covers: one app, all apps, or the requests of one app that have one set of tags. A sum is a
-tally without its findings, and a row for each finding, so that no finding is ever folded into another.
+A *scope* is what a sum covers: one app, all apps, one tag, or the requests of one app that have one set of tags. A sum
+is a tally without its findings, and a row for each finding, so that no finding is ever folded into another.
 """
 
 import sqlite3
@@ -49,6 +49,11 @@ def floor(time: float, span: int) -> int:
     return int(time // span) * span
 
 
+def scope_of_tag(key: str, value: str) -> str:
+    """It spares a page the adding up of every set that has the tag. It has no slices, as a period needs few."""
+    return f"{TAGGED}{key}={value}"
+
+
 def merged(stored: bytes | None, tallies: Iterable[Tally]) -> Tally:
     total = unpack(stored, Tally) if stored else Tally()
     for tally in tallies:
@@ -80,13 +85,13 @@ class _Stored(NamedTuple):
     findings: tuple[tuple[Basis, Nature, str, str, bytes], ...]
 
 
-def read(db: sqlite3.Connection, scopes: Sequence[str], stretches: Sequence[Stretch]) -> Tally:
-    """`stretches` are in the order of time.
+def read(db: sqlite3.Connection, stretches: Sequence[tuple[Stretch, Sequence[str]]]) -> Tally:
+    """`stretches` are in the order of time, each with its scopes.
 
     The past does not change, so it is summed in blocks that are remembered. They lie on a fixed grid, so periods
     that differ only at their ends share the rest.
     """
-    stored = [(stretch.span, *found) for stretch in stretches for found in _stored(db, scopes, stretch)]
+    stored = [(stretch.span, *found) for stretch, scopes in stretches for found in _stored(db, scopes, stretch)]
     total = Tally()
     if stored:
         blocks = groupby(stored[:-1], lambda it: (it[0], floor(it[1], it[0] * SPANS_PER_BLOCK)))
@@ -139,6 +144,6 @@ def drop_before(db: sqlite3.Connection, time: float) -> None:
         days = [Slot(scope, DAY, day) for scope in scopes]
         db.executemany(f"DELETE FROM {table} WHERE app = ? AND span = ? AND start = ?", days)
     for scope in scopes:
-        left = read(db, [scope], [Stretch(HOUR, day, day + DAY)])
+        left = read(db, [(Stretch(HOUR, day, day + DAY), [scope])])
         if left.results:
             add(db, Slot(scope, DAY, day), [left])
