@@ -129,6 +129,9 @@ def row(rows: dict[K, R], key: K, new: Callable[[], R]) -> R:
 
 
 def add_counts(counts: dict[K, int], more: Mapping[K, int]) -> None:
+    if not counts:
+        counts.update(more)
+        return
     for key, count in more.items():
         counts[key] = counts.get(key, 0) + count
 
