@@ -4,9 +4,9 @@ from pathlib import Path
 
 import click
 
-from cachewatch.cli.gate import Gate, gate_options
+from cachewatch.cli.gate import Gate, exit_if_failed, gate_options
 from cachewatch.cli.messages import say
-from cachewatch.cli.options import config_option, runs_per_month_option, source_option
+from cachewatch.cli.options import config_option, no_excerpts_option, runs_per_month_option, source_option
 
 
 @click.command()
@@ -21,7 +21,7 @@ from cachewatch.cli.options import config_option, runs_per_month_option, source_
 )
 @config_option
 @runs_per_month_option
-@click.option("--no-excerpts", is_flag=True, help="Leave out the before and after of a change, which is prompt text.")
+@no_excerpts_option
 @source_option
 @gate_options
 def audit(
@@ -54,7 +54,4 @@ def audit(
     if gate.is_set and output_format != "text":
         for note in caveats(tally):
             say(note)
-    if failures := gate.failures(tally):
-        for failure in failures:
-            say(f"gate failed: {failure}")
-        raise SystemExit(1)
+    exit_if_failed(gate.failures(tally))

@@ -5,9 +5,16 @@ from pathlib import Path
 
 import click
 
-from cachewatch.cli.gate import Gate, gate_options
-from cachewatch.cli.messages import say
-from cachewatch.cli.options import app_option, config_option, data_dir_option, since_option, tag_option, until_option
+from cachewatch.cli.gate import Gate, exit_if_failed, gate_options
+from cachewatch.cli.options import (
+    app_option,
+    config_option,
+    data_dir_option,
+    no_excerpts_option,
+    since_option,
+    tag_option,
+    until_option,
+)
 
 
 @click.command()
@@ -20,7 +27,7 @@ from cachewatch.cli.options import app_option, config_option, data_dir_option, s
 @app_option
 @tag_option("Only the requests with this tag too.")
 @config_option
-@click.option("--no-excerpts", is_flag=True, help="Leave out the before and after of a change, which is prompt text.")
+@no_excerpts_option
 @gate_options
 def compare(
     before: str,
@@ -59,7 +66,4 @@ def compare(
         with printing() as console:
             print_before_after(compared, console)
 
-    if failures := gate.failures(now.tally, config.accepted_reasons, excused=compared.no_worse):
-        for failure in failures:
-            say(f"gate failed: {failure}")
-        raise SystemExit(1)
+    exit_if_failed(gate.failures(now.tally, config.accepted_reasons, excused=compared.no_worse))

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from cachewatch.cli.messages import say
 from cachewatch.text import dollars, plural
 from cachewatch.vocabulary import CAUSES, KINDS
 
@@ -73,6 +74,13 @@ class Gate:
             if nature != "deliberate" and (named or (nature == "loss" and ANY in self.fail_on)):
                 label = f"{cause} ({kind})" if kind else cause
                 yield f"{label} in {plural(requests, 'request')}, with --fail-on {named or ANY}"
+
+
+def exit_if_failed(failures: list[str]) -> None:
+    for failure in failures:
+        say(f"gate failed: {failure}")
+    if failures:
+        raise SystemExit(1)
 
 
 def _share(_context: click.Context, _option: click.Parameter, value: str | None) -> float | None:

@@ -37,6 +37,9 @@ record_option = click.option(
     type=click.Path(dir_okay=False, path_type=Path),
     help="Also write each request and reply to this file, with prompts but without credentials.",
 )
+no_excerpts_option = click.option(
+    "--no-excerpts", is_flag=True, help="Leave out the before and after of a change, which is prompt text."
+)
 since_option = click.option(
     "--since", metavar="PERIOD", help="Only requests since then: 30m, 24h, 7d or an ISO 8601 date."
 )

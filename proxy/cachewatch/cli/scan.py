@@ -12,9 +12,15 @@ from typing import TYPE_CHECKING
 
 import click
 
-from cachewatch.cli.gate import Gate, gate_options
+from cachewatch.cli.gate import Gate, exit_if_failed, gate_options
 from cachewatch.cli.messages import say
-from cachewatch.cli.options import config_option, data_dir_option, runs_per_month_option, since_option
+from cachewatch.cli.options import (
+    config_option,
+    data_dir_option,
+    no_excerpts_option,
+    runs_per_month_option,
+    since_option,
+)
 from cachewatch.errors import UserError
 from cachewatch.text import plural
 
@@ -32,7 +38,7 @@ if TYPE_CHECKING:
 )
 @config_option
 @runs_per_month_option
-@click.option("--no-excerpts", is_flag=True, help="Leave out the before and after of a change, which is prompt text.")
+@no_excerpts_option
 @gate_options
 def scan(
     paths: tuple[Path, ...],
@@ -95,10 +101,7 @@ def scan(
     summary = replace(report.summary, notes=[*report.summary.notes, *scanning.gaps.notes()])
     print_report(replace(report, summary=summary), output_format)
 
-    if failures := gate.failures(tally, accepted):
-        for failure in failures:
-            say(f"gate failed: {failure}")
-        raise SystemExit(1)
+    exit_if_failed(gate.failures(tally, accepted))
 
 
 def _nothing_found(paths: Sequence[Path], problems: list[str]) -> str:
