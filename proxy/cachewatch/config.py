@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 from urllib.parse import urlsplit
 
-import yaml
 from pydantic import (
     AfterValidator,
     BaseModel,
@@ -34,6 +33,8 @@ from pydantic_settings import (
     SettingsError,
 )
 
+from cachewatch.config_file import MAX_FILE_BYTES as MAX_FILE_BYTES
+from cachewatch.config_file import read_values
 from cachewatch.errors import UserError
 from cachewatch.tags import MAX_TAGS, checked_key
 from cachewatch.text import printable
@@ -45,7 +46,6 @@ BUILT_IN_UPSTREAMS = {
     "gemini": "https://generativelanguage.googleapis.com",
     "openrouter": "https://openrouter.ai",
 }
-MAX_FILE_BYTES = 2**20
 MAX_METRIC_TAGS = 4
 """Each multiplies the number of series."""
 PREFIX = "CACHEWATCH_"
@@ -367,7 +367,7 @@ def load_config(path: Path | None = None, **flags: object) -> Config:
         environment = EnvSettingsSource(Config)()
     except SettingsError as error:
         raise UserError(f"bad CACHEWATCH_* variable: {error}; lists and tables are written as JSON") from None
-    values = _read_file(path) if path else {}
+    values = read_values(path) if path else {}
     for layer in (environment, {key: value for key, value in flags.items() if value is not None}):
         values = _merged(values, layer)
     try:
@@ -389,40 +389,6 @@ def _refuse_misspelt_variables() -> None:
             grouped = [key for key in known if key.endswith(f"__{name}")]
             if close := grouped or difflib.get_close_matches(name, known, n=1, cutoff=0.8):
                 raise UserError(f"{variable} is not a setting; did you mean {PREFIX}{close[0]}?")
-
-
-class _UniqueKeyLoader(yaml.SafeLoader):
-    """YAML lets the last of two equal keys win in silence, which would drop a whole group of settings."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        seen = set()
-        for key, _ in node.value:
-            if isinstance(key, yaml.ScalarNode):
-                if key.value in seen:
-                    raise yaml.MarkedYAMLError(problem=f"{key.value!r} is given twice", problem_mark=key.start_mark)
-                seen.add(key.value)
-        return super().construct_mapping(node, deep)
-
-
-def _read_file(path: Path) -> dict[str, Any]:
-    try:
-        with path.open("rb") as file:
-            content = file.read(MAX_FILE_BYTES + 1)
-        if len(content) > MAX_FILE_BYTES:
-            raise UserError(f"{path} is larger than 1 MiB; is it a configuration file?")
-        values = yaml.load(content, _UniqueKeyLoader)
-    except OSError as error:
-        raise UserError(f"cannot read {path}: {error.strerror}") from None
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise UserError(f"{path}:{line}: not valid YAML: {error.problem}") from None
-    except (yaml.YAMLError, ValueError) as error:
-        raise UserError(f"{path}: not valid UTF-8 YAML: {str(error).splitlines()[0]}") from None
-    except RecursionError:
-        raise UserError(f"{path}: nested too deeply for a configuration file") from None
-    if not isinstance(values, dict | None):
-        raise UserError(f"{path}: expected `key: value` lines at the top level")
-    return {str(key): value for key, value in (values or {}).items() if value is not None}
 
 
 def _merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
