@@ -33,9 +33,10 @@ generate: $(DEV)
 
 # Needs uv. Rewrites the pinned versions after a change to pyproject.toml.
 pins:
-	uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate pyproject.toml -o requirements.txt
+	uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate pyproject.toml --extra postgres \
+		-o requirements.txt
 	uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate pyproject.toml --extra dev \
-		-c requirements.txt -o requirements-dev.txt
+		--extra postgres -c requirements.txt -o requirements-dev.txt
 	uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate --group frameworks \
 		-o requirements-frameworks.txt
 

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from cachewatch.config import Config, load_config
     from cachewatch.errors import UserError
     from cachewatch.exchange import Exchange
+    from cachewatch.history.database import history_of
     from cachewatch.history.reader import Selection, read_history
     from cachewatch.recordings.writer import RecordingWriter
     from cachewatch.records import Audit, CacheReport, Culprit
@@ -38,6 +39,7 @@ __all__ = [
     "Tally",
     "UserError",
     "audit_files",
+    "history_of",
     "load_config",
     "read_history",
 ]
@@ -59,6 +61,7 @@ _HOMES = {
     "UserError": "errors",
     "audit_files": "reports.recordings",
     "load_config": "config",
+    "history_of": "history.database",
     "read_history": "history.reader",
 }
 

@@ -4,7 +4,7 @@ A clock that is wrong once would otherwise delete everything. A long pause looks
 until the new time has held for half a day.
 """
 
-import sqlite3
+from cachewatch.databases import Database
 
 MAX_LEAP_S = 7 * 86_400
 """A week without traffic is ordinary."""
@@ -13,7 +13,7 @@ PROOF_S = 12 * 3600
 TABLE = "CREATE TABLE clock (believed REAL NOT NULL, leapt_to REAL)"
 
 
-def advance(db: sqlite3.Connection, now: float, last_write: float | None = None) -> float:
+def advance(db: Database, now: float, last_write: float | None = None) -> float:
     """Call it within a transaction. `last_write` stands in for a file that has never noted a time."""
     noted = db.execute("SELECT believed, leapt_to FROM clock").fetchone()
     believed, leapt_to = noted or (now if last_write is None else last_write, None)

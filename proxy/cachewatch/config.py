@@ -36,6 +36,7 @@ from pydantic_settings import (
 from cachewatch.config_file import MAX_FILE_BYTES as MAX_FILE_BYTES
 from cachewatch.config_file import read_values
 from cachewatch.errors import UserError
+from cachewatch.postgres.address import checked_url
 from cachewatch.tags import MAX_TAGS, checked_key
 from cachewatch.text import printable
 from cachewatch.vocabulary import Caching, DropsThinking, Level
@@ -196,6 +197,20 @@ class History(_Group):
     max_age_days: Positive = 30
     max_bytes: Size = ByteSize(2**30)
     store_user: bool = False
+    url: SecretStr | None = None
+    digest_key: SecretStr | None = None
+
+    @field_validator("url")
+    @classmethod
+    def _check_url(cls, url: SecretStr | None) -> SecretStr | None:
+        return SecretStr(checked_url(url.get_secret_value())) if url else None
+
+    @field_validator("digest_key")
+    @classmethod
+    def _check_digest_key(cls, key: SecretStr | None) -> SecretStr | None:
+        if key and not re.fullmatch(r"[0-9a-fA-F]{64}", key.get_secret_value().strip()):
+            raise ValueError("expected 64 hex digits, as from `openssl rand -hex 32`")
+        return key or None
 
 
 class Metrics(_Group):
@@ -413,7 +428,7 @@ def _describe(problem: Mapping[str, Any]) -> str:
         return f"{key}: unknown key" + (f"; did you mean {close[0]}?" if close else "")
     message = problem["msg"].removeprefix("Value error, ")
     value = problem["input"]
-    may_be_secret = key.endswith(("token", "webhook_url")) or (
+    may_be_secret = key.endswith(("token", "webhook_url", "history", "history.url", "digest_key")) or (
         isinstance(value, str) and not {"@", "?"}.isdisjoint(value)
     )
     return f"{key}: {message}" + ("" if may_be_secret or isinstance(value, dict | list) else f" (got {value!r:.80})")

@@ -3,33 +3,14 @@
 import os
 import sqlite3
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
 
-from cachewatch.errors import UserError
+from cachewatch.databases import Database, HistoryError, Schema, Undecodable, closed_on_error
 
 BUSY_TIMEOUT_S = 5.0
 MAX_WAL_BYTES = 8 * 2**20
-
-
-Statement = str | Callable[[sqlite3.Connection], None]
-
-
-class Schema(NamedTuple):
-    noun: str
-    """What messages call the file."""
-    application_id: int
-    migrations: Sequence[Sequence[Statement]]
-
-
-class HistoryError(UserError):
-    """A file in the data folder cannot be read or written. It is as it was."""
-
-
-class Undecodable(Exception):
-    """A stored record is damaged."""
 
 
 @contextmanager
@@ -85,7 +66,7 @@ def give_back_free_pages(db: sqlite3.Connection, most_pages: int = 0) -> None:
     db.executescript(f"PRAGMA incremental_vacuum({most_pages})")
 
 
-def check_version(db: sqlite3.Connection, path: Path | None, schema: Schema) -> int:
+def check_version(db: Database, path: Path | None, schema: Schema) -> int:
     version, application, tables = db.execute(
         "SELECT user_version, application_id, (SELECT count(*) FROM sqlite_master)"
         " FROM pragma_user_version, pragma_application_id"
@@ -123,15 +104,6 @@ def open_file(path: Path | None, schema: Schema) -> sqlite3.Connection:
     return db
 
 
-@contextmanager
-def closed_on_error(db: sqlite3.Connection) -> Iterator[None]:
-    try:
-        yield
-    except BaseException:
-        db.close()
-        raise
-
-
 def _enter_wal_mode(db: sqlite3.Connection, new: bool) -> None:
     """SQLite does not wait for the lock here, which matters when two processes create the file at once."""
     deadline = time.monotonic() + BUSY_TIMEOUT_S
@@ -149,11 +121,6 @@ def _enter_wal_mode(db: sqlite3.Connection, new: bool) -> None:
 
 def _migrate(db: sqlite3.Connection, path: Path | None, schema: Schema) -> None:
     with writing(db):
-        for step in schema.migrations[check_version(db, path, schema) :]:
-            for statement in step:
-                if callable(statement):
-                    statement(db)
-                else:
-                    db.execute(statement)
+        schema.migrate(db, check_version(db, path, schema))
         db.execute(f"PRAGMA application_id = {schema.application_id}")
         db.execute(f"PRAGMA user_version = {len(schema.migrations)}")

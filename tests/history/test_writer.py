@@ -114,10 +114,10 @@ def test_audits_are_written_while_pruning_goes_on(start, path, problems, monkeyp
 
 
 def test_the_size_limit_holds_while_writing(start, path):
-    with start(max_bytes=200_000) as history:
+    with start(max_bytes=500_000) as history:
         for each in loop(600, start=time.time()):
             history.add(each)
-    assert 100_000 < path.stat().st_size <= 200_000
+    assert 250_000 < path.stat().st_size <= 500_000
 
 
 def test_two_processes_share_a_folder_and_lose_no_update(path):

@@ -77,7 +77,7 @@ class Auditor:
         self._archive = SketchArchive(store, _Notes, self._memory.pool)
         self._tracker = Tracker(self._archive)
         self._table = Table(max(1, int(config.limits.memory_bytes * TABLE_SHARE / ENTRY_BYTES)))
-        self._judge = Judge(self._table, ZeroReadWatch(config.warnings.zero_reads), config.accepted_reasons)
+        self._judge = Judge(self._table, ZeroReadWatch(config.warnings.zero_reads, store), config.accepted_reasons)
         self._keyed = KeyedDigests(store.key, "pieces", PIECE_DIGEST_BYTES)
         encoding()
 
@@ -90,6 +90,11 @@ class Auditor:
     def conversations(self) -> int:
         """That are remembered, in memory or in the store."""
         return self._store.conversations + self._tracker.index.only_in_memory
+
+    @property
+    def has_unsaved(self) -> bool:
+        """A fleet's store takes them once it is back, or once another replica has let go of them."""
+        return self._store.is_shared and self._tracker.index.has_unsaved
 
     def save(self) -> None:
         """Hands the store all that it lacks, so that another process can carry on from here."""
@@ -229,7 +234,7 @@ class Auditor:
     def _call_before(self, call: Call, usage: Usage, model: str) -> Tracked[_Notes] | None:
         index, identity = self._tracker.index, call.identity
         key = thread_key((call.source, call.app), identity.session, identity.thread)
-        for candidates in (index.in_memory([key]), index.anywhere([key])):
+        for candidates in (index.at_hand([key]), index.anywhere([key])):
             if found := continued_by(candidates, identity, model, usage.input_total, call.time):
                 return found
         return None
@@ -284,7 +289,7 @@ class Auditor:
         # A process that was killed may have stored a sketch and not its audit, so a resumed trace stands alone.
         is_whole = placement.number % WHOLE_EVERY_ROUNDS == 1 or (previous is not None and previous.is_resumed)
         trace = trace_of(judgement, is_whole, contents.inventory.tool_at, charged.bill.rates, self._keyed)
-        return replace(audit, trace=trace)
+        return replace(audit, trace=trace, forgotten=self._tracker.may_lack_round_before(placement))
 
 
 def _not_audited(audit: Audit, error: BaseException) -> Audit:
@@ -318,7 +323,6 @@ def _with_verdict(
         conversation=placement.conversation,
         parent=placement.parent,
         round=placement.number,
-        forgotten=placement.forgotten is not None,
         estimated_input_tokens=new.layout.estimate,
         usage=usage and TokenUsage(usage.input_total, usage.cache_read, usage.cache_write, usage.output),
         estimated=usage is None,

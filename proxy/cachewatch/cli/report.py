@@ -43,7 +43,7 @@ def report(
 ) -> None:
     """Report on the traffic that `serve` and `run` have stored."""
     from cachewatch.config import load_config
-    from cachewatch.history.database import history_path
+    from cachewatch.history.database import history_of
     from cachewatch.history.reader import Selection, read_history
     from cachewatch.reports.emptiness import why_empty
     from cachewatch.reports.formats import print_report
@@ -54,10 +54,10 @@ def report(
     )
     selection = Selection.parse(time.time(), since, until, app, tags)
     key = None if group_by is None else checked_key(group_by)
-    path = history_path(config)
-    with read_history(path) as reader:
+    place = history_of(config)
+    with read_history(place) as reader:
         tally = reader.tally(selection)
-        if not tally.results and (reason := why_empty(reader, selection, path)):
+        if not tally.results and (reason := why_empty(reader, selection, place)):
             say(reason)
         subject, accepted = selection.description, config.accepted_reasons
         built = build_report(reader, selection, tally, subject, config.what_if, accepted=accepted, grouped_by=key)

@@ -25,6 +25,8 @@ from cachewatch.errors import UserError
 from cachewatch.text import plural
 
 if TYPE_CHECKING:
+    from cachewatch.config import Config
+    from cachewatch.history.database import Place
     from cachewatch.transcripts.formats import Source
     from cachewatch.transcripts.scan import Scan
 
@@ -80,11 +82,11 @@ def scan(
         raise UserError(_nothing_found(paths, problems))
 
     with (
-        _history_path(database.history_path(config), config.history.enabled) as path,
-        database.explained(path),
-        closing(database.open_for_writing(path)) as db,
+        _history(config) as place,
+        database.explained(place),
+        closing(database.open_for_writing(place)) as db,
     ):
-        scanning = Scan(config, db, path, now)
+        scanning = Scan(config, db, place, now)
         scanning.gaps.problems += problems
         changed = scanning.changed(files, selection.since)
         if not scanning.files:
@@ -122,13 +124,15 @@ def _done(scanning: "Scan", changed: int, tells_of_others: bool) -> str:
 
 
 @contextmanager
-def _history_path(path: Path, is_enabled: bool) -> Iterator[Path]:
+def _history(config: "Config") -> Iterator["Place"]:
     """Where the history is switched off, nothing outlasts the scan."""
-    if is_enabled:
-        yield path
+    from cachewatch.history.database import FILE_NAME, history_of
+
+    if config.history.enabled:
+        yield history_of(config)
         return
     with tempfile.TemporaryDirectory(prefix="cachewatch-") as folder:
-        yield Path(folder, path.name)
+        yield Path(folder, FILE_NAME)
 
 
 @contextmanager

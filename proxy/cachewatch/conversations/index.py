@@ -3,6 +3,7 @@
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
 from cachewatch.conversations.round import Round
@@ -11,6 +12,9 @@ Notes = TypeVar("Notes")
 
 PER_KEY = 3
 """Thousands of conversations can share a system prompt. The latest few stand for them all."""
+FIRST_PROBES = 8
+LATER_PROBES = 128
+"""Keys in one query. The round before is nearly always under one of the first few."""
 
 
 @dataclass(eq=False, slots=True)
@@ -24,7 +28,7 @@ class Tracked(Generic[Notes]):
     """What the stages after this one carry from round to round."""
     rounds: int = 0
     last_seen: int = 0
-    """By a count of requests, since a recording may have no times."""
+    """By a count of requests, since a recording may have no times. In a fleet, by the clock."""
     keys: set[int] = field(default_factory=set)
     tip: int = 0
     """The key of its whole history."""
@@ -52,11 +56,23 @@ class Filed(NamedTuple):
 class Archive(Protocol[Notes]):
     """Where conversations go that memory has no room for, and where other processes left theirs."""
 
-    def find(self, key: int) -> Sequence[Filed]: ...
+    @property
+    def is_shared(self) -> bool:
+        """Any round of a conversation may have gone to another process."""
+
+    @property
+    def is_away(self) -> bool:
+        """It is shared, and cannot be read now."""
+
+    def find(self, keys: Sequence[int]) -> Sequence[Sequence[Filed]]:
+        """One list for each key."""
 
     def load(self, conversation: str) -> Tracked[Notes] | None: ...
 
-    def save(self, conversations: Iterable[Tracked[Notes]]) -> None: ...
+    def last_seen_of(self, conversation: str) -> int: ...
+
+    def save(self, conversations: Iterable[Tracked[Notes]]) -> set[str]:
+        """Returns those that it could not take this time."""
 
     def stub(self, tips: Iterable[int]) -> Stub | None: ...
 
@@ -77,6 +93,10 @@ class Index(Generic[Notes]):
         """How many conversations the archive has never had."""
         return len(self._never_saved)
 
+    @property
+    def has_unsaved(self) -> bool:
+        return bool(self._unsaved)
+
     def in_memory(self, keys: Iterable[int]) -> Iterator[Tracked[Notes]]:
         seen = set()
         for bucket in filter(None, map(self._buckets.get, keys)):
@@ -85,18 +105,31 @@ class Index(Generic[Notes]):
                     seen.add(tracked.id)
                     yield tracked
 
+    def at_hand(self, keys: Iterable[int]) -> Iterator[Tracked[Notes]]:
+        """The cheapest search that can be trusted. A replica's memory is behind wherever another took a round."""
+        return self.anywhere(keys) if self._archive.is_shared else self.in_memory(keys)
+
     def anywhere(self, keys: Iterable[int]) -> Iterator[Tracked[Notes]]:
-        """Reads from the archive only as far as the caller goes on."""
+        """Reads from the archive only about as far as the caller goes on."""
         seen = set()
-        for key in keys:
-            for filed in self._filed_under(key):
+        for key, archived in self._archived(keys):
+            for filed in self._filed_under(key, archived):
                 if filed.id not in seen and (tracked := self._current(filed)) and key in tracked.keys:
                     seen.add(filed.id)
                     yield tracked
 
-    def _filed_under(self, key: int) -> list[Filed]:
-        last_seen = dict(self._archive.find(key))
+    def _archived(self, keys: Iterable[int]) -> Iterator[tuple[int, Sequence[Filed]]]:
+        remaining, most = iter(keys), FIRST_PROBES
+        while probes := list(islice(remaining, most)):
+            yield from zip(probes, self._archive.find(probes), strict=True)
+            most = LATER_PROBES
+
+    def _filed_under(self, key: int, archived: Sequence[Filed]) -> list[Filed]:
+        last_seen = dict(archived)
         for tracked in self._buckets.get(key, ()):
+            if self._archive.is_shared and tracked.id not in last_seen:
+                # Another replica may have moved it on, to other keys.
+                last_seen[tracked.id] = self._archive.last_seen_of(tracked.id)
             last_seen[tracked.id] = max(tracked.last_seen, last_seen.get(tracked.id, 0))
         return sorted(map(Filed._make, last_seen.items()), key=lambda filed: -filed.last_seen)[:PER_KEY]
 
@@ -145,9 +178,9 @@ class Index(Generic[Notes]):
                 self._buckets[key] = bucket[:at] + bucket[at + 1 :]
 
     def save(self) -> None:
-        unsaved, self._unsaved = self._unsaved, {}
-        self._never_saved.clear()
-        self._archive.save(unsaved.values())
+        left = self._archive.save(self._unsaved.values())
+        self._unsaved = {conversation: self._unsaved[conversation] for conversation in left}
+        self._never_saved &= left
 
     def evict_while(self, over_budget: Callable[[], bool]) -> None:
         """Oldest first. The latest conversation stays whatever its size."""

@@ -69,7 +69,7 @@ class Tracker(Generic[Notes]):
         keys = Keys(new)
         compared: _Compared[Notes] = {}
         previous = self._extended(keys, new, compared) or _next_round_of(
-            self.index.in_memory(keys.earlier_tips()), new, compared
+            self.index.at_hand(keys.earlier_tips()), new, compared
         )
         if previous is None:
             recover_text()
@@ -110,14 +110,22 @@ class Tracker(Generic[Notes]):
             return parent.run or parent.id, parent.id
         return self.kin.run_and_parent(new)
 
+    def may_lack_round_before(self, placement: Placement[Notes]) -> bool:
+        """Its sketch is gone, or it may lie with another replica that cannot be asked."""
+        if placement.forgotten or not self._archive.is_away:
+            return placement.forgotten is not None
+        if placement.previous:
+            return _added_turns(placement.previous[1]) > 1
+        return placement.new.opening_end < len(placement.new.blocks)
+
     def expect_retry(self, placement: Placement[Notes]) -> None:
         """A conversation whose first request was refused keeps that id when the request is sent again."""
         if placement.number == 1:
             self._ids_of_refused.setdefault(placement.keys.tip, placement.conversation)
 
     def _extended(self, keys: Keys, new: Round, compared: _Compared[Notes]) -> Tracked[Notes] | None:
-        """The conversation in memory to which the request only adds one turn."""
-        found = (tracked for tracked in self.index.in_memory(keys.exact()) if kinship.may_be_same(tracked.latest, new))
+        """The conversation at hand to which the request only adds one turn."""
+        found = (tracked for tracked in self.index.at_hand(keys.exact()) if kinship.may_be_same(tracked.latest, new))
         longest = next(found, None)
         if longest is None or not longest.latest.history:
             return None
@@ -149,6 +157,8 @@ class Tracker(Generic[Notes]):
 
     def record(self, new: Round, placement: Placement[Notes], notes: Notes, notes_bytes: int) -> None:
         """The round's blocks must be sealed."""
+        if self._archive.is_shared:
+            self._requests = max(self._requests, self._archive.last_seen())
         self._requests = max(self._requests, placement.previous[0].last_seen if placement.previous else 0) + 1
         self._ids_of_refused.discard(placement.keys.tip)
         facts_bytes = sum([len(block.facts) for block in new.blocks])
@@ -190,9 +200,12 @@ def _latest_first_if_repeated(candidates: Iterator[Tracked[Notes]], new: Round) 
 
 def _is_next_round(comparison: Comparison) -> bool:
     """The same history and one more turn at most."""
+    return _added_turns(comparison) <= 1 and all(change.level != "messages" for change in comparison.changes)
+
+
+def _added_turns(comparison: Comparison) -> int:
     blocks = comparison.new.blocks
-    turns = sum(opens_turn(blocks, index) for index in range(comparison.known_end, len(blocks)))
-    return turns <= 1 and all(change.level != "messages" for change in comparison.changes)
+    return sum(opens_turn(blocks, index) for index in range(comparison.known_end, len(blocks)))
 
 
 def _closest_predecessor(compared: _Compared[Notes]) -> Tracked[Notes] | None:

@@ -1,7 +1,9 @@
 """When reads have stayed zero for long enough to warn, once per culprit."""
 
 from dataclasses import dataclass
+from typing import Protocol
 
+from cachewatch.conversations.keys import key_of
 from cachewatch.lru import Lru
 from cachewatch.records import CacheReport, ZeroReadWarning
 
@@ -18,9 +20,18 @@ class Streak:
     warned_of: tuple[str, str] | None = None
 
 
+class Fleet(Protocol):
+    """Where replicas note what they have warned of."""
+
+    def is_first_to_warn(self, key: int) -> bool | None:
+        """None where it cannot tell."""
+
+    def withdraw_warning(self, key: int) -> None: ...
+
+
 class ZeroReadWatch:
-    def __init__(self, threshold: int) -> None:
-        self._threshold = threshold
+    def __init__(self, threshold: int, fleet: Fleet | None = None) -> None:
+        self._threshold, self._fleet = threshold, fleet
         self._warnings: Lru[tuple[str, str], Streak] = Lru(MAX_REMEMBERED)
 
     def observe(self, source: str, streak: Streak, report: CacheReport) -> tuple[Streak, ZeroReadWarning | None]:
@@ -30,7 +41,7 @@ class ZeroReadWatch:
             return streak, None
         if not report.zero_read:
             if streak.warned_of:
-                self._warnings.discard(streak.warned_of)  # It recovered, so a relapse is news.
+                self._withdraw(streak.warned_of)  # It recovered, so a relapse is news.
             return Streak(), None
         usd = None if report.lost_usd is None else round((streak.lost_usd or 0.0) + report.lost_usd, 10)
         requests, tokens = streak.requests + 1, streak.lost_tokens + report.lost_tokens
@@ -38,5 +49,14 @@ class ZeroReadWatch:
             return Streak(requests, tokens, usd, streak.warned_of), None
         culprit = (source, next(it.finding for it in report.causes if not it.accepted))
         streak = Streak(requests, tokens, usd, culprit)
-        is_first = self._warnings.setdefault(culprit, streak) is streak
-        return streak, ZeroReadWarning(requests, tokens, usd) if is_first else None
+        return streak, ZeroReadWarning(requests, tokens, usd) if self._is_first(culprit, streak) else None
+
+    def _is_first(self, culprit: tuple[str, str], streak: Streak) -> bool:
+        is_first_here = self._warnings.setdefault(culprit, streak) is streak
+        is_first_anywhere = self._fleet.is_first_to_warn(key_of(culprit)) if self._fleet else None
+        return is_first_here if is_first_anywhere is None else is_first_anywhere
+
+    def _withdraw(self, culprit: tuple[str, str]) -> None:
+        self._warnings.discard(culprit)
+        if self._fleet:
+            self._fleet.withdraw_warning(key_of(culprit))

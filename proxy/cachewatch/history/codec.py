@@ -5,11 +5,7 @@ from typing import TypeVar
 
 import msgspec
 
-from cachewatch.records import Audit
-from cachewatch.sqlite_files import Undecodable
-from cachewatch.summary.lives import Life
-from cachewatch.summary.rows import FindingRow
-from cachewatch.summary.tally import Tally
+from cachewatch.databases import Undecodable
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -22,7 +18,7 @@ T = TypeVar("T", bound=msgspec.Struct)
 _OPTIONS: dict[int, int] = {zstd.CompressionParameter.compression_level: 1, zstd.CompressionParameter.checksum_flag: 1}
 
 
-def pack(record: Audit | Tally | FindingRow | Life) -> bytes:
+def pack(record: msgspec.Struct) -> bytes:
     return zstd.compress(msgspec.msgpack.encode(record), options=_OPTIONS)
 
 

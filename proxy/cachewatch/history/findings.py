@@ -4,18 +4,26 @@ The relay tells of a call as it happens, but a transcript or telemetry may tell 
 to a finding's cost. It neither fixes a finding that has shown since, nor reopens one that has been clean since.
 """
 
-import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+import msgspec
+from msgspec.structs import replace
+
+from cachewatch import sql
+from cachewatch.databases import Database
 from cachewatch.history.codec import pack, unpack
 from cachewatch.history.totals import ALL_APPS, DAY, merged
+from cachewatch.history.turns import Waiting, take_turn
 from cachewatch.records import Audit, Culprit, FindingNews
 from cachewatch.summary.findings import title_of
 from cachewatch.summary.ledger import OTHER, finding_key
 from cachewatch.summary.lives import Chance, Life
 from cachewatch.summary.tally import Tally
+
+KIND = "findings"
+"""Of the turn that a writer takes for an app."""
 
 
 class _Step(NamedTuple):
@@ -25,26 +33,45 @@ class _Step(NamedTuple):
     chance: Chance | None
 
 
-def read_lives(db: sqlite3.Connection, ids: Iterable[str]) -> dict[str, Life]:
-    rows = (db.execute("SELECT record FROM findings WHERE id = ?", (finding,)).fetchone() for finding in ids)
-    lives = (unpack(found[0], Life) for found in rows if found)
+class _Observed(msgspec.Struct):
+    """Audits of one app."""
+
+    audits: list[Audit]
+
+
+def read_lives(db: Database, ids: Iterable[str]) -> dict[str, Life]:
+    lives = (unpack(blob, Life) for (blob,) in sql.among(db, "SELECT record FROM findings WHERE id IN ({})", ids))
     return {life.id: life for life in lives}
 
 
-def watched(db: sqlite3.Connection, app: str) -> list[Life]:
+def watched(db: Database, app: str) -> list[Life]:
     """Those whose clean chances are still being counted."""
     return [unpack(blob, Life) for (blob,) in db.execute("SELECT record FROM findings WHERE watched_in = ?", (app,))]
 
 
-def update(db: sqlite3.Connection, audits: Sequence[Audit]) -> list[FindingNews]:
-    by_app: defaultdict[str, list[_Step]] = defaultdict(list)
+def update(db: Database, audits: Sequence[Audit], waiting: Waiting) -> list[FindingNews]:
+    by_app: defaultdict[str, list[Audit]] = defaultdict(list)
     for audit in audits:
         if audit.result == "ok":
-            by_app[audit.app].append(_Step(audit, _shown_by(audit), Chance.of(audit)))
-    return [news for app, steps in by_app.items() for news in _update_app(db, app, steps)]
+            by_app[audit.app].append(audit)
+    additions = {app: _Observed(of_app) for app, of_app in by_app.items()}
+    news: list[FindingNews] = []
+    for app, parts in take_turn(db, KIND, _Observed, additions, waiting, shrink=_without_sizes).items():
+        steps = [_Step(audit, _shown_by(audit), Chance.of(audit)) for part in parts for audit in part.audits]
+        news += _update_app(db, app, steps)
+    return news
 
 
-def _update_app(db: sqlite3.Connection, app: str, steps: list[_Step]) -> Iterator[FindingNews]:
+def _without_sizes(observed: _Observed) -> _Observed:
+    return _Observed(list(map(_bare, observed.audits)))
+
+
+def _bare(audit: Audit) -> Audit:
+    trace = audit.trace and replace(audit.trace, edits=())
+    return replace(audit.without_text(), trace=trace, sections={}, ballast={}, ballast_by_tool=(), tools=())
+
+
+def _update_app(db: Database, app: str, steps: list[_Step]) -> Iterator[FindingNews]:
     examples = {finding: step for step in steps for finding in step.shown}
     lives = {life.id: life for life in watched(db, app)} | read_lives(db, examples)
     for finding in examples.keys() - lives.keys():
@@ -56,6 +83,7 @@ def _update_app(db: sqlite3.Connection, app: str, steps: list[_Step]) -> Iterato
     for step in steps:
         if step.chance:
             chances[step.chance].append(step.audit)
+    changed = []
     for life in lives.values():
         if life.id in examples or not life.api:
             yield from _follow(life, steps)
@@ -63,7 +91,8 @@ def _update_app(db: sqlite3.Connection, app: str, steps: list[_Step]) -> Iterato
             yield from _missed(life, clean)
         else:
             continue
-        _write(db, life)
+        changed.append(life)
+    write_lives(db, changed)
 
 
 def _clean_chances(life: Life, chances: dict[Chance, list[Audit]]) -> list[Audit]:
@@ -121,19 +150,27 @@ def _missed(life: Life, chances: list[Audit]) -> Iterator[FindingNews]:
         yield life.as_news()
 
 
-def _write(db: sqlite3.Connection, life: Life) -> None:
-    watched_in = life.app if life.is_watched else None
-    db.execute("REPLACE INTO findings VALUES (?, ?, ?, ?)", (life.id, watched_in, life.last_seen or 0, pack(life)))
+def write_lives(db: Database, lives: Iterable[Life]) -> None:
+    rows = [(life.id, life.app if life.is_watched else None, life.last_seen or 0, pack(life)) for life in lives]
+    sql.insert(db, "findings", rows, sql.or_update("id", "watched_in", "time", "record"))
 
 
-def adopt_from_schema_1(db: sqlite3.Connection) -> None:
+def drop_before(db: Database, time: float) -> None:
+    old = [unpack(blob, Life) for (blob,) in db.execute("SELECT record FROM findings WHERE time < ?", (time,))]
+    apps = sql.claim(db, KIND, {life.app for life in old})
+    for life in old:
+        if life.app in apps:
+            db.execute("DELETE FROM findings WHERE id = ? AND time < ?", (life.id, time))
+
+
+def adopt_from_schema_1(db: Database) -> None:
     """Gives a life to each finding in the totals, so that it can be fixed too."""
     days = db.execute("SELECT tally FROM totals WHERE app = ? AND span = ? ORDER BY start", (ALL_APPS, DAY))
-    total = merged(None, (unpack(blob, Tally) for (blob,) in days))
+    total = merged(unpack(blob, Tally) for (blob,) in days)
     for ledger in total.ledgers.values():
         for (nature, app, finding), found in ledger.findings.items():
             if nature == "loss" and finding != OTHER and (example := found.example) and example.cause != "unexplained":
                 life = Life(finding, app, title_of(example), example.cause, example.kind, api="")
                 life.lost, life.runs, life.last_seen = found.cost, found.conversations, found.last_seen
                 life.sightings, life.recurs, life.first_round, life.least_pause_s = 1, True, 2, example.gap_s
-                _write(db, life)
+                write_lives(db, [life])

@@ -1,8 +1,9 @@
 """Finds and orders conversations, and sums each with its subagents. Figures are of the selected requests only."""
 
-import sqlite3
+import re
 from typing import Literal, NamedTuple
 
+from cachewatch.databases import Database
 from cachewatch.history.outlay import Outlay, brief_audit, brief_tally
 from cachewatch.history.selection import Selection
 from cachewatch.records import Record
@@ -16,6 +17,7 @@ _SORT_KEYS: dict[Order, str] = {
     "spend": "sum(member.usd)",
     "lost": "sum(member.lost_usd)",
 }
+_ITSELF = "SELECT id, id FROM conversations WHERE id = :id"
 _SEARCHED_COLUMNS = ("id", "session", "run", "user_id", "app", "model")
 
 
@@ -36,7 +38,7 @@ class Selected(Record, frozen=True):
 
 
 class Listing:
-    def __init__(self, db: sqlite3.Connection, selection: Selection) -> None:
+    def __init__(self, db: Database, selection: Selection) -> None:
         self._db, self._selection = db, selection
         self._tallies: dict[str, Tally] = {}
 
@@ -46,10 +48,10 @@ class Listing:
         roots = f"SELECT id, id FROM conversations AS c WHERE {self._has_requests('c')} AND NOT EXISTS ({parent})"
         query = (
             f"{self._families(roots)} SELECT root FROM family JOIN conversations AS member USING (id)"
-            f" GROUP BY root HAVING max({_matches('member', search)})"
+            f" GROUP BY root HAVING count(*) FILTER (WHERE {_matches('member', search)}) > 0"
             f" ORDER BY {_SORT_KEYS[search.order]} DESC, root LIMIT :limit OFFSET :offset"
         )
-        return self._ids(query, text=search.text, limit=limit, offset=offset)
+        return self._ids(query, **_values_of(search), limit=limit, offset=offset)
 
     def conversations(self, search: Search, limit: int, offset: int = 0) -> list[str]:
         """Subagents too, each on its own."""
@@ -58,18 +60,19 @@ class Listing:
             f" AND {_matches('member', search)}"
             f" GROUP BY id ORDER BY {_SORT_KEYS[search.order]} DESC, id LIMIT :limit OFFSET :offset"
         )
-        return self._ids(query, text=search.text, limit=limit, offset=offset)
+        return self._ids(query, **_values_of(search), limit=limit, offset=offset)
 
     def subagents(self, parent: str, search: Search) -> list[str]:
         """Those that match come first."""
         query = (
             f"SELECT id FROM conversations AS member WHERE parent = :id AND {self._has_requests('member')}"
-            f" GROUP BY id ORDER BY {_matches('member', search)} DESC, {_SORT_KEYS[search.order]} DESC, id"
+            f" GROUP BY id ORDER BY count(*) FILTER (WHERE {_matches('member', search)}) DESC,"
+            f" {_SORT_KEYS[search.order]} DESC, id"
         )
-        return self._ids(query, id=parent, text=search.text)
+        return self._ids(query, id=parent, **_values_of(search))
 
     def figures(self, conversation: str) -> Selected:
-        members = self._ids(f"{self._families('SELECT :id, :id')} SELECT id FROM family", id=conversation)
+        members = self._ids(f"{self._families(_ITSELF)} SELECT id FROM family", id=conversation)
         family = Tally()
         for member in members:
             family.merge(self._tally(member))
@@ -121,11 +124,21 @@ class Listing:
 
 
 def _matches(table: str, search: Search) -> str:
-    """Any part of a name or a tag, or the whole id of a trace or a request. `instr` knows no wildcards."""
+    """Any part of a name or a tag, or the whole id of a trace or a request."""
     if not search.text:
-        return ":text = ''"
-    in_columns = [f"instr(lower(coalesce({table}.{column}, '')), lower(:text))" for column in _SEARCHED_COLUMNS]
-    scopes = "SELECT tagged FROM tags WHERE instr(lower(key || '=' || value), lower(:text))"
+        return "true"
+    in_columns = [_has_text(f"{table}.{column}") for column in _SEARCHED_COLUMNS]
+    scopes = "SELECT tagged FROM tags WHERE " + _has_text("key || '=' || value")
     by_tag = f"SELECT conversation FROM tagged_conversations WHERE tagged IN ({scopes})"
-    by_request = "SELECT conversation FROM audits WHERE trace_id = lower(:text) OR id = :text"
+    by_request = "SELECT conversation FROM audits WHERE trace_id = :lowered OR id = :text"
     return f"({' OR '.join(in_columns)} OR {table}.id IN ({by_tag}) OR {table}.id IN ({by_request}))"
+
+
+def _has_text(expression: str) -> str:
+    return f"lower({expression}) LIKE :pattern ESCAPE '!'"
+
+
+def _values_of(search: Search) -> dict[str, str]:
+    """Both databases lower only ASCII here. The user's text holds no wildcards."""
+    lowered = search.text.encode().lower().decode()
+    return {"text": search.text, "lowered": lowered, "pattern": "%" + re.sub(r"[!%_]", r"!\g<0>", lowered) + "%"}

@@ -4,12 +4,11 @@ Most of a stored audit or tally is about tools and ballast. The structs here nam
 figures rest on, so the decoder skips the rest. The adding is still the Tally's, so they agree with every report.
 """
 
-import sqlite3
-
 import msgspec
 from msgspec import field
 from msgspec.structs import asdict
 
+from cachewatch.databases import Database
 from cachewatch.history.codec import unpack
 from cachewatch.records import Audit, CacheReport, Record, SectionTokens, TokenUsage
 from cachewatch.summary.counters import Cost, Distinct
@@ -78,8 +77,9 @@ def brief_audit(blob: bytes) -> Audit:
     return Audit(**asdict(brief))
 
 
-def fill_lost_usd(db: sqlite3.Connection) -> None:
+def fill_lost_usd(db: Database) -> None:
     """For the conversations of schema 1, so that they can be sorted by their loss too."""
     rows = db.execute("SELECT id, tally FROM conversations")
     losses = [(brief_tally(blob).main.lost.usd, conversation) for conversation, blob in rows]
-    db.executemany("UPDATE conversations SET lost_usd = ? WHERE id = ?", losses)
+    for loss in losses:
+        db.execute("UPDATE conversations SET lost_usd = ? WHERE id = ?", loss)

@@ -1,25 +1,26 @@
 """Queries over one consistent snapshot of the history."""
 
-import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from cachewatch.history import database, totals, unstored
+from cachewatch.databases import Database
+from cachewatch.history import database, revision, totals, unstored
 from cachewatch.history.codec import unpack
+from cachewatch.history.database import Place
 from cachewatch.history.findings import read_lives, watched
 from cachewatch.history.listing import Listing
 from cachewatch.history.selection import Selection as Selection
 from cachewatch.history.spans import cover, scopes_of
 from cachewatch.history.timeline import Timeline, read_brief, read_timeline
-from cachewatch.history.totals import Stretch, merged
+from cachewatch.history.totals import HOUR, Stretch, merged
 from cachewatch.records import Audit
 from cachewatch.summary.lives import Life
 from cachewatch.summary.standings import Standings
 from cachewatch.summary.tally import Tally
 
-_NEWEST_FIRST = "ORDER BY time DESC, rowid DESC"
+_NEWEST_FIRST = "ORDER BY time DESC, n DESC"
 _CONVERSATIONS = "SELECT id, app, parent, model, tally, run FROM conversations AS c"
 
 
@@ -33,25 +34,25 @@ class StoredConversation(NamedTuple):
 
 
 @contextmanager
-def read_history(path: Path) -> Iterator["Reader"]:
-    """Raises HistoryError, also for damage that only a query meets."""
+def read_history(path: Place) -> Iterator["Reader"]:
+    """Takes a file, or what `history_of` returns. Raises HistoryError, also for damage that only a query meets."""
     with database.explained(path), closing(database.open_for_reading(path)) as db:
         db.execute("BEGIN")
-        yield Reader(db, unstored.read(path))
+        yield Reader(db, unstored.read(path.with_name(unstored.FILE_NAME)) if isinstance(path, Path) else ())
 
 
 class Reader:
-    def __init__(self, db: sqlite3.Connection, missing: Sequence[unstored.Missing] = ()) -> None:
+    def __init__(self, db: Database, missing: Sequence[unstored.Missing] = ()) -> None:
         self._db, self._missing = db, missing
 
     def revision(self) -> int:
         """Changes whenever the history does."""
-        return int(self._db.execute("SELECT number FROM revision").fetchone()[0]) + len(self._missing)
+        return revision.read(self._db) + len(self._missing)
 
     def apps(self, limit: int) -> list[str]:
         # The other scopes open with a control character, and so sort first.
-        query = "SELECT DISTINCT app FROM totals WHERE app >= ' ' ORDER BY app LIMIT ?"
-        return [app for (app,) in self._db.execute(query, (limit,))]
+        query = "SELECT DISTINCT app FROM totals WHERE span = ? AND app >= ' ' ORDER BY app LIMIT ?"
+        return [app for (app,) in self._db.execute(query, (HOUR, limit))]
 
     def tag_keys(self, limit: int) -> list[str]:
         return [key for (key,) in self._db.execute("SELECT DISTINCT key FROM tags ORDER BY key LIMIT ?", (limit,))]
@@ -79,7 +80,7 @@ class Reader:
             if isinstance(part, Selection):
                 self._add_audits(tally, part)
         # These counts have lost their tags.
-        for missing in () if selection.tags else self._missing:
+        for missing in () if selection.tags else (*self._missing, *unstored.read_shared(self._db, selection)):
             if selection.start <= missing.time < selection.end and selection.app in (None, missing.app):
                 tally.merge(missing.tally())
         return tally
@@ -121,12 +122,12 @@ class Reader:
         if roots_only:
             parent = f"SELECT 1 FROM conversations AS p WHERE p.id = c.parent AND {selection.where_conversations('p')}"
             where += f" AND NOT EXISTS ({parent})"
-        clauses = f"WHERE {where} ORDER BY time DESC LIMIT :limit OFFSET :offset"
+        clauses = f"WHERE {where} ORDER BY time DESC, id LIMIT :limit OFFSET :offset"
         return self._conversations(clauses, selection.values(limit=limit, offset=offset))
 
     def costliest_conversations(self, selection: Selection, limit: int) -> list[StoredConversation]:
         return self._conversations(
-            f"WHERE {selection.where_conversations('c')} ORDER BY usd DESC, tokens DESC, rowid LIMIT :limit",
+            f"WHERE {selection.where_conversations('c')} ORDER BY usd DESC, tokens DESC, time, id LIMIT :limit",
             selection.values(limit=limit),
         )
 
@@ -139,24 +140,24 @@ class Reader:
             if not selection.tags or self._db.execute(count, values).fetchone()[0] == stored.tally.audited:
                 return stored
         tally = Tally()
-        for audit in self._audits(f"WHERE {where} ORDER BY n", values):
+        for audit in self._audits(f"WHERE {where} ORDER BY round, n", values):
             tally.add(audit)
         return stored._replace(tally=tally)
 
     def subagents(self, parent: str, limit: int, offset: int = 0) -> list[StoredConversation]:
-        return self._conversations("WHERE parent = ? ORDER BY time DESC LIMIT ? OFFSET ?", (parent, limit, offset))
+        return self._conversations("WHERE parent = ? ORDER BY time DESC, id LIMIT ? OFFSET ?", (parent, limit, offset))
 
     def count_subagents(self, parent: str) -> int:
         return int(self._db.execute("SELECT count(*) FROM conversations WHERE parent = ?", (parent,)).fetchone()[0])
 
     def tally_of_run(self, run: str) -> Tally:
         blobs = self._db.execute("SELECT tally FROM conversations WHERE run = ?", (run,))
-        return merged(None, (unpack(blob, Tally) for (blob,) in blobs))
+        return merged(unpack(blob, Tally) for (blob,) in blobs)
 
     def lent_pieces(self, conversation: str) -> int:
         """The longest prefix that other conversations read of what this one wrote."""
-        found = self._db.execute("SELECT pieces FROM loans WHERE writer = ?", (conversation,)).fetchone()
-        return int(found[0]) if found else 0
+        found = self._db.execute("SELECT max(pieces) FROM loans WHERE writer = ?", (conversation,)).fetchone()
+        return int(found[0] or 0)
 
     def _conversations(self, clauses: str, values: Any) -> list[StoredConversation]:
         rows = self._db.execute(f"{_CONVERSATIONS} {clauses}", values)
@@ -187,26 +188,28 @@ class Reader:
 
     def count_errors(self, conversation: str) -> dict[str, int]:
         query = "SELECT error, count(*) FROM incidents WHERE conversation = ? AND error NOTNULL GROUP BY error"
-        return dict(self._db.execute(query, (conversation,)))
+        return dict(self._db.execute(query, (conversation,)).fetchall())
 
     def rounds(self, conversation: str, limit: int, offset: int = 0) -> list[Audit]:
         """A conversation's last `limit` requests before its last `offset`, oldest first."""
-        clauses = "WHERE conversation = ? ORDER BY n DESC LIMIT ? OFFSET ?"
+        clauses = "WHERE conversation = ? ORDER BY round DESC, n DESC LIMIT ? OFFSET ?"
         return self._audits(clauses, (conversation, limit, offset))[::-1]
 
     def rounds_up_to(self, request: str, limit: int) -> list[Audit]:
         """A request, last, after those that led to it. Empty if it is not stored."""
-        found = self._find(request)
-        return self._audits("WHERE conversation = ? AND n <= ? ORDER BY n DESC LIMIT ?", (*found, limit))[::-1]
+        clauses = "WHERE conversation = ? AND (round, n) <= (?, ?) ORDER BY round DESC, n DESC LIMIT ?"
+        return self._audits(clauses, (*self._find(request), limit))[::-1]
 
     def request_after(self, request: str) -> str | None:
-        query = "SELECT id FROM audits WHERE conversation = ? AND n > ? ORDER BY n LIMIT 1"
+        query = "SELECT id FROM audits WHERE conversation = ? AND (round, n) > (?, ?) ORDER BY round, n LIMIT 1"
         found = self._db.execute(query, self._find(request)).fetchone()
         return found[0] if found else None
 
-    def _find(self, request: str) -> tuple[str | None, int | None]:
-        found = self._db.execute("SELECT conversation, n FROM audits WHERE id = ?", (request,)).fetchone()
-        return found or (None, None)
+    def _find(self, request: str) -> tuple[str | None, int | None, int | None]:
+        found = self._db.execute(
+            "SELECT conversation, round, n FROM audits WHERE id = ? ORDER BY n", (request,)
+        ).fetchone()
+        return found or (None, None, None)
 
     def _audits(self, clauses: str, values: Any, table: str = "audits") -> list[Audit]:
         return [unpack(blob, Audit) for (blob,) in self._db.execute(f"SELECT record FROM {table} {clauses}", values)]

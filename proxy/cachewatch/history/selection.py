@@ -68,7 +68,7 @@ class Selection(NamedTuple):
     def tagged_scopes(self) -> str:
         """A query. The selection must have tags."""
         return " INTERSECT ".join(
-            f"SELECT tagged FROM tags WHERE key = :key{at} AND value = :value{at}{self._of_app('tags')}"
+            f"SELECT DISTINCT tagged FROM tags WHERE key = :key{at} AND value = :value{at}{self._of_app('tags')}"
             for at in range(len(self.tags))
         )
 

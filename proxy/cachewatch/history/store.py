@@ -1,28 +1,39 @@
 """Writes a batch of audits, and all that is derived from them, in one transaction."""
 
-import sqlite3
+import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
-from xxhash import xxh3_64_hexdigest
 
-from cachewatch.history import database, findings, totals
+from cachewatch import sql
+from cachewatch.databases import Database
+from cachewatch.history import conversation_rows, database, findings, links, once, revision, totals
 from cachewatch.history.codec import pack
-from cachewatch.history.once import not_yet_counted
-from cachewatch.history.totals import ALL_APPS, DAY, HOUR, SLICE, TAGGED, Slot, floor, merged, scope_of_tag
+from cachewatch.history.conversation_rows import Part
+from cachewatch.history.database import Place
+from cachewatch.history.totals import (
+    ALL_APPS,
+    DAY,
+    HOUR,
+    SLICE,
+    Slot,
+    floor,
+    merged,
+    scope_of_audit,
+    scope_of_set,
+    scope_of_tag,
+)
+from cachewatch.history.turns import read_waiting
 from cachewatch.records import Audit, FindingNews
-from cachewatch.sqlite_files import writing
 from cachewatch.summary.tally import Tally
 
-_ADD_AUDIT = "INSERT INTO audits (id, time, app, conversation, record, tagged, trace_id) VALUES (?, ?, ?, ?, ?, ?, ?)"
-_NOTE_LOAN = (
-    "INSERT INTO loans VALUES (?, ?, ?)"
-    " ON CONFLICT (writer) DO UPDATE SET pieces = max(pieces, excluded.pieces), time = max(time, excluded.time)"
-)
-_KEEP_LATEST = "ON CONFLICT DO UPDATE SET time = max(time, excluded.time)"
+SETTLE_TRIES = 20
+SETTLE_PAUSE_S = 0.05
+"""About as long as another writer's transaction takes."""
+AUDIT_COLUMNS = "id, time, app, conversation, record, tagged, trace_id, round"
+INCIDENT_COLUMNS = "time, app, conversation, error, record, tagged"
 
 
 class _Group(NamedTuple):
@@ -34,53 +45,82 @@ class _Group(NamedTuple):
     conversation: str | None
 
 
-def append(db: sqlite3.Connection, path: Path, audits: Sequence[Audit]) -> list[FindingNews]:
-    """All or nothing. A probe or a token count is only counted. An audit with no time is filed under 0."""
-    with writing(db):
-        database.check_version(db, path)  # A newer process may have migrated the file since it was opened.
-        return _write(db, not_yet_counted(db, audits))
+def append(db: Database, place: Place, audits: Sequence[Audit], batch: str | None = None) -> list[FindingNews]:
+    """All or nothing. A probe or a token count is only counted. An audit with no time is filed under 0.
+
+    A commit can succeed and its answer be lost. So the same audits under the same name of a `batch` are stored once.
+    """
+    with sql.writing(db):
+        database.check_version(db, place)  # A newer process may have migrated it since it was opened.
+        if batch and not once.is_new_batch(db, batch, audits):
+            return []
+        return write(db, once.not_yet_counted(db, audits))
 
 
-def _write(db: sqlite3.Connection, audits: Sequence[Audit]) -> list[FindingNews]:
-    rows = []
+def catch_up(db: Database, place: Place) -> list[FindingNews]:
+    """Adds what writers have postponed, as every `append` does too."""
+    return append(db, place, []) if db.execute("SELECT 1 FROM postponed LIMIT 1").fetchone() else []
+
+
+def settle(db: Database, place: Place) -> list[FindingNews]:
+    """For a caller that is about to read or to exit: catches up until all that is postponed by now has been added."""
+    news: list[FindingNews] = []
+    (last,) = db.execute("SELECT max(n) FROM postponed").fetchone()
+    for _ in range(SETTLE_TRIES):
+        if last is None or not db.execute("SELECT 1 FROM postponed WHERE n <= ? LIMIT 1", (last,)).fetchone():
+            break
+        time.sleep(SETTLE_PAUSE_S)
+        news += append(db, place, [])
+    return news
+
+
+def write(db: Database, audits: Sequence[Audit]) -> list[FindingNews]:
+    """Call it within a transaction."""
     latest: dict[str, Audit] = {}
     groups: defaultdict[_Group, Tally] = defaultdict(Tally)
     for audit in audits:
-        conversation, tagged, time = None, _tagged(audit), audit.time or 0
-        if audit.result == "ok":
-            conversation = audit.conversation or audit.id
+        conversation = _conversation_of(audit) if audit.result == "ok" else None
+        if conversation:
             latest[conversation] = audit
-            rows.append((audit.id, time, audit.app, conversation, pack(audit.without_text()), tagged, audit.trace_id))
-        groups[_Group(audit.app, _tags_of(audit), floor(time, SLICE), conversation)].add(audit)
+        tags = tuple(sorted(audit.tags.items()))
+        groups[_Group(audit.app, tags, floor(audit.time or 0, SLICE), conversation)].add(audit)
+    slots, parts = _by_slot(groups), _by_conversation(groups, latest)
 
-    conversations: defaultdict[str, list[Tally]] = defaultdict(list)
+    sql.insert(db, f"audits ({AUDIT_COLUMNS})", [_audit_row(audit) for audit in audits if audit.result == "ok"])
+    sql.insert(db, f"incidents ({INCIDENT_COLUMNS})", map(_incident_row, filter(_is_incident, audits)))
+    # What other writers may want comes last, so that it is held for the shortest time.
+    links.note(db, audits)
+    waiting = read_waiting(db)
+    conversation_rows.add(db, parts, waiting)
+    totals.add(db, slots)
+    revision.advance(db)
+    return findings.update(db, audits, waiting)
+
+
+def _conversation_of(audit: Audit) -> str:
+    return audit.conversation or audit.id
+
+
+def _audit_row(audit: Audit) -> sql.Row:
+    place = audit.id, audit.time or 0, audit.app, _conversation_of(audit)
+    return *place, pack(audit.without_text()), scope_of_audit(audit), audit.trace_id, audit.round or 0
+
+
+def _is_incident(audit: Audit) -> bool:
+    """Calls that went wrong or were not audited. They are apart from the rounds, since most of them are none."""
+    return bool(audit.error) or audit.result not in ("ok", "ignored")
+
+
+def _incident_row(audit: Audit) -> sql.Row:
+    record = pack(replace(audit.without_text(), trace=None))
+    return audit.time or 0, audit.app, audit.conversation, audit.error, record, scope_of_audit(audit)
+
+
+def _by_conversation(groups: dict[_Group, Tally], latest: dict[str, Audit]) -> dict[str, Part]:
+    tallies: defaultdict[str | None, list[Tally]] = defaultdict(list)
     for group, tally in groups.items():
-        if group.conversation is not None:
-            conversations[group.conversation].append(tally)
-    slots = _by_slot(groups)
-
-    db.executemany(_ADD_AUDIT, rows)
-    db.executemany("INSERT INTO incidents VALUES (?, ?, ?, ?, ?, ?)", _incidents(audits))
-    db.executemany(_NOTE_LOAN, _loans(audits))
-    _note_tags(db, audits)
-    for conversation, tallies in conversations.items():
-        _add_to_conversation(db, conversation, latest[conversation], tallies)
-    for slot, tallies in slots.items():
-        totals.add(db, slot, tallies)
-    db.execute("UPDATE revision SET number = number + 1")
-    return findings.update(db, audits)
-
-
-def _tags_of(audit: Audit) -> tuple[tuple[str, str], ...]:
-    return tuple(sorted(audit.tags.items()))
-
-
-def _tagged(audit: Audit) -> str | None:
-    return _scope_of_set(audit.app, _tags_of(audit)) if audit.tags else None
-
-
-def _scope_of_set(app: str, tags: tuple[tuple[str, str], ...]) -> str:
-    return TAGGED + xxh3_64_hexdigest(ascii((app, tags)).encode())
+        tallies[group.conversation].append(tally)
+    return {conversation: Part.of(last, _sum(tallies[conversation])) for conversation, last in latest.items()}
 
 
 def _by_slot(groups: dict[_Group, Tally]) -> dict[Slot, list[Tally]]:
@@ -89,8 +129,8 @@ def _by_slot(groups: dict[_Group, Tally]) -> dict[Slot, list[Tally]]:
         slices[group._replace(conversation=None)].append(tally)
     slots: defaultdict[Slot, list[Tally]] = defaultdict(list)
     for (app, tags, start, _), tallies in slices.items():
-        tally = tallies[0] if len(tallies) == 1 else merged(None, tallies)
-        for scope in (app, ALL_APPS, _scope_of_set(app, tags)) if tags else (app, ALL_APPS):
+        tally = _sum(tallies)
+        for scope in (app, ALL_APPS, scope_of_set(app, tags)) if tags else (app, ALL_APPS):
             for span in (SLICE, HOUR, DAY):
                 slots[Slot(scope, span, floor(start, span))].append(tally)
         for tag in tags:
@@ -99,55 +139,5 @@ def _by_slot(groups: dict[_Group, Tally]) -> dict[Slot, list[Tally]]:
     return slots
 
 
-def _note_tags(db: sqlite3.Connection, audits: Sequence[Audit]) -> None:
-    in_order = sorted((audit for audit in audits if audit.tags), key=lambda audit: audit.time or 0)
-    latest = {(_tagged(audit), audit.conversation if audit.result == "ok" else None): audit for audit in in_order}
-    for (tagged, conversation), audit in latest.items():
-        rows = [(key, value, tagged, audit.app, audit.time or 0) for key, value in audit.tags.items()]
-        db.executemany(f"INSERT INTO tags VALUES (?, ?, ?, ?, ?) {_KEEP_LATEST}", rows)
-        if conversation:
-            row = tagged, conversation, audit.time or 0
-            db.execute(f"INSERT INTO tagged_conversations VALUES (?, ?, ?) {_KEEP_LATEST}", row)
-
-
-def _incidents(audits: Sequence[Audit]) -> Iterator[tuple[float, str, str | None, str | None, bytes, str | None]]:
-    """Calls that went wrong or were not audited. They are apart from the rounds, since most of them are none."""
-    for audit in audits:
-        if audit.error or audit.result not in ("ok", "ignored"):
-            record = pack(replace(audit.without_text(), trace=None))
-            yield audit.time or 0, audit.app, audit.conversation, audit.error, record, _tagged(audit)
-
-
-def _loans(audits: Sequence[Audit]) -> Iterator[tuple[str, int, float]]:
-    """What each request read of another conversation's writes. A replay of the writer alone could not know."""
-    for audit in audits:
-        carried = audit.trace and audit.trace.carried
-        would_read = [carried.donor] if carried and carried.donor else []
-        for loan in (*audit.trace.loans, *would_read) if audit.trace else ():
-            if loan.writer and loan.writer != audit.conversation:
-                yield loan.writer, loan.pieces, audit.time or 0
-
-
-def _add_to_conversation(db: sqlite3.Connection, conversation: str, last: Audit, tallies: list[Tally]) -> None:
-    stored = db.execute("SELECT parent, tally FROM conversations WHERE id = ?", (conversation,)).fetchone()
-    parent, blob = stored or (None, None)
-    tally = tallies[0] if blob is None and len(tallies) == 1 else merged(blob, tallies)
-    spend = tally.main.spend
-    db.execute(
-        "REPLACE INTO conversations VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        (
-            conversation,
-            last.app,
-            last.parent or parent,
-            last.model,
-            tally.last_seen or 0,
-            spend.usd,
-            spend.tokens,
-            pack(tally),
-            last.run_id,
-            tally.first_seen or 0,
-            last.session,
-            last.user,
-            tally.main.lost.usd,
-        ),
-    )
+def _sum(tallies: list[Tally]) -> Tally:
+    return tallies[0] if len(tallies) == 1 else merged(tallies)

@@ -1,10 +1,10 @@
 """Spend and loss over time, in steps that add up to the totals of the same selection."""
 
-import sqlite3
 from collections import defaultdict
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
+from cachewatch.databases import Database
 from cachewatch.history.outlay import brief_audit, brief_tally
 from cachewatch.history.selection import Selection
 from cachewatch.history.spans import SPANS, cover, scopes_of
@@ -33,7 +33,7 @@ class Timeline(Record, frozen=True):
     """From the first request to the last, oldest first, with the empty ones."""
 
 
-def read_timeline(db: sqlite3.Connection, selection: Selection, whole: Tally) -> Timeline:
+def read_timeline(db: Database, selection: Selection, whole: Tally) -> Timeline:
     """`whole` is the tally of the selection."""
     step_s = _step_s(db, selection, whole)
     by_start: defaultdict[int, Ledger] = defaultdict(Ledger)
@@ -44,16 +44,16 @@ def read_timeline(db: sqlite3.Connection, selection: Selection, whole: Tally) ->
     return Timeline(whole.main_basis, step_s, [_step(start, by_start[start]) for start in starts])
 
 
-def read_brief(db: sqlite3.Connection, selection: Selection) -> Tally:
+def read_brief(db: Database, selection: Selection) -> Tally:
     """A tally that has only what `history.outlay` names."""
-    return merged(None, (tally for _, tally in _sums(db, selection, DAY)))
+    return merged((tally for _, tally in _sums(db, selection, DAY)))
 
 
 def _step(start: int, ledger: Ledger) -> Step:
     return Step(datetime.fromtimestamp(start, UTC), Figure.of(ledger.spend), Figure.of(ledger.lost))
 
 
-def _step_s(db: sqlite3.Connection, selection: Selection, whole: Tally) -> int:
+def _step_s(db: Database, selection: Selection, whole: Tally) -> int:
     # The tally's own times leave out the requests that were not audited, which may have a spend.
     times = []
     for table in ("audits", "incidents"):
@@ -66,7 +66,7 @@ def _step_s(db: sqlite3.Connection, selection: Selection, whole: Tally) -> int:
     return next(fitting, floor(length_s / MAX_STEPS, DAY) + DAY)
 
 
-def _sums(db: sqlite3.Connection, selection: Selection, step_s: int) -> Iterator[tuple[float, Tally]]:
+def _sums(db: Database, selection: Selection, step_s: int) -> Iterator[tuple[float, Tally]]:
     """Each lies within one step."""
     query = "SELECT start, tally FROM totals WHERE app = ? AND span = ? AND start >= ? AND start < ?"
     for part in cover(db, selection, [span for span in SPANS if step_s % span == 0]):
@@ -77,7 +77,7 @@ def _sums(db: sqlite3.Connection, selection: Selection, step_s: int) -> Iterator
             yield from _sums_of_audits(db, part, step_s).items()
 
 
-def _sums_of_audits(db: sqlite3.Connection, selection: Selection, step_s: int) -> dict[int, Tally]:
+def _sums_of_audits(db: Database, selection: Selection, step_s: int) -> dict[int, Tally]:
     by_start: defaultdict[int, Tally] = defaultdict(Tally)
     for table in ("audits", "incidents"):
         query = f"SELECT time, record FROM {table} WHERE {selection.where(table)}"

@@ -4,14 +4,18 @@ A *scope* is what a sum covers: one app, all apps, one tag, or the requests of o
 is a tally without its findings, and a row for each finding, so that no finding is ever folded into another.
 """
 
-import sqlite3
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import lru_cache
 from itertools import groupby
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from xxhash import xxh3_64_hexdigest
+
+from cachewatch import sql
+from cachewatch.databases import Database
 from cachewatch.history.codec import pack, unpack
+from cachewatch.records import Audit
 from cachewatch.summary.counters import row
 from cachewatch.summary.ledger import Basis
 from cachewatch.summary.rows import FindingRow, Nature
@@ -28,7 +32,7 @@ SPANS_PER_BLOCK = 6
 REMEMBERED_BLOCKS = 32
 """A month is six blocks, and each end of a period up to six more. This holds a few selections."""
 
-_FINDING = "app = ? AND span = ? AND start = ? AND basis = ? AND nature = ? AND of_app = ? AND finding = ?"
+_SLOT = ("app", "span", "start")
 
 
 class Slot(NamedTuple):
@@ -54,28 +58,56 @@ def scope_of_tag(key: str, value: str) -> str:
     return f"{TAGGED}{key}={value}"
 
 
-def merged(stored: bytes | None, tallies: Iterable[Tally]) -> Tally:
-    total = unpack(stored, Tally) if stored else Tally()
+def scope_of_set(app: str, tags: tuple[tuple[str, str], ...]) -> str:
+    return TAGGED + xxh3_64_hexdigest(ascii((app, tags)).encode())
+
+
+def scope_of_audit(audit: Audit) -> str | None:
+    """That of its set of tags, if it has any."""
+    return scope_of_set(audit.app, tuple(sorted(audit.tags.items()))) if audit.tags else None
+
+
+def merged(tallies: Iterable[Tally]) -> Tally:
+    total = Tally()
     for tally in tallies:
         total.merge(tally)
     return total
 
 
-def add(db: sqlite3.Connection, slot: Slot, tallies: Iterable[Tally]) -> None:
-    stored = db.execute("SELECT tally FROM totals WHERE app = ? AND span = ? AND start = ?", slot).fetchone()
-    total = merged(stored and stored[0], tallies)
-    for basis, ledger in total.ledgers.items():
-        for key, finding in ledger.findings.items():
-            _add_finding(db, (*slot, basis, *key), finding)
-        ledger.findings = {}
-    db.execute("REPLACE INTO totals VALUES (?, ?, ?, ?)", (*slot, pack(total)))
+def add(db: Database, additions: Mapping[Slot, Iterable[Tally]]) -> None:
+    sums: defaultdict[Slot, Tally] = defaultdict(Tally)
+    for scope, span, start, blob in sql.take(db, "totals", _SLOT, additions):
+        _join(sums, Slot(scope, span, start), unpack(blob, Tally))
+    for slot, tallies in additions.items():
+        for tally in tallies:
+            sums[slot].merge(tally)
+
+    findings: dict[tuple[Any, ...], FindingRow] = {}
+    for slot, total in sums.items():
+        for basis, ledger in total.ledgers.items():
+            findings |= {(*slot, basis, *key): finding for key, finding in ledger.findings.items()}
+            ledger.findings = {}
+    sql.insert(db, "totals", [(*slot, pack(total)) for slot, total in sums.items()])
+    add_findings(db, findings.items())
 
 
-def _add_finding(db: sqlite3.Connection, key: tuple[object, ...], finding: FindingRow) -> None:
-    stored = db.execute(f"SELECT record FROM finding_totals WHERE {_FINDING}", key).fetchone()
-    total = unpack(stored[0], FindingRow) if stored else FindingRow()
-    total.merge(finding)
-    db.execute("REPLACE INTO finding_totals VALUES (?, ?, ?, ?, ?, ?, ?, ?)", (*key, pack(total)))
+def _join(sums: dict[Slot, Tally], slot: Slot, part: Tally) -> None:
+    """Nearly every sum has one part, which then need not be copied."""
+    if slot in sums:
+        sums[slot].merge(part)
+    else:
+        sums[slot] = part
+
+
+def add_findings(db: Database, additions: Collection[tuple[tuple[Any, ...], FindingRow]]) -> None:
+    """Each comes with its slot, basis, nature, app and id."""
+    sums: defaultdict[tuple[Any, ...], FindingRow] = defaultdict(FindingRow)
+    columns = (*_SLOT, "basis", "nature", "of_app", "finding")
+    for *stored_key, blob in sql.take(db, "finding_totals", columns, {key for key, _ in additions}):
+        sums[tuple(stored_key)].merge(unpack(blob, FindingRow))
+    for key, finding in additions:
+        sums[key].merge(finding)
+    sql.insert(db, "finding_totals", [(*key, pack(total)) for key, total in sums.items()])
 
 
 class _Stored(NamedTuple):
@@ -85,7 +117,7 @@ class _Stored(NamedTuple):
     findings: tuple[tuple[Basis, Nature, str, str, bytes], ...]
 
 
-def read(db: sqlite3.Connection, stretches: Sequence[tuple[Stretch, Sequence[str]]]) -> Tally:
+def read(db: Database, stretches: Sequence[tuple[Stretch, Sequence[str]]]) -> Tally:
     """`stretches` are in the order of time, each with its scopes.
 
     The past does not change, so it is summed in blocks that are remembered. They lie on a fixed grid, so periods
@@ -100,7 +132,7 @@ def read(db: sqlite3.Connection, stretches: Sequence[tuple[Stretch, Sequence[str
     return total
 
 
-def _stored(db: sqlite3.Connection, scopes: Sequence[str], stretch: Stretch) -> list[tuple[int, _Stored]]:
+def _stored(db: Database, scopes: Sequence[str], stretch: Stretch) -> list[tuple[int, _Stored]]:
     """With their starts, oldest first."""
     tallies, findings = defaultdict(list), defaultdict(list)
     where = "WHERE app = ? AND span = ? AND start >= ? AND start < ?"
@@ -123,7 +155,7 @@ def _add_stored(total: Tally, stored: _Stored) -> None:
 @lru_cache(maxsize=4)
 def _sum_of_past(blocks: tuple[tuple[_Stored, ...], ...]) -> Tally:
     """A live page asks every two seconds, when only the last total has changed. The result is shared: read only."""
-    return merged(None, map(_sum_of_block, blocks))
+    return merged(map(_sum_of_block, blocks))
 
 
 @lru_cache(maxsize=REMEMBERED_BLOCKS)
@@ -134,16 +166,21 @@ def _sum_of_block(block: tuple[_Stored, ...]) -> Tally:
     return total
 
 
-def drop_before(db: sqlite3.Connection, time: float) -> None:
-    """The hour in which `time` lies stays whole. Its day is summed again from the hours that are left."""
+def drop_before(db: Database, time: float) -> None:
+    """The hour in which `time` lies stays whole.
+
+    If its day loses an hour, that day is *cut*: it has no sum any more, and is read from the hours that are left.
+    Summing it again instead would race with writers that add to it.
+    """
     hour, day = floor(time, HOUR), floor(time, DAY)
-    cut = "SELECT DISTINCT app FROM totals WHERE span = ? AND start >= ? AND start < ?"
-    scopes = [scope for (scope,) in db.execute(cut, (HOUR, day, hour))]
+    loses_an_hour = "SELECT 1 FROM totals WHERE span = ? AND start >= ? AND start < ? LIMIT 1"
+    if day not in cut_days(db) and db.execute(loses_an_hour, (HOUR, day, hour)).fetchone():
+        db.execute("INSERT INTO cut_days VALUES (?)", (day,))
+    db.execute("DELETE FROM cut_days WHERE start < ?", (day,))
+    is_gone = f"start + span <= ? OR (span = {DAY} AND start IN (SELECT start FROM cut_days))"
     for table in ("totals", "finding_totals"):
-        db.execute(f"DELETE FROM {table} WHERE start + span <= ?", (hour,))
-        days = [Slot(scope, DAY, day) for scope in scopes]
-        db.executemany(f"DELETE FROM {table} WHERE app = ? AND span = ? AND start = ?", days)
-    for scope in scopes:
-        left = read(db, [(Stretch(HOUR, day, day + DAY), [scope])])
-        if left.results:
-            add(db, Slot(scope, DAY, day), [left])
+        db.execute(sql.delete_free(db, table, is_gone), (hour,))
+
+
+def cut_days(db: Database) -> list[int]:
+    return [start for (start,) in db.execute("SELECT DISTINCT start FROM cut_days ORDER BY start")]

@@ -1,34 +1,43 @@
-"""Feeds the history from a thread of its own. Whatever happens to the disk, the caller never waits or fails."""
+"""Feeds the history from a thread of its own. Whatever happens to the database, the caller never waits or fails."""
 
 import math
+import secrets
 import sqlite3
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from cachewatch.believed_time import PROOF_S
+from cachewatch import sql
 from cachewatch.config import Config
-from cachewatch.history import database, retention, store, unstored
-from cachewatch.history.totals import DAY
+from cachewatch.databases import Database
+from cachewatch.history import database, store, unstored, upkeep
+from cachewatch.history.database import Place
 from cachewatch.records import Audit, FindingNews
-from cachewatch.sqlite_files import used_bytes
-from cachewatch.text import duration, plural
+from cachewatch.text import plural
 
 BATCH_INTERVAL_S = 0.5
 """Also the most that `kill -9` can lose."""
 RETRY_INTERVAL_S = 5.0
-AGE_CHECK_INTERVAL_S = 60.0
 MAX_BATCH = 1000
 MAX_BACKLOG_BYTES = 32 * 2**20
-PRUNING_TURN_S = 0.25
-"""Then the audits that have arrived are written, and whoever waits for them goes on."""
 MAX_WAIT_S = 15.0
-"""How long `flush` and `close` wait for a disk that hangs."""
+"""How long `flush` and `close` wait for a disk or a database that hangs."""
+
+
+class _Batch(NamedTuple):
+    name: str
+    audits: list[Audit]
+
+    @classmethod
+    def of(cls, audits: list[Audit]) -> "_Batch":
+        return cls(secrets.token_hex(16), audits)
 
 
 class HistoryWriter:
@@ -47,15 +56,13 @@ class HistoryWriter:
         on_notice: Callable[[str], None] = lambda _: None,
         on_finding: Callable[[FindingNews], None] = lambda _: None,
     ) -> None:
-        self._settings = config.history
-        self._path = database.history_path(config)
-        self._on_problem, self._on_settled, self._on_notice = on_problem, on_settled, on_notice
-        self._on_finding = on_finding
-        self._db: sqlite3.Connection | None = None
+        self._place, self._unstored = database.history_of(config), unstored.file_of(config)
+        self._on_problem, self._on_settled, self._on_finding = on_problem, on_settled, on_finding
+        self._upkeep = upkeep.Upkeep(config, on_notice)
+        self._db: Database | None = None
         self._problem: str | None = None
-        self._next_age_check = self._believed_time = 0.0
-        self._pruning: Iterator[None] | None = None
-        self._has_told_of_leap = False
+        self._in_doubt: _Batch | None = None
+        """The batch whose last try failed. It may have been stored all the same."""
         self._changed = threading.Condition()
         self._backlog: deque[tuple[Audit, int]] = deque()
         self._backlog_bytes = 0
@@ -100,7 +107,7 @@ class HistoryWriter:
         while not closing:
             with self._changed:
                 closing, ticket = self._closed, self._flushes_asked
-            self._attempt(closing)
+            self._attempt(closing, is_awaited=closing or ticket > self._flushes_done)
             with self._changed:
                 self._flushes_done = ticket
                 self._changed.notify_all()
@@ -114,104 +121,104 @@ class HistoryWriter:
         if self._problem:
             return RETRY_INTERVAL_S
         # Other processes that share the file get their turn too.
-        return PRUNING_TURN_S if self._pruning else BATCH_INTERVAL_S
+        return upkeep.TURN_S if self._upkeep.is_pruning else BATCH_INTERVAL_S
 
-    def _attempt(self, last: bool) -> None:
+    def _attempt(self, last: bool, is_awaited: bool) -> None:
         try:
-            with database.explained(self._path):
-                self._store_backlog()
+            with database.explained(self._place):
+                self._store_backlog(is_awaited)
             self._problem = None
         except database.HistoryError as error:
             self._fail(str(error))
         except Exception as error:  # Damage can surface as anything, and a dead thread would lose audits in silence.
-            self._fail(f"cannot write the history at {self._path}: {type(error).__name__}")
+            self._fail(f"cannot write the history at {self._place}: {type(error).__name__}")
         with self._changed:
             lost, self._dropped = self._dropped + [audit.seq for audit, _ in self._backlog if last], []
         if lost:
             self._on_settled([], lost)
             self._untold_losses += len(lost)
         if self._untold_losses and (last or not self._problem):
-            self._on_problem(describe_unstored(self._untold_losses, self._path))
+            self._on_problem(describe_unstored(self._untold_losses, self._place))
             self._untold_losses = 0
 
     def _fail(self, problem: str) -> None:
-        """The backlog is kept, and the file is opened afresh next time: the user may have replaced it."""
+        """The backlog is kept, and the history is opened afresh next time: the user may have replaced the file."""
         self._disconnect()
         if problem != self._problem:
             self._problem = problem
             self._on_problem(f"{problem}. Traffic is not affected.")
 
-    def _store_backlog(self) -> None:
-        if self._db is not None and self._backlog and not self._path.exists():
-            self._disconnect()  # Deleting the file is how people start afresh.
-        if self._db is None:
-            if not self._path.exists():
-                unstored.drop_before(self._path, math.inf)
-            self._db = database.open_for_writing(self._path)
-        db = self._db
-        if time.monotonic() >= self._next_age_check:
-            self._check_age(db)
+    def _store_backlog(self, is_awaited: bool) -> None:
+        db = self._connected()
+        self._upkeep.check_if_due(db)
+        has_audits = bool(self._backlog)
         try:
+            if self._in_doubt:
+                self._append(db, self._in_doubt)
             for _ in range(0, len(self._backlog), MAX_BATCH):
                 with self._changed:
-                    batch = [audit for audit, _ in islice(self._backlog, MAX_BATCH)]
-                self._append(db, batch)
+                    audits = [audit for audit, _ in islice(self._backlog, MAX_BATCH)]
+                self._append(db, _Batch.of(audits))
         except sqlite3.OperationalError as error:
             if error.sqlite_errorcode == sqlite3.SQLITE_FULL:
-                self._prune_for_a_turn(db)
+                self._upkeep.prune_for_a_turn(db)
             raise
-        if self._pruning or used_bytes(db) > self._settings.max_bytes:
-            self._prune_for_a_turn(db)
+        if sql.is_shared(db):
+            self._serve_the_fleet(db, has_audits, is_awaited)
+        self._upkeep.prune_if_needed(db)
 
-    def _check_age(self, db: sqlite3.Connection) -> None:
-        now = time.time()
-        self._believed_time = retention.time_to_prune_by(db, now)
-        if self._believed_time < now and not self._has_told_of_leap:
-            self._has_told_of_leap = True
-            self._on_notice(
-                f"the clock is {duration(now - self._believed_time)} past the history's last use. In case it is wrong, "
-                f"nothing more expires for {duration(PROOF_S)}"
-            )
-        unstored.drop_before(self._path, self._believed_time - self._settings.max_age_days * DAY)
-        self._pruning = self._pruning or retention.steps(db, self._settings, self._believed_time)
-        self._next_age_check = time.monotonic() + AGE_CHECK_INTERVAL_S
+    def _connected(self) -> Database:
+        is_missing = isinstance(self._place, Path) and not self._place.exists()
+        if is_missing and self._backlog:
+            self._disconnect()  # Deleting the file is how people start afresh.
+        if self._db is None:
+            if is_missing:
+                unstored.drop_before(self._unstored, math.inf)
+            self._db = database.open_for_writing(self._place)
+        return self._db
 
-    def _prune_for_a_turn(self, db: sqlite3.Connection) -> None:
-        self._pruning = self._pruning or retention.steps(db, self._settings, self._believed_time)
-        until = time.monotonic() + PRUNING_TURN_S
-        for _ in self._pruning:
-            if time.monotonic() >= until:
-                return
-        self._pruning = None
+    def _serve_the_fleet(self, db: Database, has_caught_up: bool, is_awaited: bool) -> None:
+        """An append has caught up with what was postponed before it."""
+        with suppress(OSError):
+            unstored.hand_over(db, self._unstored)
+        if not has_caught_up:
+            self._tell(store.catch_up(db, self._place))
+        if is_awaited:
+            self._tell(store.settle(db, self._place))
 
-    def _append(self, db: sqlite3.Connection, batch: list[Audit]) -> None:
-        """Stores the head of the backlog and takes it off."""
-        is_stored, news = True, []
-        try:
-            news = store.append(db, self._path, batch)
-        except (ValueError, OverflowError):
-            # A value that cannot be encoded would fail at every retry. Halving finds it and saves the rest.
-            if half := len(batch) // 2:
-                self._append(db, batch[:half])
-                self._append(db, batch[half:])
-                return
-            is_stored = False
-        seqs = [audit.seq for audit in batch]
-        if is_stored:
-            self._on_settled(seqs, [])
+    def _tell(self, news: list[FindingNews]) -> None:
         for each in news:
             self._on_finding(each)
+
+    def _append(self, db: Database, batch: _Batch) -> None:
+        """Stores the head of the backlog and takes it off."""
+        is_stored, news, self._in_doubt = True, [], batch
+        try:
+            news = store.append(db, self._place, batch.audits, batch.name)
+        except (ValueError, OverflowError):
+            # A value that cannot be encoded would fail at every retry. Halving finds it and saves the rest.
+            if half := len(batch.audits) // 2:
+                self._append(db, _Batch.of(batch.audits[:half]))
+                self._append(db, _Batch.of(batch.audits[half:]))
+                return
+            is_stored = False
+        seqs = [audit.seq for audit in batch.audits]
         with self._changed:
+            self._in_doubt = None
             self._dropped += [] if is_stored else seqs
-            self._backlog_bytes -= sum(self._backlog.popleft()[1] for _ in batch)
+            self._backlog_bytes -= sum(self._backlog.popleft()[1] for _ in seqs)
+        if is_stored:
+            self._on_settled(seqs, [])
+        self._tell(news)
 
     def _disconnect(self) -> None:
+        self._upkeep.stop()
         if self._db is not None:
             self._db.close()
-            self._db = self._pruning = None
+            self._db = None
 
 
-def describe_unstored(audits: int, path: Path) -> str:
+def describe_unstored(audits: int, path: Place) -> str:
     return f"{plural(audits, 'audit')} could not be stored in the history at {path}."
 
 

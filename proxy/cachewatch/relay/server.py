@@ -51,6 +51,9 @@ class Relay:
     def in_flight(self) -> int:
         return len(self._handlers)
 
+    def use_salt(self, credential_salt: bytes) -> None:
+        self._secrecy = self._secrecy._replace(salt=credential_salt)
+
     async def start(self) -> str:
         """Returns the URL that it listens on."""
         url = await listen(self._runner, self._address, "--listen")

@@ -1,14 +1,13 @@
 """`compare`: where each side comes from, and the text of the two side by side."""
 
 import os
-from pathlib import Path
 from typing import NamedTuple
 
 from rich.console import Console
 
 from cachewatch.config import Config
 from cachewatch.errors import UserError
-from cachewatch.history.database import history_path
+from cachewatch.history.database import Place, history_of
 from cachewatch.history.reader import Selection, read_history
 from cachewatch.reports.emptiness import why_empty
 from cachewatch.reports.recordings import audit_files
@@ -42,7 +41,7 @@ def load(argument: str, selection: Selection, config: Config) -> Traffic:
     """`argument` is a file, or a tag that narrows the selection."""
     observed = Observed()
     if is_tag(argument):
-        observed.tally = _of_tag(selection._replace(tags=(*selection.tags, parse_tag(argument))), history_path(config))
+        observed.tally = _of_tag(selection._replace(tags=(*selection.tags, parse_tag(argument))), history_of(config))
     else:
         for audit in audit_files([argument], config, show_progress=True):
             observed.add(audit)
@@ -53,10 +52,10 @@ def load(argument: str, selection: Selection, config: Config) -> Traffic:
     return Traffic(printable(argument), observed.tally, summary)
 
 
-def _of_tag(selection: Selection, path: Path) -> Tally:
-    with read_history(path) as reader:
+def _of_tag(selection: Selection, place: Place) -> Tally:
+    with read_history(place) as reader:
         tally = reader.tally(selection)
-        if not tally.results and (reason := why_empty(reader, selection, path)):
+        if not tally.results and (reason := why_empty(reader, selection, place)):
             raise UserError(reason)
     return tally
 

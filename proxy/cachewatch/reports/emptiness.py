@@ -2,15 +2,16 @@
 
 from pathlib import Path
 
+from cachewatch.history.database import Place
 from cachewatch.history.reader import Reader, Selection
 
 NAMED = 20
 
 
-def why_empty(reader: Reader, selection: Selection, path: Path) -> str:
+def why_empty(reader: Reader, selection: Selection, place: Place) -> str:
     """Empty if there is no more to say than that nothing matched."""
-    if not path.exists():
-        return f"there is no history at {path} yet; `cachewatch serve` and `cachewatch run` write it"
+    if isinstance(place, Path) and not place.exists():
+        return f"there is no history at {place} yet; `cachewatch serve` and `cachewatch run` write it"
     for key, value in selection.tags:
         if not reader.tag_values(key, Selection(tags=((key, value),)), 1):
             values = reader.tag_values(key, Selection(), NAMED)

@@ -1,6 +1,5 @@
 """The replays of a report, kept in the history. They take most of its time, and most conversations are over."""
 
-import sqlite3
 from collections.abc import Iterable
 
 import msgspec
@@ -8,6 +7,7 @@ from xxhash import xxh3_64_hexdigest
 
 from cachewatch import __version__
 from cachewatch.config import WhatIf
+from cachewatch.databases import Database
 from cachewatch.history import scanned
 from cachewatch.history.conversations import Replay
 from cachewatch.history.reader import Reader, StoredConversation
@@ -16,7 +16,7 @@ from cachewatch.summary.tally import Tally
 
 
 def replay_or_recall(
-    db: sqlite3.Connection,
+    db: Database,
     reader: Reader,
     costliest: Iterable[StoredConversation],
     tally: Tally,
@@ -41,7 +41,7 @@ def replay_or_recall(
     return parts
 
 
-def _recalled(db: sqlite3.Connection) -> dict[str, Replay]:
+def _recalled(db: Database) -> dict[str, Replay]:
     try:
         return msgspec.msgpack.decode(scanned.recall_replays(db), type=dict[str, Replay])
     except msgspec.DecodeError:

@@ -4,7 +4,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from cachewatch.config import Config
-from cachewatch.history.database import HistoryError, history_path
+from cachewatch.history.database import HistoryError, history_of
 from cachewatch.history.reader import Reader, read_history
 from cachewatch.records import FindingNews
 from cachewatch.reports import replays
@@ -27,7 +27,7 @@ def summarise_session(observed: Observed, config: Config) -> SessionSummary:
     # The worker has already said what is wrong with the history, if anything is.
     with suppress(HistoryError):
         if config.history.enabled and observed.tally.audited:
-            with read_history(history_path(config)) as reader:
+            with read_history(history_of(config)) as reader:
                 return _with_history(observed, config, reader)
     standings = Standings(accepted=config.accepted_reasons)
     return SessionSummary(summarise(observed.tally, 1, observed.excerpts, standings), [])

@@ -114,9 +114,9 @@ class Backlog:
         assert isinstance(failed.subject, Exchange)
         self._append(_reply_only(failed.subject, failed.reply, loss, failed.is_call), first=True)
 
-    def add_flush(self) -> asyncio.Event:
-        flushed = asyncio.Event()
-        self._append(Waiting([messages.encode(messages.Flush())], 0, flushed, [], time.monotonic(), []))
+    def add_flush(self, fleet_key: bytes | None = None) -> asyncio.Event:
+        flushed, order = asyncio.Event(), messages.encode(messages.Flush(fleet_key))
+        self._append(Waiting([order], 0, flushed, [], time.monotonic(), []))
         return flushed
 
     async def next_to_send(self) -> Waiting:

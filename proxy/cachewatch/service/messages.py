@@ -31,6 +31,9 @@ class Job(_Message, frozen=True):
 class Flush(_Message, frozen=True):
     """Answered by Flushed, once the history and the sketches hold every earlier audit."""
 
+    fleet_key: bytes | None = None
+    """For a worker that started without it. It joins the fleet from here on."""
+
 
 class Opened(_Message, frozen=True):
     """The worker's first message: it has opened the recording, if there is one, or says why it could not."""

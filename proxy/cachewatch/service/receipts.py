@@ -2,13 +2,15 @@
 
 import asyncio
 import time
+from contextlib import closing, suppress
 
 import structlog
 
 from cachewatch.config import Config
-from cachewatch.history import unstored
-from cachewatch.history.database import history_path
+from cachewatch.databases import HistoryError
+from cachewatch.history import database, unstored
 from cachewatch.history.unstored import Missing
+from cachewatch.postgres.address import Address
 from cachewatch.records import Audit
 from cachewatch.summary.counters import Cost
 
@@ -20,7 +22,8 @@ log = structlog.get_logger()
 
 class Receipts:
     def __init__(self, config: Config) -> None:
-        self.path = history_path(config)
+        self._path = unstored.file_of(config)
+        self.history = database.history_of(config)
         self._is_enabled = config.history.enabled
         self._awaited: dict[int, Missing] = {}
         self._unwritten: dict[tuple[str, str], Missing] = {}
@@ -64,10 +67,20 @@ class Receipts:
         rows, self._unwritten, self._writing = list(self._unwritten.values()), {}, None
         try:
             if rows:
-                await asyncio.to_thread(unstored.append, self.path, rows)
+                await asyncio.to_thread(unstored.append, self._path, rows)
         except OSError as error:
             requests = sum(row.spend.count for row in rows)
             log.error("losses_not_noted", requests=requests, reason=f"reports will not mention them: {error.strerror}")
+
+    async def close(self) -> None:
+        await self.write()
+        if self._is_enabled and isinstance(self.history, Address) and self._path.exists():
+            await asyncio.to_thread(self._hand_over)
+
+    def _hand_over(self) -> None:
+        """The worker does so while it runs. If the database is away, the next start in this folder does."""
+        with suppress(HistoryError, OSError), closing(database.open_for_writing(self.history)) as db:
+            unstored.hand_over(db, self._path)
 
 
 def _missing(audit: Audit) -> Missing:

@@ -2,6 +2,7 @@
 
 import sqlite3
 from contextlib import suppress
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -10,6 +11,8 @@ from cachewatch.audit.calls import audit_about
 from cachewatch.config import Config
 from cachewatch.history import database, once
 from cachewatch.lru import Lru
+from cachewatch.postgres.address import Address
+from cachewatch.postgres.link import Away, Link
 from cachewatch.records import Audit, TokenUsage
 
 REMEMBERED_CALLS = 20_000
@@ -18,7 +21,9 @@ REMEMBERED_CALLS = 20_000
 
 class Repeats:
     def __init__(self, config: Config) -> None:
-        self._path = database.history_path(config) if config.history.enabled else None
+        place = database.history_of(config) if config.history.enabled else None
+        self._path = place if isinstance(place, Path) else None
+        self._link = Link(place, database.schema()) if isinstance(place, Address) and config.ingest_listen else None
         self._recent: Lru[str, bool] = Lru(REMEMBERED_CALLS)
         self._db: sqlite3.Connection | None = None
         self._inode = 0
@@ -35,7 +40,9 @@ class Repeats:
         if self._recent.get(audit.reply_id or audit.id):
             return True
         # The writer reports a history that is out of order, and itself stores no call twice.
-        with suppress(OSError, sqlite3.Error):
+        with suppress(OSError, sqlite3.Error, Away):
+            if self._link:
+                return self._link.use(lambda db: once.would_repeat(db, audit))
             if db := self._history():
                 return once.would_repeat(db, audit)
         return False
@@ -51,6 +58,8 @@ class Repeats:
         return self._db
 
     def close(self) -> None:
+        if self._link:
+            self._link.close()
         if self._db:
             self._db.close()
         self._db = None

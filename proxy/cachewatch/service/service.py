@@ -14,6 +14,7 @@ from cachewatch.outputs.log import AuditLog, log_finding
 from cachewatch.outputs.log_setup import FLUSH_TIMEOUT_S, logging_to
 from cachewatch.outputs.metrics import Metrics
 from cachewatch.outputs.webhook import Webhook
+from cachewatch.postgres.link import RETRY_INTERVAL_S
 from cachewatch.records import Audit, FindingNews
 from cachewatch.relay.call import Observer
 from cachewatch.relay.listener import listen
@@ -21,7 +22,7 @@ from cachewatch.relay.routes import Route
 from cachewatch.relay.server import Relay
 from cachewatch.service.admin import admin_app
 from cachewatch.service.fanout import Fanout
-from cachewatch.service.setup import set_up
+from cachewatch.service.setup import Setup, set_up
 from cachewatch.service.supervisor import Outlets, Supervisor
 from cachewatch.source.finder import SourceFinder
 from cachewatch.web.site import Site
@@ -120,7 +121,7 @@ class Service:
         if self._on_finding:
             findings.add("on_finding", self._on_finding)
 
-        setup = set_up(config)
+        setup = await asyncio.to_thread(set_up, config)
         self._supervisor = Supervisor(setup, metrics, Outlets(results.publish, outputs.publish, findings.publish))
         parts.push_async_callback(self._supervisor.close)
 
@@ -136,6 +137,16 @@ class Service:
         if config.ingest_listen:
             await self._start_ingest(parts, config.ingest_listen, metrics)
         await self._supervisor.start()
+        if setup.awaits_key:
+            parts.callback(asyncio.create_task(self._join_fleet(setup)).cancel)
+
+    async def _join_fleet(self, setup: Setup) -> None:
+        while setup.awaits_key:
+            await asyncio.sleep(RETRY_INTERVAL_S)
+            setup = await asyncio.to_thread(set_up, self._config)
+        self._relay.use_salt(setup.key.derived("credentials"))
+        self._supervisor.join_fleet(setup)
+        log.info("fleet_joined", history=str(setup.sketch_home))
 
     async def _start_ingest(self, parts: AsyncExitStack, address: str, metrics: Metrics) -> None:
         # Without telemetry, the service need not load protobuf.

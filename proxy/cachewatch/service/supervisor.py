@@ -101,6 +101,11 @@ class Supervisor:
         for _ in range(calls):
             self._receipts.never_sent(Audit(result="dropped", reason=reason))
 
+    def join_fleet(self, setup: Setup) -> None:
+        """Once the fleet's key is known."""
+        self._setup = setup
+        self._backlog.add_flush(setup.key.secret)
+
     async def drain(self) -> None:
         """Returns once everything submitted so far has been published, and the history written."""
         if self._task:
@@ -121,7 +126,7 @@ class Supervisor:
             if self._worker:
                 await self._worker.stop()
             self._count_unstored()
-            await self._receipts.write()
+            await self._receipts.close()
 
     async def _keep_a_worker(self) -> None:
         failed_starts = 0
@@ -158,7 +163,7 @@ class Supervisor:
 
     def _count_unstored(self) -> None:
         if audits := self._receipts.give_up():
-            self._report(HISTORY_PROBLEM, printable(describe_unstored(audits, self._receipts.path)))
+            self._report(HISTORY_PROBLEM, printable(describe_unstored(audits, self._receipts.history)))
 
     async def _use_one_worker(self) -> str:
         """Runs until the worker is of no more use, and says why."""

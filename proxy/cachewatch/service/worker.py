@@ -14,18 +14,23 @@ from msgspec.structs import replace
 from cachewatch.config import Config
 from cachewatch.errors import UserError
 from cachewatch.exchange import Exchange
+from cachewatch.history.database import history_of
 from cachewatch.recordings.writer import RecordingWriter
 from cachewatch.records import Audit
 from cachewatch.service import messages
 from cachewatch.service.channel import Channel, run_child
 from cachewatch.service.messages import Audited, Flush, Flushed, Job, Opened, Problem, Ready, Repeated, Settled
 from cachewatch.service.setup import Setup
+from cachewatch.sketches.home import Home
+from cachewatch.sketches.key import DigestKey
 from cachewatch.text import printable
 
 IDLE_S = 0.02
 """With nothing to audit for this long, the worker saves its sketches."""
 SAVE_INTERVAL_S = 0.5
 """It does so at least this often, which is also the most that its death can lose."""
+FLEET_SAVE_INTERVAL_S = 0.1
+"""Another replica may get the next round, so a replica saves this often, and as soon as it has nothing to audit."""
 YOUNG_OBJECTS = 20_000
 """Before the collector runs. An audit makes almost no cycles, and the default of 700 costs a twentieth of its time."""
 
@@ -82,9 +87,14 @@ def _work(channel: Channel, resources: ExitStack) -> None:
     def tell(event: str, problem: str) -> None:
         channel.send(Problem(event, printable(problem)))
 
-    store = SketchStore(config, setup.key, setup.sketch_folder, partial(tell, messages.SKETCH_PROBLEM))
-    auditor = Auditor(config, resources.enter_context(closing(store)))
-    resources.callback(auditor.save)
+    def start_auditor(key: DigestKey, home: Home | None) -> Auditor:
+        store = SketchStore(config, key, home, partial(tell, messages.SKETCH_PROBLEM))
+        started = Auditor(config, resources.enter_context(closing(store)))
+        resources.callback(started.save)
+        return started
+
+    auditor = start_auditor(setup.key, setup.sketch_home)
+    idle_s, interval_s = (0, FLEET_SAVE_INTERVAL_S) if config.history.url else (IDLE_S, SAVE_INTERVAL_S)
     history = HistoryWriter(
         config,
         on_problem=partial(tell, messages.HISTORY_PROBLEM),
@@ -114,11 +124,15 @@ def _work(channel: Channel, resources: ExitStack) -> None:
     channel.send(Ready())
     save_by = math.inf
     while True:
-        if save_by < math.inf and (time.monotonic() >= save_by or not channel.has_more(IDLE_S)):
+        if save_by < math.inf and (time.monotonic() >= save_by or not channel.has_more(idle_s)):
             auditor.save()
             save_by = math.inf
+        while auditor.has_unsaved and not channel.has_more(interval_s):
+            auditor.save()
         order = messages.decode_order(channel.read_frame())
         if isinstance(order, Flush):
+            if order.fleet_key:
+                auditor = start_auditor(DigestKey(order.fleet_key), history_of(config))
             auditor.save()
             history.flush()
             channel.send(Flushed())
@@ -137,7 +151,7 @@ def _work(channel: Channel, resources: ExitStack) -> None:
         # In this order, the service has heard of an audit before it hears that it is stored.
         channel.send(Audited(replace(audit, trace=None), auditor.memory_bytes, auditor.conversations))
         history.add(audit)
-        save_by = min(save_by, time.monotonic() + SAVE_INTERVAL_S)
+        save_by = min(save_by, time.monotonic() + interval_s)
 
 
 def main() -> None:

@@ -30,11 +30,22 @@ class SketchArchive(Generic[Notes]):
         self._store = store
         self._packer = Packer(notes, pool, process=secrets.randbits(63))
 
+    @property
+    def is_shared(self) -> bool:
+        return self._store.is_shared
+
+    @property
+    def is_away(self) -> bool:
+        return self._store.is_away
+
     def last_seen(self) -> int:
         return self._store.last_seen()
 
-    def find(self, key: int) -> Sequence[Filed]:
-        return self._store.find(key)
+    def last_seen_of(self, conversation: str) -> int:
+        return self._store.last_seen_of(conversation)
+
+    def find(self, keys: Sequence[int]) -> Sequence[Sequence[Filed]]:
+        return self._store.find(keys)
 
     def load(self, conversation: str) -> Tracked[Notes] | None:
         """A sketch that does not open is forgotten, so that the request which wanted it is counted as not judged."""
@@ -43,8 +54,8 @@ class SketchArchive(Generic[Notes]):
         self._store.forget(conversation)
         return None
 
-    def save(self, conversations: Iterable[Tracked[Notes]]) -> None:
-        self._store.write((tracked, self._packed(tracked)) for tracked in conversations)
+    def save(self, conversations: Iterable[Tracked[Notes]]) -> set[str]:
+        return self._store.write((tracked, self._packed(tracked)) for tracked in conversations)
 
     def _packed(self, tracked: Tracked[Notes]) -> bytes:
         """Empty if a name in the request cannot be encoded. It then does not open, and costs no other sketch."""
@@ -54,17 +65,18 @@ class SketchArchive(Generic[Notes]):
             return b""
 
     def stub(self, tips: Iterable[int]) -> Stub | None:
-        return next(filter(None, (self._store.get("stubs", tip, Stub) for tip in tips)), None)
+        return next(iter(self._store.get_all("stubs", tips, Stub).values()), None)
 
     def count_tokens(self, blocks: Iterable[Block]) -> None:
         """Gives each block its token counts: those that were stored, if any conversation has ever sent it."""
-        for block in blocks:
-            if text_counts.is_known(block):
-                continue
-            if stored := self._store.get("sizes", block.content, _Size):
+        uncounted = [block for block in blocks if not text_counts.is_known(block)]
+        sizes = self._store.get_all("sizes", [block.content for block in uncounted], _Size)
+        for block in uncounted:
+            if stored := sizes.get(block.content):
                 text_counts.note(block, stored.counts)
                 markup_share_of.note(block, stored.markup_share)
                 inflated_share_of.note(block, stored.inflated_share)
             else:
                 size = _Size(text_counts(block), markup_share_of(block), inflated_share_of(block))
+                sizes[block.content] = size
                 self._store.put("sizes", block.content, size)

@@ -1,14 +1,12 @@
-"""Keeps sketches, the sizes of blocks and what was learnt of servers, in the data folder or else in memory.
+"""Keeps sketches, the sizes of blocks and what was learnt of servers: in memory, in a folder or in PostgreSQL.
 
-Every value is sealed with AES-GCM, and every key is a keyed digest. This is the one place where a failure of the
-disk is contained: it is told once, and from then on memory serves instead.
+Every value is sealed with AES-GCM, and every key is a keyed digest. No method fails when the database does.
 """
 
 import os
-import weakref
+import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable
-from pathlib import Path
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
 import msgspec
@@ -17,17 +15,16 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from cachewatch.config import Config
 from cachewatch.conversations.index import Filed, Stub, Tracked
-from cachewatch.errors import UserError
-from cachewatch.sketches.database import FILE_NAME, SCHEMA, Row, Shelf, SketchDatabase
-from cachewatch.sketches.key import ONLY_IN_MEMORY, DigestKey, KeyedDigests
-from cachewatch.sqlite_files import explained
+from cachewatch.postgres.address import Address
+from cachewatch.sketches import tables
+from cachewatch.sketches.database import LocalSketches
+from cachewatch.sketches.fleet import FleetSketches
+from cachewatch.sketches.home import Home
+from cachewatch.sketches.key import DigestKey, KeyedDigests
+from cachewatch.sketches.tables import Row, Shelf
 
 T = TypeVar("T")
 
-DISK_SHARE = 1 / 2
-"""Of `history.max_bytes`, beside the history's own."""
-MEMORY_SHARE = 1 / 2
-"""Of `limits.memory_bytes`, where there is no disk."""
 MAX_UNSAVED_NOTES = 2000
 NONCE_BYTES = 12
 
@@ -37,54 +34,79 @@ class SketchStore:
         self,
         config: Config,
         key: DigestKey | None = None,
-        folder: Path | None = None,
+        home: Home | None = None,
         on_problem: Callable[[str], None] = lambda _: None,
     ) -> None:
         self.key = key or DigestKey()
-        self._config, self._on_problem = config, on_problem
         self._keyed = KeyedDigests(self.key, "index", size_bytes=7)
         self._cipher = AESGCM(self.key.derived("sketches"))
         self._unsaved: defaultdict[Shelf, dict[int, Any]] = defaultdict(dict)
-        self._path = folder / FILE_NAME if folder else None
-        self._database: SketchDatabase | None = None
-        self._use(lambda _: None)
+        self._fleet: FleetSketches | None = None
+        self._sketches: FleetSketches | LocalSketches
+        if isinstance(home, Address):
+            self._sketches = self._fleet = FleetSketches(config, home, self.key, on_problem)
+        else:
+            self._sketches = LocalSketches(config, home, on_problem)
 
     @property
     def is_on_disk(self) -> bool:
-        return self._path is not None
+        return self._sketches.is_lasting
+
+    @property
+    def is_shared(self) -> bool:
+        """Any round of a conversation may have gone to another process."""
+        return self._fleet is not None
+
+    @property
+    def is_away(self) -> bool:
+        """What the other replicas know cannot be read now."""
+        return self.is_shared and not self.is_on_disk
 
     @property
     def memory_bytes(self) -> int:
-        return self._database.size_bytes if self._database and not self.is_on_disk else 0
+        return self._sketches.memory_bytes
 
     @property
     def conversations(self) -> int:
-        return self._database.conversations if self._database else 0
+        return self._sketches.conversations
 
     def close(self) -> None:
-        if self._database:
-            self._database.close()
-            self._database = None
+        self._sketches.close()
 
     def last_seen(self) -> int:
-        return self._use(SketchDatabase.last_seen)
+        """Replicas cannot share a count of requests without waiting for each other, so they count microseconds."""
+        return time.time_ns() // 1000 if self.is_shared else self._sketches.use(tables.latest, 0)
 
-    def find(self, key: int) -> list[Filed]:
-        return self._use(lambda database: database.find(self._keyed(key)))
+    def last_seen_of(self, conversation: str) -> int:
+        return self._sketches.use(lambda db: tables.last_seen(db, conversation), 0)
+
+    def find(self, keys: Sequence[int]) -> list[list[Filed]]:
+        """One list for each key."""
+        keyed = list(map(self._keyed, keys))
+        found = self._sketches.use(lambda db: tables.find(db, keyed), dict[int, list[Filed]]())
+        return [found.get(key, []) for key in keyed]
 
     def sketch(self, conversation: str) -> bytes | None:
-        return self._opened(self._use(lambda database: database.sketch(conversation)))
+        return self._opened(self._sketches.use(lambda db: tables.sketch(db, conversation), None))
 
     def forget(self, conversation: str) -> None:
-        self._use(lambda database: database.forget(conversation))
+        self._sketches.forget(conversation)
 
     def get(self, shelf: Shelf, key: int, kind: type[T]) -> T | None:
-        keyed = self._keyed(key)
-        unsaved: T | None = self._unsaved[shelf].get(keyed)
-        if unsaved is not None:
-            return unsaved
-        packed = self._opened(self._use(lambda database: database.note(shelf, keyed)))
-        return None if packed is None else msgspec.msgpack.decode(packed, type=kind)
+        return self.get_all(shelf, [key], kind).get(key)
+
+    def get_all(self, shelf: Shelf, keys: Iterable[int], kind: type[T]) -> dict[int, T]:
+        """Those that it has, in the order of the keys."""
+        wanted, unsaved = {self._keyed(key): key for key in keys}, self._unsaved[shelf]
+        missing = [keyed for keyed in wanted if keyed not in unsaved]
+        stored = self._sketches.use(lambda db: tables.notes(db, shelf, missing), dict[int, bytes]()) if missing else {}
+        found: dict[int, T] = {}
+        for keyed, key in wanted.items():
+            if keyed in unsaved:
+                found[key] = unsaved[keyed]
+            elif (packed := self._opened(stored.get(keyed))) is not None:
+                found[key] = msgspec.msgpack.decode(packed, type=kind)
+        return found
 
     def put(self, shelf: Shelf, key: int, value: object) -> None:
         """The value is packed at the next `write`, as it is then."""
@@ -92,7 +114,8 @@ class SketchStore:
         if len(self._unsaved[shelf]) >= MAX_UNSAVED_NOTES:
             self.write([])
 
-    def write(self, sketches: Iterable[tuple[Tracked[Any], bytes]]) -> None:
+    def write(self, sketches: Iterable[tuple[Tracked[Any], bytes]]) -> set[str]:
+        """Returns the conversations that it could not store this time."""
         rows = [self._row(tracked, sketch) for tracked, sketch in sketches]
         notes = {
             shelf: {key: self._sealed(msgspec.msgpack.encode(value)) for key, value in values.items()}
@@ -100,7 +123,15 @@ class SketchStore:
             if values
         }
         self._unsaved.clear()
-        self._use(lambda database: database.write(rows, notes))
+        return self._sketches.write(rows, notes)
+
+    def is_first_to_warn(self, key: int) -> bool | None:
+        """Among the replicas. None where there are none, or where they cannot be asked."""
+        return self._fleet.is_first_to_warn(self._keyed(key)) if self._fleet else None
+
+    def withdraw_warning(self, key: int) -> None:
+        if self._fleet:
+            self._fleet.withdraw_warning(self._keyed(key))
 
     def _row(self, tracked: Tracked[Any], sketch: bytes) -> Row:
         left = Stub(tracked.id, tracked.parent, tracked.rounds, len(tracked.latest.history), tracked.run)
@@ -122,22 +153,3 @@ class SketchStore:
             return self._cipher.decrypt(sealed[:NONCE_BYTES], memoryview(sealed)[NONCE_BYTES:], None)
         except (InvalidTag, ValueError, TypeError):
             return None
-
-    def _use(self, action: Callable[[SketchDatabase], T]) -> T:
-        if self._path is None:
-            return action(self._database or self._open())
-        try:
-            with explained(self._path, SCHEMA):
-                return action(self._database or self._open())
-        except UserError as error:
-            self._on_problem(f"{error}. {ONLY_IN_MEMORY}")
-            self.close()
-            self._path = None
-            return self._use(action)
-
-    def _open(self) -> SketchDatabase:
-        history, limits = self._config.history, self._config.limits
-        max_bytes = history.max_bytes * DISK_SHARE if self._path else limits.memory_bytes * MEMORY_SHARE
-        self._database = SketchDatabase(self._path, int(max_bytes), history.max_age_days * 86_400)
-        weakref.finalize(self, self._database.close)
-        return self._database

@@ -8,7 +8,6 @@ sketches, which are already past them.
 """
 
 import math
-import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from functools import cached_property
@@ -21,10 +20,13 @@ from cachewatch.apis.call import Call
 from cachewatch.audit.auditor import Auditor
 from cachewatch.audit.calls import id_of
 from cachewatch.config import Config
+from cachewatch.databases import Database
 from cachewatch.history import once, scanned, store
+from cachewatch.history.database import Place
 from cachewatch.history.scanned import Scanned
 from cachewatch.records import Audit
-from cachewatch.sketches.key import DigestKey, key_in
+from cachewatch.sketches.home import home_beside, key_of
+from cachewatch.sketches.key import DigestKey
 from cachewatch.sketches.store import SketchStore
 from cachewatch.text import name
 from cachewatch.transcripts.discovery import is_private
@@ -40,11 +42,11 @@ _BY_CLIENT = {each.client: each for each in FORMATS}
 
 
 class Scan:
-    def __init__(self, config: Config, db: sqlite3.Connection, path: Path, now: float) -> None:
-        """`path` is the history's, and `db` is open on it."""
+    def __init__(self, config: Config, db: Database, place: Place, now: float) -> None:
+        """`db` is open on the history at `place`."""
         self.gaps = Gaps()
         self.files = self.other_files = 0
-        self._config, self._db, self._path, self._now = config, db, path, now
+        self._config, self._db, self._place, self._now = config, db, place, now
         self._before: dict[Path, Scanned] = {}
         self._after: dict[Path, Scanned] = {}
         self._stamps: dict[Path, tuple[int, int]] = {}
@@ -91,11 +93,12 @@ class Scan:
         with self._resources:
             audits = self._audits(in_order(sources, read))
             while batch := list(islice(audits, BATCH)):
-                store.append(self._db, self._path, batch)
+                store.append(self._db, self._place, batch)
                 # Should the scan be cut short, the next one carries on from these sketches.
                 self._auditor.save()
                 for audit in batch:
                     on_audit(audit)
+        store.settle(self._db, self._place)
         scanned.note(self._db, self._after)
 
     def _read(self, source: Source) -> list[Entry]:
@@ -140,11 +143,11 @@ class Scan:
 
     @cached_property
     def _key(self) -> DigestKey:
-        return key_in(self._path.parent)
+        return key_of(self._config, home_beside(self._place))
 
     @cached_property
     def _auditor(self) -> Auditor:
-        sketches = SketchStore(self._config, self._key, self._path.parent, self.gaps.problems.append)
+        sketches = SketchStore(self._config, self._key, home_beside(self._place), self.gaps.problems.append)
         return Auditor(self._config, self._resources.enter_context(closing(sketches)))
 
     @cached_property

@@ -11,7 +11,7 @@ from aiohttp import web
 
 from cachewatch.config import Config
 from cachewatch.errors import UserError
-from cachewatch.history.database import HistoryError, history_path
+from cachewatch.history.database import HistoryError, history_of
 from cachewatch.history.reader import Selection, read_history
 from cachewatch.records import Audit
 from cachewatch.source.finder import SourceFinder
@@ -75,7 +75,7 @@ class Site:
         """Does what only the first page would have to. If it fails, that page will say why."""
         templating.compile_all()
         if self._config.history.enabled:
-            with read_history(history_path(self._config)) as reader:
+            with read_history(history_of(self._config)) as reader:
                 reader.tally(Selection())
 
     async def _stop(self, _app: web.Application) -> None:
@@ -113,7 +113,7 @@ class Site:
             message = "The pages and the API read the history. Set history.enabled to true to use them."
             return _problem(request, 503, "History is switched off", message)
         try:
-            with read_history(history_path(self._config)) as reader:
+            with read_history(history_of(self._config)) as reader:
                 visit = Visit(
                     reader=reader,
                     config=self._config,

@@ -1,0 +1,1 @@
+"""PostgreSQL as a `Database`. Only `connection` imports the driver, which is an optional extra."""

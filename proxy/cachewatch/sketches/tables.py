@@ -1,0 +1,162 @@
+"""The sketches' schema and queries, for SQLite and PostgreSQL. They see only keyed digests and sealed values."""
+
+from array import array
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Literal, NamedTuple
+
+from cachewatch import believed_time, sql
+from cachewatch.conversations.index import PER_KEY, Filed
+from cachewatch.databases import Database, Schema
+
+NOTE_BYTES = 128
+"""A row of a shelf, with its index."""
+
+Shelf = Literal["sizes", "stubs", "servers"]
+"""Small values by key: the token counts of blocks, what is left of forgotten conversations, and what was learnt."""
+Notes = Mapping[Shelf, Mapping[int, bytes]]
+SHARES: dict[Shelf, float] = {"sizes": 1 / 4, "stubs": 1 / 8, "servers": 1 / 64}
+"""Of the room. Sketches get what these leave."""
+
+SCHEMA = Schema(
+    "store of sketches",
+    int.from_bytes(b"cwsk"),
+    "cachewatch_sketches",
+    (
+        (
+            # The sketch comes last, so that reading the other columns does not touch its pages.
+            "CREATE TABLE conversations (n INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE,"
+            " last_seen INTEGER NOT NULL, saved_at REAL NOT NULL, tip INTEGER NOT NULL, stub BLOB NOT NULL,"
+            " keys BLOB NOT NULL, sketch BLOB NOT NULL)",
+            "CREATE INDEX conversations_by_age ON conversations (saved_at)",
+            "CREATE TABLE keys (key INTEGER NOT NULL, n INTEGER NOT NULL, PRIMARY KEY (key, n)) WITHOUT ROWID",
+            believed_time.TABLE,
+            *(
+                f"CREATE TABLE {shelf} (key INTEGER NOT NULL UNIQUE, saved_at REAL NOT NULL, value BLOB NOT NULL)"
+                for shelf in ("sizes", "stubs", "servers")
+            ),
+        ),
+        (
+            # Only a fleet fills these.
+            "CREATE TABLE warnings (key INTEGER PRIMARY KEY, saved_at REAL NOT NULL)",
+            "CREATE TABLE made_key (id INTEGER PRIMARY KEY, secret BLOB NOT NULL)",
+            "CREATE TABLE keys_in_use (fingerprint BLOB PRIMARY KEY, saved_at REAL NOT NULL)",
+        ),
+    ),
+)
+
+
+_KIND = "sketches"
+_COLUMNS = ("last_seen", "saved_at", "tip", "stub", "keys", "sketch")
+
+
+class Row(NamedTuple):
+    id: str
+    last_seen: int
+    tip: int
+    stub: bytes
+    keys: set[int]
+    sketch: bytes
+
+
+def capacity(shelf: Shelf, max_bytes: int) -> int:
+    return max(1, int(max_bytes * SHARES[shelf] / NOTE_BYTES))
+
+
+def count(db: Database, table: str = "conversations") -> int:
+    return int(db.execute(f"SELECT count(*) FROM {table}").fetchone()[0])
+
+
+def find(db: Database, keys: Sequence[int]) -> dict[int, list[Filed]]:
+    """Of the conversations under each key, those that began last."""
+    oldest = f"SELECT n FROM keys WHERE key = wanted.column1 ORDER BY n DESC LIMIT 1 OFFSET {PER_KEY - 1}"
+    query = (
+        f"SELECT key, id, last_seen FROM (VALUES {', '.join(['(?)'] * len(keys))}) AS wanted"
+        " CROSS JOIN keys CROSS JOIN conversations"
+        f" WHERE key = wanted.column1 AND keys.n >= coalesce(({oldest}), 0) AND conversations.n = keys.n"
+        " ORDER BY keys.n DESC"
+    )
+    found = defaultdict(list)
+    for key, conversation, last_seen in db.execute(query, keys):
+        found[key].append(Filed(conversation, last_seen))
+    return found
+
+
+def latest(db: Database) -> int:
+    """The `last_seen` of the conversation that was saved last."""
+    found = db.execute("SELECT last_seen FROM conversations ORDER BY saved_at DESC, n DESC LIMIT 1").fetchone()
+    return int(found[0]) if found else 0
+
+
+def last_seen(db: Database, conversation: str) -> int:
+    found = db.execute("SELECT last_seen FROM conversations WHERE id = ?", (conversation,)).fetchone()
+    return int(found[0]) if found else 0
+
+
+def sketch(db: Database, conversation: str) -> bytes | None:
+    found = db.execute("SELECT sketch FROM conversations WHERE id = ?", (conversation,)).fetchone()
+    return found[0] if found else None
+
+
+def notes(db: Database, shelf: Shelf, keys: Iterable[int]) -> dict[int, bytes]:
+    return dict(sql.among(db, f"SELECT key, value FROM {shelf} WHERE key IN ({{}})", keys))
+
+
+class Written(NamedTuple):
+    added: int
+    """Conversations that had no row."""
+    left: set[str]
+    """Those that another process was writing. The caller tries them again."""
+
+
+def put(db: Database, rows: Sequence[Row], now: float) -> Written:
+    """Call it within a transaction. A row never replaces that of a later round."""
+    ids = {row.id for row in rows}
+    granted = sql.claim(db, _KIND, ids)
+    query = "SELECT id, last_seen, keys FROM conversations WHERE id IN ({})"
+    stored = {id: (last_seen, set(array("q", keys))) for id, last_seen, keys in sql.among(db, query, granted)}
+    absent = 0, set[int]()
+    due = [row for row in rows if row.id in granted and row.last_seen >= stored.get(row.id, absent)[0]]
+    values = [(it.id, it.last_seen, now, it.tip, it.stub, array("q", it.keys).tobytes(), it.sketch) for it in due]
+    tail = f"{sql.or_update('id', *_COLUMNS)} RETURNING id, n"
+    numbers = dict(sql.insert(db, f"conversations (id, {', '.join(_COLUMNS)})", values, tail))
+    new_keys = []
+    for row in due:
+        filed = stored.get(row.id, absent)[1]
+        _unfile(db, numbers[row.id], filed - row.keys)
+        new_keys += [(key, numbers[row.id]) for key in row.keys - filed]
+    sql.insert(db, "keys", new_keys, "ON CONFLICT DO NOTHING")
+    return Written(len(granted) - len(stored), ids - granted)
+
+
+def _unfile(db: Database, number: int, keys: Iterable[int]) -> None:
+    for chunk in sql.chunks(keys):
+        db.execute(f"DELETE FROM keys WHERE n = ? AND key IN ({sql.marks(len(chunk))})", (number, *chunk))
+
+
+def shelve(db: Database, shelf: Shelf, values: Mapping[int, bytes], now: float) -> None:
+    """Call it within a transaction. A note that another process is writing is left to it."""
+    granted = sql.claim(db, f"{_KIND} {shelf}", list(map(str, values)))
+    rows = [(key, now, value) for key, value in values.items() if str(key) in granted]
+    sql.insert(db, shelf, rows, sql.or_update("key", "saved_at", "value"))
+
+
+def oldest(db: Database, before: float, most: int) -> list[str]:
+    query = "SELECT id FROM conversations WHERE saved_at < ? ORDER BY saved_at LIMIT ?"
+    return [conversation for (conversation,) in db.execute(query, (before, most))]
+
+
+def forget(db: Database, conversations: Collection[str]) -> int:
+    """Call it within a transaction. Only their stubs are left. Returns how many it forgot."""
+    query = "DELETE FROM conversations WHERE id IN ({}) RETURNING n, saved_at, tip, stub, keys"
+    forgotten = sql.among(db, query, sql.claim(db, _KIND, conversations))
+    for number, _, _, _, keys in forgotten:
+        _unfile(db, number, array("q", keys))
+    stubs = {tip: (tip, saved_at, stub) for _, saved_at, tip, stub, _ in forgotten}
+    sql.insert(db, "stubs", sorted(stubs.values()), sql.or_update("key", "saved_at", "value"))
+    return len(forgotten)
+
+
+def expire_notes(db: Database, before: float) -> None:
+    for table in (*SHARES, "warnings", "keys_in_use"):
+        db.execute(sql.delete_free(db, table, "saved_at < ?"), (before,))

@@ -1,0 +1,113 @@
+"""The few operations that SQLite and PostgreSQL do differently. Every other statement is the same for both.
+
+SQLite has one writer at a time. PostgreSQL has many, and none may wait for another. Two operations see to that:
+
+- `take` removes the rows of a sum that nobody else is working on, for the caller to add to and insert again. A writer
+  that gets none inserts its own part, so a sum may have several rows. Readers add them up, and the next `take` joins
+  them.
+- `claim` is for what must stay one row. It says which subjects the caller has to itself until its transaction ends.
+  The caller leaves the others for later.
+
+On SQLite, every row is free and every claim is granted.
+"""
+
+import sqlite3
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from itertools import chain, islice
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+from xxhash import xxh32_intdigest
+
+from cachewatch import sqlite_files
+from cachewatch.databases import Database
+from cachewatch.postgres import size
+
+if TYPE_CHECKING:
+    from cachewatch.postgres.connection import Connection
+
+T = TypeVar("T")
+Row = Sequence[Any]
+
+MAX_ROWS = 200
+"""In one statement. SQLite allows an expression a depth of 1,000."""
+LOCKS_PER_KIND = 1024
+"""Subjects share locks, because a server with its default settings has room for only 6,400."""
+
+
+def is_shared(db: Database) -> bool:
+    return not isinstance(db, sqlite3.Connection)
+
+
+def writing(db: Database) -> AbstractContextManager[None]:
+    if isinstance(db, sqlite3.Connection):
+        return sqlite_files.writing(db)
+    return cast("Connection", db).transaction()
+
+
+def used_bytes(db: Database) -> int:
+    return sqlite_files.used_bytes(db) if isinstance(db, sqlite3.Connection) else size.used_bytes(db)
+
+
+def marks(count: int) -> str:
+    return ", ".join("?" * count)
+
+
+def chunks(items: Iterable[T], most: int = MAX_ROWS) -> Iterator[list[T]]:
+    remaining = iter(items)
+    while chunk := list(islice(remaining, most)):
+        yield chunk
+
+
+def insert(db: Database, table: str, rows: Iterable[Row], tail: str = "") -> list[Any]:
+    """`table` may name columns. Returns what a RETURNING in `tail` asks for."""
+    returned = []
+    for chunk in chunks(rows):
+        values = ", ".join([f"({marks(len(chunk[0]))})"] * len(chunk))
+        result = db.execute(f"INSERT INTO {table} VALUES {values} {tail}", list(chain.from_iterable(chunk)))
+        if "RETURNING" in tail:
+            returned += result.fetchall()
+    return returned
+
+
+def or_update(key: str, *columns: str) -> str:
+    """The tail of an `insert` that overwrites a row with the same key."""
+    return f"ON CONFLICT ({key}) DO UPDATE SET " + ", ".join(f"{column} = excluded.{column}" for column in columns)
+
+
+def among(db: Database, query: str, values: Iterable[object]) -> list[Any]:
+    """Runs a query that has `IN ({})`, and returns its rows."""
+    results = (db.execute(query.format(marks(len(chunk))), chunk).fetchall() for chunk in chunks(values))
+    return list(chain.from_iterable(results))
+
+
+def take(db: Database, table: str, columns: Sequence[str], keys: Iterable[Row]) -> list[Any]:
+    """Removes and returns the free rows whose `columns` equal one of the keys."""
+    condition = " AND ".join(f"{column} = ?" for column in columns)
+    taken = []
+    for chunk in chunks(keys):
+        where = " OR ".join([f"({condition})"] * len(chunk))
+        taken += db.execute(f"{delete_free(db, table, where)} RETURNING *", list(chain.from_iterable(chunk))).fetchall()
+    return taken
+
+
+def delete_free(db: Database, table: str, where: str) -> str:
+    """The statement that deletes those of the rows that no other transaction holds."""
+    if not is_shared(db):
+        return f"DELETE FROM {table} WHERE {where}"
+    return f"DELETE FROM {table} WHERE ctid = ANY(ARRAY(SELECT ctid FROM {table} WHERE {where} FOR UPDATE SKIP LOCKED))"
+
+
+def claim(db: Database, kind: str, subjects: Collection[str]) -> set[str]:
+    """Returns those that were granted."""
+    if not is_shared(db) or not subjects:
+        return set(subjects)
+    locks = {subject: xxh32_intdigest(subject.encode(errors="replace")) % LOCKS_PER_KIND for subject in subjects}
+    query = "SELECT lock FROM unnest(?::int[]) AS lock WHERE pg_try_advisory_xact_lock(hashtext(?), lock)"
+    granted = {lock for (lock,) in db.execute(query, (list(set(locks.values())), f"cachewatch {kind}"))}
+    return {subject for subject, lock in locks.items() if lock in granted}
+
+
+def claim_all(db: Database, kind: str) -> bool:
+    """For work that only one process at a time may do."""
+    return bool(claim(db, kind, [""]))
