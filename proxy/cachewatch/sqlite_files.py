@@ -104,6 +104,11 @@ def open_file(path: Path | None, schema: Schema) -> sqlite3.Connection:
     return db
 
 
+def open_read_only(path: Path) -> sqlite3.Connection:
+    uri = f"{path.absolute().as_uri()}?mode=ro"
+    return sqlite3.connect(uri, uri=True, timeout=BUSY_TIMEOUT_S, isolation_level=None)
+
+
 def _enter_wal_mode(db: sqlite3.Connection, new: bool) -> None:
     """SQLite does not wait for the lock here, which matters when two processes create the file at once."""
     deadline = time.monotonic() + BUSY_TIMEOUT_S

@@ -1,11 +1,11 @@
 """The timeline and the list read less than a report does, and must come to the same figures."""
 
 import random
-import sqlite3
 from contextlib import closing
 
 import pytest
 
+from cachewatch.history import database
 from cachewatch.history.listing import Search
 from cachewatch.history.reader import Selection, read_history
 from cachewatch.history.timeline import MAX_STEPS
@@ -14,14 +14,14 @@ from tests.support.audits import MIDNIGHT, audit, miss, stored, tally_of
 
 
 @pytest.fixture(scope="module")
-def history(tmp_path_factory):
+def history(module_home):
     """Three days of conversations that overlap, some of them subagents, whose tags change from round to round."""
     chance, audits = random.Random(0), []
     for time in sorted(MIDNIGHT + 3 * DAY * chance.random() ** 3 for _ in range(400)):
         number, tags = chance.randrange(12), {"release": chance.choice("ab")}
         family = {"conversation": f"c{number}", "parent": f"c{number // 3}" if number > 3 else None}
         audits.append(chance.choice([audit, miss])(time=time, cost_usd=chance.random(), tags=tags, **family))
-    return stored(tmp_path_factory.mktemp("history"), audits), audits
+    return stored(module_home, audits), audits
 
 
 @pytest.mark.parametrize("tags", [(), (("release", "a"),)])
@@ -43,15 +43,15 @@ def test_every_sum_is_that_of_the_selected_audits(history, length_s, tags):
         assert sums == pytest.approx((wanted.main.spend.usd, wanted.main.lost.usd))
 
 
-def test_audits_from_before_there_were_slices_are_read_one_by_one(tmp_path):
-    path = stored(tmp_path, [audit(time=MIDNIGHT + 700), audit(time=MIDNIGHT + 1000)])
-    with closing(sqlite3.connect(path)) as db, db:
+def test_audits_from_before_there_were_slices_are_read_one_by_one(home):
+    path = stored(home, [audit(time=MIDNIGHT + 700), audit(time=MIDNIGHT + 1000)])
+    with closing(database.open_for_writing(path)) as db:
         db.execute("DELETE FROM totals WHERE span = ?", (SLICE,))
         db.execute("UPDATE unsliced SET latest = ?", (MIDNIGHT + 1000,))
-    with read_history(stored(tmp_path, [audit(time=MIDNIGHT + 1001), audit(time=MIDNIGHT + 2000)])) as reader:
+    with read_history(stored(home, [audit(time=MIDNIGHT + 1001), audit(time=MIDNIGHT + 2000)])) as reader:
         assert reader.tally(Selection(MIDNIGHT + 1)).audited == 4
 
 
-def test_a_loop_of_parents_is_summed_once(tmp_path):
-    with read_history(stored(tmp_path, [audit(conversation=a, parent=b) for a, b in ("ab", "ba")])) as reader:
+def test_a_loop_of_parents_is_summed_once(home):
+    with read_history(stored(home, [audit(conversation=a, parent=b) for a, b in ("ab", "ba")])) as reader:
         assert reader.listing(Selection()).figures("a").with_subagents.requests == 2

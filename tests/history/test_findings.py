@@ -8,16 +8,16 @@ import pytest
 
 from cachewatch.history import database, store
 from tests.support.agents import START, Agent, Item, prose, tool, with_line
-from tests.support.audits import culprit, miss, stored
+from tests.support.audits import culprit, miss, place_in, stored
 from tests.support.reports import report_from
 
 
 class Team:
     """Runs agents one after another through one auditor and one history."""
 
-    def __init__(self, folder, **settings):
+    def __init__(self, home, **settings):
         self.template = Agent.configured(**settings)
-        self.path = folder / database.FILE_NAME
+        self.path = place_in(home)
         self.numbers = itertools.count()
         self.news, self.warnings = [], []
 
@@ -49,8 +49,8 @@ class Team:
 
 
 @pytest.fixture
-def team(tmp_path):
-    return Team(tmp_path)
+def team(home):
+    return Team(home)
 
 
 def test_it_is_fixed_by_ten_clean_rounds_and_reopens_with_news(team):
@@ -152,8 +152,8 @@ def test_an_accepted_finding_keeps_its_cost_and_raises_no_warning(tmp_path, team
     assert report_from(accepting.path).summary.billed.lost.requests == 22
 
 
-def test_no_finding_is_folded_into_another(tmp_path):
-    path = stored(tmp_path, [miss(culprit(finding=f"f{n}"), conversation=f"c{n}") for n in range(450)])
+def test_no_finding_is_folded_into_another(home):
+    path = stored(home, [miss(culprit(finding=f"f{n}"), conversation=f"c{n}") for n in range(450)])
     findings = report_from(path).summary.findings
     assert {finding.id for finding in findings} == {f"f{n}" for n in range(450)}
 

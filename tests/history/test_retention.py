@@ -15,10 +15,10 @@ def prune(path, now, **settings):
 
 
 @pytest.mark.parametrize("step", [3, 2000])
-def test_old_audits_leave_with_their_conversations_and_totals(tmp_path, monkeypatch, step):
+def test_old_audits_leave_with_their_conversations_and_totals(home, monkeypatch, step):
     monkeypatch.setattr(retention, "MAX_AUDITS_PER_STEP", step)
     hourly = [audit(time=MIDNIGHT + n * HOUR, conversation=f"c{n}", app="old" if n < 30 else "new") for n in range(60)]
-    path = stored(tmp_path, hourly)
+    path = stored(home, hourly)
     prune(path, now=MIDNIGHT + 30 * HOUR + DAY + 60, max_age_days=1)
     with read_history(path) as reader:
         assert reader.latest_requests(Selection(), 99) == hourly[:29:-1]
@@ -38,8 +38,8 @@ def test_the_file_shrinks_below_its_limit_and_keeps_the_newest(tmp_path, gap):
     assert [it.id for it in reversed(kept)] == [it.id for it in audits[-len(kept) :]]
 
 
-def test_a_limit_below_an_empty_database_empties_it_and_ends(tmp_path):
-    path = stored(tmp_path, loop(5))
+def test_a_limit_below_an_empty_database_empties_it_and_ends(home):
+    path = stored(home, loop(5))
     prune(path, now=MIDNIGHT, max_bytes=1)
     with read_history(path) as reader:
         assert reader.tally(Selection()).results == {}

@@ -33,9 +33,9 @@ def figures(tally):
     return tally.audited, tally.conversations.count, tally.main.lost.tokens, findings
 
 
-def test_any_selection_sums_exactly_the_requests_that_match_it(audits, tmp_path):
+def test_any_selection_sums_exactly_the_requests_that_match_it(audits, home):
     rng = random.Random(8)
-    with read_history(stored(tmp_path, audits)) as reader:
+    with read_history(stored(home, audits)) as reader:
         for _ in range(60):
             step = rng.choice([1, HOUR, DAY])
             since = MIDNIGHT + rng.randrange(0, 3 * DAY, step)
@@ -52,15 +52,15 @@ def test_any_selection_sums_exactly_the_requests_that_match_it(audits, tmp_path)
         assert reader.apps(10) == ["app0", "app1"]
 
 
-def test_groups_and_the_rest_add_up_to_the_whole(audits, tmp_path):
-    with read_history(stored(tmp_path, audits)) as reader:
+def test_groups_and_the_rest_add_up_to_the_whole(audits, home):
+    with read_history(stored(home, audits)) as reader:
         by_tag = group_by(reader, Selection(), "release", reader.tally(Selection()))
     counts = {group.value: group.totals.spend.requests for group in by_tag.groups} | {None: by_tag.other_requests}
     assert counts == {value: sum(each.tags.get("release") == value for each in audits) for value in ("a", "b", None)}
 
 
-def test_retention_cuts_tags_and_findings_like_the_rest(audits, tmp_path):
-    path, cut = stored(tmp_path, audits), MIDNIGHT + DAY + 5 * HOUR
+def test_retention_cuts_tags_and_findings_like_the_rest(audits, home):
+    path, cut = stored(home, audits), MIDNIGHT + DAY + 5 * HOUR
     with closing(database.open_for_writing(path)) as db:
         retention.prune(db, History(max_age_days=1), cut + DAY)
         selection = Selection(tags=(("team", "a"),))

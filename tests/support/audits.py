@@ -2,6 +2,7 @@
 
 import itertools
 from contextlib import closing
+from pathlib import Path
 
 from cachewatch.history import database, store
 from cachewatch.records import (
@@ -147,9 +148,18 @@ def summary_of(*audits, runs_per_month=1000):
     return summarise(tally_of(*audits), runs_per_month)
 
 
-def stored(folder, audits):
-    """Adds the audits to the history in `folder`, whatever their age, and returns its path."""
-    path, audits = folder / database.FILE_NAME, iter(audits)
+def place_in(home):
+    return home / database.FILE_NAME if isinstance(home, Path) else home
+
+
+def settings_for(home, folder):
+    """Of a configuration whose history is there. `folder` is for what a replica keeps to itself."""
+    return {"data_dir": home} if isinstance(home, Path) else {"data_dir": folder, "history": {"url": home.url}}
+
+
+def stored(home, audits):
+    """Adds the audits to the history in a folder or a database, whatever their age, and returns its place."""
+    path, audits = place_in(home), iter(audits)
     with closing(database.open_for_writing(path)) as db:
         while batch := list(itertools.islice(audits, 1000)):
             store.append(db, path, batch)

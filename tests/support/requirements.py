@@ -12,8 +12,9 @@ IN_CI = os.environ.get("CI") == "true"
 
 
 def require_program(name: str) -> str:
-    """The program's full path. Debian keeps servers in /usr/sbin, which is not on every user's PATH."""
-    search_path = os.pathsep.join([os.environ.get("PATH", os.defpath), "/usr/sbin"])
+    """The program's full path. Debian keeps servers in folders that are not on every user's PATH."""
+    of_postgres = sorted(map(str, Path("/usr/lib/postgresql").glob("*/bin")), reverse=True)
+    search_path = os.pathsep.join([os.environ.get("PATH", os.defpath), "/usr/sbin", *of_postgres])
     return shutil.which(name, path=search_path) or _missing(f"{name} is not installed")
 
 

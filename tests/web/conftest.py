@@ -6,7 +6,7 @@ from playwright.async_api import async_playwright
 
 from cachewatch.config import Config
 from cachewatch.web.site import Site
-from tests.support.audits import stored
+from tests.support.audits import settings_for, stored
 from tests.support.requirements import require_program
 
 
@@ -31,14 +31,20 @@ async def page(browser):
 
 
 @pytest.fixture
-async def serve(tmp_path):
+def site_home(tmp_path):
+    """A module whose tests are to run on both databases overrides it with `home`."""
+    return tmp_path
+
+
+@pytest.fixture
+async def serve(tmp_path, site_home):
     """Starts a site over a history of the given audits. It listens on loopback whatever `admin_listen` says."""
     clients = []
 
     async def start(audits=(), **settings):
-        site, audits = Site(Config(data_dir=tmp_path, **settings)), list(audits)
+        site, audits = Site(Config(**settings_for(site_home, tmp_path) | settings)), list(audits)
         if audits:
-            stored(tmp_path, audits)
+            stored(site_home, audits)
         for audit in audits:
             site.observe(audit)
         app = web.Application()

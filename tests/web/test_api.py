@@ -8,6 +8,11 @@ from tests.support.audits import MIDNIGHT, audit, loop, miss, stored
 from tests.web.traffic import releases
 
 
+@pytest.fixture
+def site_home(home):
+    return home
+
+
 async def get(client, path, status=200):
     reply = await client.get(path if path.startswith("/") else f"/api/v1/{path}")
     assert reply.status == status
@@ -89,10 +94,10 @@ async def test_excerpts_come_from_memory_only_and_can_be_switched_off(serve):
     assert [it["cache"]["causes"][0]["before"] for it in found] == ["It is 10:01.", None, None]
 
 
-async def test_the_revision_changes_with_the_history(serve, tmp_path):
+async def test_the_revision_changes_with_the_history(serve, home):
     client, _ = await serve()
     before = await get(client, "status")
-    stored(tmp_path, [audit()])
+    stored(home, [audit()])
     assert await get(client, "status") != before
 
 
@@ -134,6 +139,7 @@ async def test_an_unknown_id_is_not_found(serve, path):
     await get(client, path, 404)
 
 
+@pytest.mark.parametrize("home", ["sqlite"], indirect=True)
 async def test_a_disabled_or_damaged_history_is_explained(serve, tmp_path):
     (tmp_path / FILE_NAME).write_text("not a database" * 100)
     (damaged, _), (disabled, _) = await serve(), await serve(history={"enabled": False})

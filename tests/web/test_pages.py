@@ -8,6 +8,11 @@ from cachewatch.web import charts, pages
 from tests.support.audits import MIDNIGHT, audit, compaction, culprit, loop, miss, too_short, unpriced_miss
 
 
+@pytest.fixture
+def site_home(home):
+    return home
+
+
 async def page(client, path):
     reply = await client.get(path)
     assert reply.status == 200

@@ -8,6 +8,7 @@ import click
 from cachewatch import __version__
 from cachewatch.cli.audit import audit
 from cachewatch.cli.compare import compare
+from cachewatch.cli.copy_history import copy_history
 from cachewatch.cli.count import count
 from cachewatch.cli.demo import demo, demo_traffic
 from cachewatch.cli.messages import say
@@ -51,3 +52,4 @@ main.add_command(demo)
 main.add_command(demo_traffic)
 main.add_command(serve)
 main.add_command(run)
+main.add_command(copy_history)

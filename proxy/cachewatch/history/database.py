@@ -1,6 +1,5 @@
 """Where the history lives, and how it is opened: a SQLite file, or with `history.url` a PostgreSQL database."""
 
-import sqlite3
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
@@ -14,7 +13,7 @@ from cachewatch.databases import HistoryError as HistoryError
 from cachewatch.history.migrations import MIGRATIONS as MIGRATIONS
 from cachewatch.postgres import schemas
 from cachewatch.postgres.address import Address
-from cachewatch.sqlite_files import BUSY_TIMEOUT_S, open_file
+from cachewatch.sqlite_files import open_file, open_read_only
 
 FILE_NAME = "history.sqlite3"
 APPLICATION_ID = int.from_bytes(b"cawa")
@@ -80,8 +79,7 @@ def open_for_reading(place: Place) -> Database:
 
 
 def _read_only_file(path: Path) -> tuple[Database, int]:
-    uri = f"{path.absolute().as_uri()}?mode=ro"
-    db = sqlite3.connect(uri, uri=True, timeout=BUSY_TIMEOUT_S, isolation_level=None)
+    db = open_read_only(path)
     with closed_on_error(db):
         return db, check_version(db, path)
 

@@ -8,6 +8,7 @@ from cachewatch.history.outlay import Outlay, brief_audit, brief_tally
 from cachewatch.history.selection import Selection
 from cachewatch.records import Record
 from cachewatch.summary.tally import Tally
+from cachewatch.text import printable
 
 Order = Literal["latest", "started", "spend", "lost"]
 
@@ -140,5 +141,5 @@ def _has_text(expression: str) -> str:
 
 def _values_of(search: Search) -> dict[str, str]:
     """Both databases lower only ASCII here. The user's text holds no wildcards."""
-    lowered = search.text.encode().lower().decode()
+    lowered = printable(search.text).encode().lower().decode()
     return {"text": search.text, "lowered": lowered, "pattern": "%" + re.sub(r"[!%_]", r"!\g<0>", lowered) + "%"}

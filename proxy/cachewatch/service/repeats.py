@@ -14,6 +14,7 @@ from cachewatch.lru import Lru
 from cachewatch.postgres.address import Address
 from cachewatch.postgres.link import Away, Link
 from cachewatch.records import Audit, TokenUsage
+from cachewatch.sqlite_files import open_read_only
 
 REMEMBERED_CALLS = 20_000
 """They cover what the history has yet to store. It is asked about all others."""
@@ -54,7 +55,7 @@ class Repeats:
         inode = self._path.stat().st_ino
         if self._db is None or inode != self._inode:
             self.close()
-            self._db, self._inode = sqlite3.connect(f"{self._path.absolute().as_uri()}?mode=ro", uri=True), inode
+            self._db, self._inode = open_read_only(self._path), inode
         return self._db
 
     def close(self) -> None:
