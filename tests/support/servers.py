@@ -3,6 +3,7 @@
 import asyncio
 import socket
 import subprocess
+import time
 from contextlib import contextmanager
 
 import aiohttp
@@ -42,3 +43,11 @@ async def eventually(what, check):
 async def get_json(url, **params):
     async with aiohttp.request("GET", url, params=params, raise_for_status=True) as reply:
         return await reply.json()
+
+
+def wait_until(condition):
+    """For a test that has no event loop."""
+    deadline = time.monotonic() + PATIENCE_S
+    while not condition():
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.02)
