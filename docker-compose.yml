@@ -8,17 +8,35 @@ x-service: &service
   logging:
     driver: local
 
+x-proxy: &proxy
+  <<: *service
+  build: .
+  # Matches relay.shutdown_grace_s, with time to finish the audits. An idle proxy stops at once.
+  stop_grace_period: 11m
+  environment: &proxy-environment
+    CACHEWATCH_CONFIG: /etc/cachewatch/cachewatch.yaml
+    CACHEWATCH_ADMIN_TOKEN: ${CACHEWATCH_ADMIN_TOKEN:-}
+    CACHEWATCH_WARNINGS__WEBHOOK_URL: ${CACHEWATCH_WARNINGS__WEBHOOK_URL:-}
+    CACHEWATCH_UPSTREAMS__DEMO: http://demo:8790
+
+x-replica: &replica
+  <<: *proxy
+  profiles: [fleet]
+  environment:
+    <<: *proxy-environment
+    CACHEWATCH_HISTORY__URL: postgresql://cachewatch@postgres/cachewatch
+    CACHEWATCH_HISTORY__DIGEST_KEY: ${CACHEWATCH_HISTORY__DIGEST_KEY:-}
+    # Apart from the URL, it needs no percent-encoding.
+    PGPASSWORD: &password ${POSTGRES_PASSWORD:-cachewatch}
+  volumes:
+    - ./config/cachewatch.yaml:/etc/cachewatch/cachewatch.yaml:ro
+  depends_on:
+    postgres:
+      condition: service_healthy
+
 services:
   proxy:
-    <<: *service
-    build: .
-    # Matches relay.shutdown_grace_s, with time to finish the audits. An idle proxy stops at once.
-    stop_grace_period: 11m
-    environment:
-      CACHEWATCH_CONFIG: /etc/cachewatch/cachewatch.yaml
-      CACHEWATCH_ADMIN_TOKEN: ${CACHEWATCH_ADMIN_TOKEN:-}
-      CACHEWATCH_WARNINGS__WEBHOOK_URL: ${CACHEWATCH_WARNINGS__WEBHOOK_URL:-}
-      CACHEWATCH_UPSTREAMS__DEMO: http://demo:8790
+    <<: *proxy
     ports:
       - 127.0.0.1:8788:8788
       - 127.0.0.1:8789:8789
@@ -89,8 +107,54 @@ services:
       proxy:
         condition: service_healthy
 
+  # Two replicas with one history, behind a round-robin balancer.
+  postgres:
+    <<: *service
+    profiles: [fleet]
+    image: postgres:15.14
+    # The image's own switch from root would need capabilities.
+    user: postgres
+    shm_size: 256m
+    environment:
+      POSTGRES_USER: cachewatch
+      POSTGRES_PASSWORD: *password
+    healthcheck:
+      # Over TCP, since the server that sets up a new volume listens only on its socket.
+      test: [CMD, pg_isready, --host=127.0.0.1, --username=cachewatch]
+      interval: 2s
+      retries: 60
+    volumes:
+      - postgres:/var/lib/postgresql/data
+
+  cachewatch-1:
+    <<: *replica
+    ports:
+      - 127.0.0.1:8791:8789
+
+  cachewatch-2:
+    <<: *replica
+    ports:
+      - 127.0.0.1:8792:8789
+
+  balancer:
+    <<: *service
+    profiles: [fleet]
+    image: nginxinc/nginx-unprivileged:1.28.0
+    stop_grace_period: 11m
+    ports:
+      - 127.0.0.1:8798:8788
+    volumes:
+      - ./config/nginx/fleet.conf:/etc/nginx/conf.d/default.conf:ro
+    # nginx looks up the replicas' addresses when it starts.
+    depends_on:
+      cachewatch-1: &restarted-with
+        condition: service_healthy
+        restart: true
+      cachewatch-2: *restarted-with
+
 volumes:
   history:
+  postgres:
   prometheus:
   alertmanager:
   grafana:

@@ -16,3 +16,8 @@ scrape_configs:
     static_configs:
       # List the admin listener of every replica, not the load balancer.
       - targets: [proxy:8789]
+    # The replicas of the compose profile `fleet`. Without that profile, these names give no target.
+    dns_sd_configs:
+      - names: [cachewatch-1, cachewatch-2]
+        type: A
+        port: 8789

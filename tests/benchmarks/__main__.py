@@ -6,7 +6,7 @@ import sys
 import aiohttp
 import uvloop
 
-from tests.benchmarks import flat_out, load, overhead, scaling, team
+from tests.benchmarks import flat_out, fleet, load, overhead, scaling, team
 from tests.benchmarks.targets import start
 
 MEASUREMENTS = {
@@ -15,6 +15,8 @@ MEASUREMENTS = {
     "long-burst": load.long_burst,
     "team": team.steady,
     "stress": team.stress,
+    "fleet-cpu": fleet.audit_cpu,
+    "fleet-writers": fleet.writers,
     "streams": load.streams,
     "start-up": load.start_up,
     "prompt-size": scaling.prompt_size,

@@ -6,6 +6,7 @@ import statistics
 import sys
 import tempfile
 import time
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import click
@@ -13,12 +14,15 @@ from aiohttp import web
 from aiohttp.test_utils import TestClient, TestServer
 from msgspec.structs import replace
 
+from cachewatch import sql
 from cachewatch.config import Config
+from cachewatch.history import database
 from cachewatch.history.totals import DAY
 from cachewatch.service.loop import run_loop
 from cachewatch.web import api, pages
 from cachewatch.web.site import Site
-from tests.support.audits import loop, stored
+from tests.support.audits import loop, settings_for, stored
+from tests.support.postgres import AS_INSTALLED, running_server
 
 TARGET_MS = 300
 DAYS = 29
@@ -84,9 +88,9 @@ def paths():
     yield from (f"{api.ROOT}requests?offset=90000&limit=200", f"{api.ROOT}conversations?limit=200")
 
 
-async def time_routes(folder):
+async def time_routes(config):
     app = web.Application()
-    Site(Config(data_dir=folder)).attach(app)
+    Site(config).attach(app)
     slowest = 0
     async with TestClient(TestServer(app), raise_for_status=True) as client:
         await asyncio.sleep(FIRST_VISIT_S)
@@ -110,11 +114,17 @@ async def time_routes(folder):
 
 @click.command()
 @click.option("--audits", type=click.IntRange(LONG_ROUNDS + REPLAYED_ROUNDS + 1), default=100_000, show_default=True)
-def main(audits):
-    with tempfile.TemporaryDirectory() as name:
-        size = stored(Path(name), traffic(audits)).stat().st_size
-        print(f"{audits:,} audits of {TOOLS_PER_REQUEST} tools each, in {size / 1e6:.0f} MB")
-        slowest = run_loop(time_routes(Path(name)))
+@click.option("--postgres", is_flag=True, help="Keep the history in a PostgreSQL server that is started for it.")
+def main(audits, postgres):
+    with tempfile.TemporaryDirectory() as name, ExitStack() as servers:
+        home = servers.enter_context(running_server(AS_INSTALLED)).new_database() if postgres else Path(name)
+        with closing(database.open_for_writing(stored(home, traffic(audits)))) as db:
+            if postgres:
+                # Autovacuum has long done this for a history that took a month to fill.
+                db.set_timeout(600)
+                db.execute("VACUUM ANALYZE")
+            print(f"{audits:,} audits of {TOOLS_PER_REQUEST} tools each, in {sql.used_bytes(db) / 1e6:.0f} MB")
+        slowest = run_loop(time_routes(Config(**settings_for(home, Path(name)))))
     print(f"slowest first or median: {slowest:.0f} ms; target: {TARGET_MS} ms")
     sys.exit(slowest > TARGET_MS)
 

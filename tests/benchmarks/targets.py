@@ -101,7 +101,7 @@ def installed(name):
 
 
 @contextmanager
-def start(name, upstream=""):
+def start(name, upstream="", **variables):
     address, admin = free_address(), free_address()
     port = address.split(":")[1]
     with tempfile.TemporaryDirectory() as folder:
@@ -121,7 +121,7 @@ def start(name, upstream=""):
         # LiteLLM would otherwise fetch these tables from the internet.
         offline = {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True"}
         with Path(folder, "log").open("wb") as log:
-            process = subprocess.Popen(command, stdout=log, stderr=log, env=os.environ | offline)
+            process = subprocess.Popen(command, stdout=log, stderr=log, env=os.environ | offline | variables)
         try:
             yield Target(name, address, process, admin)
         finally:

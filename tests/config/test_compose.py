@@ -15,7 +15,11 @@ from tests.support.requirements import CHECKOUT, require_program
 
 @pytest.fixture(scope="module")
 def services():
-    command = [require_program("docker-compose"), "--profile", "demo", "config", "--format", "json"]
+    return services_of("--profile", "demo", "--profile", "fleet")
+
+
+def services_of(*profiles):
+    command = [require_program("docker-compose"), *profiles, "config", "--format", "json"]
     return json.loads(subprocess.check_output(command, cwd=CHECKOUT))["services"]
 
 
@@ -37,7 +41,7 @@ def test_every_mounted_path_exists_and_is_read_only(services):
 def test_ports_are_on_loopback_and_images_are_pinned(services):
     assert {port.get("host_ip") for service in services.values() for port in service.get("ports", [])} == {"127.0.0.1"}
     for name, service in services.items():
-        assert "build" in service or re.search(r":v?\d+\.\d+\.\d+$", service["image"]), name
+        assert "build" in service or re.search(r"(:v?\d+\.\d+\.\d+|^postgres:\d+\.\d+)$", service["image"]), name
         assert service["restart"] == "unless-stopped", name
 
 
@@ -74,3 +78,20 @@ def test_the_proxy_accepts_its_settings_and_routes_the_demo(services, monkeypatc
     options = main.commands[command].make_context(command, arguments).params
     route = options["proxy_url"].removeprefix("http://proxy:8788/")
     assert config.routes[route] == f"http://demo:{options['provider_listen'].rpartition(':')[2]}"
+
+
+def test_the_fleet_is_a_database_and_two_replicas_that_are_balanced_and_scraped(services, monkeypatch):
+    replicas = ["cachewatch-1", "cachewatch-2"]
+    assert services_of("--profile", "fleet").keys() - services_of().keys() == {"postgres", "balancer", *replicas}
+    balanced = on_host(services["balancer"], "/etc/nginx/conf.d/default.conf").read_text()
+    assert re.findall(r"server (\S+):8788;", balanced) == replicas
+    [job] = yaml.safe_load(config_file(services["prometheus"]).read_text())["scrape_configs"]
+    assert job["dns_sd_configs"] == [{"names": replicas, "type": "A", "port": 8789}]
+
+    login = services["postgres"]["environment"]
+    for environment in (services[name]["environment"] for name in replicas):
+        for name, value in environment.items():
+            monkeypatch.setenv(name, value)
+        url = "postgresql://{0}@postgres/{0}".format(login["POSTGRES_USER"])
+        assert load_config().history.url.get_secret_value() == url
+        assert environment["PGPASSWORD"] == login["POSTGRES_PASSWORD"]

@@ -51,6 +51,7 @@ def prometheus_command(folder, address, alertmanager, target):
     settings["rule_files"] = [str(CONFIG / "prometheus" / name) for name in settings["rule_files"]]
     settings["alerting"]["alertmanagers"][0]["static_configs"][0]["targets"] = [alertmanager]
     settings["scrape_configs"][0]["static_configs"][0]["targets"] = [target]
+    del settings["scrape_configs"][0]["dns_sd_configs"]  # It would ask a name server.
     (folder / "prometheus.yml").write_text(yaml.safe_dump(settings))
     return (
         require_program("prometheus"),

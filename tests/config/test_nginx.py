@@ -26,12 +26,13 @@ CLIENTS = 20
 
 
 @asynccontextmanager
-async def nginx(folder, replica_urls):
+async def nginx(folder, replica_urls, file="cachewatch.conf"):
     address = free_address()
-    shipped = (CHECKOUT / "config/nginx/cachewatch.conf").read_text()
+    shipped = (CHECKOUT / "config/nginx" / file).read_text()
     for number, url in enumerate(replica_urls, 1):
         shipped = shipped.replace(f"cachewatch-{number}:8788", url.removeprefix("http://"))
     shipped = shipped.replace("listen 8788", f"listen {address}").replace("/var/log/nginx", str(folder))
+    shipped = shipped.replace("/dev/stdout", str(folder / "log"))
     temporary = "".join(f"{kind}_temp_path {folder};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
     (folder / "nginx.conf").write_text(
         f"daemon off; master_process off; pid {folder}/pid; events {{}}\n"
@@ -113,7 +114,7 @@ async def test_conversations_outlive_their_replica_without_a_false_alarm(tmp_pat
 
 
 @asynccontextmanager
-async def plain_replicas(folder, handler):
+async def plain_replicas(folder, handler, file="cachewatch.conf"):
     """For what nginx alone must get right."""
     apps = [web.Application(client_max_size=2**24), web.Application(client_max_size=2**24)]
     for app in apps:
@@ -121,16 +122,25 @@ async def plain_replicas(folder, handler):
     async with (
         TestServer(apps[0]) as first,
         TestServer(apps[1]) as second,
-        nginx(folder, [f"127.0.0.1:{first.port}", f"127.0.0.1:{second.port}"]) as url,
+        nginx(folder, [f"127.0.0.1:{first.port}", f"127.0.0.1:{second.port}"], file) as url,
         aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(PATIENCE_S)) as session,
     ):
         yield url, session
 
 
-async def test_each_kind_of_identity_keeps_a_client_on_one_replica(tmp_path):
-    async def name_the_replica(request):
-        return web.Response(text=str(request.transport.get_extra_info("sockname")))
+async def name_the_replica(request):
+    return web.Response(text=str(request.transport.get_extra_info("sockname")))
 
+
+async def test_the_fleets_balancer_takes_turns_and_otherwise_relays_as_the_other_does(tmp_path):
+    async with plain_replicas(tmp_path, name_the_replica, "fleet.conf") as (url, session):
+        homes = [await (await session.post(url, headers={"x-session-id": "one"})).text() for _ in range(4)]
+    assert homes[0] == homes[2] != homes[1] == homes[3]
+    hashing, fleet = ((CHECKOUT / "config/nginx" / name).read_text() for name in ("cachewatch.conf", "fleet.conf"))
+    assert hashing.partition("error_log")[2] == fleet.partition("error_log")[2] != ""
+
+
+async def test_each_kind_of_identity_keeps_a_client_on_one_replica(tmp_path):
     async with plain_replicas(tmp_path, name_the_replica) as (url, session):
 
         async def homes(identity):

@@ -18,6 +18,7 @@ from tests.support.requirements import require_program
 from tests.support.servers import PATIENCE_S, free_address
 
 PASSWORD = "s3cr3t-Xyzzy"
+AS_INSTALLED = ()
 FAST = ("fsync=off", "shared_buffers=32MB")
 
 
