@@ -12,7 +12,7 @@ On SQLite, every row is free and every claim is granted.
 """
 
 import sqlite3
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any, TypeVar, cast
@@ -75,10 +75,15 @@ def or_update(key: str, *columns: str) -> str:
     return f"ON CONFLICT ({key}) DO UPDATE SET " + ", ".join(f"{column} = excluded.{column}" for column in columns)
 
 
-def among(db: Database, query: str, values: Iterable[object]) -> list[Any]:
-    """Runs a query that has `IN ({})`, and returns its rows."""
-    results = (db.execute(query.format(marks(len(chunk))), chunk).fetchall() for chunk in chunks(values))
-    return list(chain.from_iterable(results))
+def among(db: Database, query: str, items: Iterable[object], values: Mapping[str, object] | None = None) -> list[Any]:
+    """Runs a query that has `IN ({})` for the items, and returns its rows. `values` are for its other placeholders."""
+    rows = []
+    for chunk in chunks(items):
+        named = {f"item{number}": item for number, item in enumerate(chunk)}
+        rows += db.execute(
+            query.format(", ".join(f":{name}" for name in named)), {**named, **(values or {})}
+        ).fetchall()
+    return rows
 
 
 def take(db: Database, table: str, columns: Sequence[str], keys: Iterable[Row]) -> list[Any]:

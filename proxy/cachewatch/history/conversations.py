@@ -121,11 +121,19 @@ def _priced(finding: Finding, fix: str, remedy: Remedy) -> Finding:
     return replace(finding, fix=fix, remedy=remedy.name, remedy_title=remedy.title, remedy_saved_usd=remedy.saved_usd)
 
 
-def describe_conversation(reader: Reader, stored: StoredConversation) -> Conversation:
+def describe_conversations(reader: Reader, conversations: Collection[StoredConversation]) -> list[Conversation]:
+    ids = [stored.id for stored in conversations]
+    last_rounds, tags, errors = reader.last_round_of_each(ids), reader.tags_of_each(ids), reader.errors_of_each(ids)
+    return [
+        _described(stored, last_rounds.get(stored.id, Audit()), tags[stored.id], errors.get(stored.id, 0))
+        for stored in conversations
+    ]
+
+
+def _described(stored: StoredConversation, last: Audit, pairs: list[tuple[str, str]], errors: int) -> Conversation:
     tally = stored.tally
-    last = next(iter(reader.rounds(stored.id, 1)), Audit())
     tags: dict[str, list[str]] = {}
-    for key, value in reader.tags_of(stored.id):
+    for key, value in pairs:
         tags.setdefault(key, []).append(value)
     return Conversation(
         id=stored.id,
@@ -139,7 +147,7 @@ def describe_conversation(reader: Reader, stored: StoredConversation) -> Convers
         totals=headline(tally.main_basis, tally.main),
         window=last.window,
         position=last.position,
-        errors=sum(reader.count_errors(stored.id).values()),
+        errors=errors,
         run=stored.run,
         session=last.session,
         user=last.user,

@@ -21,6 +21,9 @@ WRITE_TIMEOUT_S = 10
 READ_TIMEOUT_S = 30
 """These two are for one statement on PostgreSQL."""
 
+READ_MEMORY = "32MB"
+"""A sorted list joins all conversations. With the default of 4 MB, that spills to disk from about 30,000 on."""
+
 Place = Path | Address
 
 
@@ -92,5 +95,6 @@ def _read_only_server(address: Address) -> tuple[Database, int]:
             default_transaction_isolation="repeatable read",
             default_transaction_read_only="on",
             plan_cache_mode="force_custom_plan",
+            work_mem=READ_MEMORY,
         )
         return db, schemas.version_of(db, address, schema())

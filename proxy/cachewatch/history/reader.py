@@ -1,10 +1,11 @@
 """Queries over one consistent snapshot of the history."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from cachewatch import sql
 from cachewatch.databases import Database
 from cachewatch.history import database, revision, totals, unstored
 from cachewatch.history.codec import unpack
@@ -31,6 +32,12 @@ class StoredConversation(NamedTuple):
     model: str | None
     tally: Tally
     run: str = ""
+
+
+def _conversation(
+    id: str, app: str, parent: str | None, model: str | None, blob: bytes, run: str
+) -> StoredConversation:
+    return StoredConversation(id, app, parent, model, unpack(blob, Tally), run)
 
 
 @contextmanager
@@ -68,8 +75,17 @@ class Reader:
         return [value for (value,) in self._db.execute(query, selection.values(key=key, limit=limit))]
 
     def tags_of(self, conversation: str) -> list[tuple[str, str]]:
-        query = "SELECT DISTINCT key, value FROM tags JOIN tagged_conversations USING (tagged) WHERE conversation = ?"
-        return sorted(self._db.execute(query, (conversation,)))
+        return self.tags_of_each([conversation])[conversation]
+
+    def tags_of_each(self, conversations: Collection[str]) -> dict[str, list[tuple[str, str]]]:
+        query = (
+            "SELECT DISTINCT conversation, key, value FROM tags JOIN tagged_conversations USING (tagged)"
+            " WHERE conversation IN ({})"
+        )
+        tags: dict[str, list[tuple[str, str]]] = {conversation: [] for conversation in conversations}
+        for conversation, key, value in sorted(sql.among(self._db, query, tags)):
+            tags[conversation].append((key, value))
+        return tags
 
     def tally(self, selection: Selection) -> Tally:
         """From stored totals. Only a start or an end within a slice reads single audits."""
@@ -113,6 +129,11 @@ class Reader:
 
     def conversation(self, conversation: str) -> StoredConversation | None:
         return next(iter(self._conversations("WHERE id = ?", (conversation,))), None)
+
+    def conversations(self, ids: Sequence[str]) -> list[StoredConversation]:
+        """Those that are stored, in the order given."""
+        found = {row[0]: _conversation(*row) for row in sql.among(self._db, _CONVERSATIONS + " WHERE id IN ({})", ids)}
+        return [found[conversation] for conversation in ids if conversation in found]
 
     def latest_conversations(
         self, selection: Selection, limit: int, offset: int = 0, roots_only: bool = False
@@ -160,11 +181,7 @@ class Reader:
         return int(found[0] or 0)
 
     def _conversations(self, clauses: str, values: Any) -> list[StoredConversation]:
-        rows = self._db.execute(f"{_CONVERSATIONS} {clauses}", values)
-        return [
-            StoredConversation(id, app, parent, model, unpack(blob, Tally), run)
-            for id, app, parent, model, blob, run in rows
-        ]
+        return [_conversation(*row) for row in self._db.execute(f"{_CONVERSATIONS} {clauses}", values)]
 
     def latest_requests(self, selection: Selection, limit: int, offset: int = 0) -> list[Audit]:
         """Newest first."""
@@ -189,6 +206,16 @@ class Reader:
     def count_errors(self, conversation: str) -> dict[str, int]:
         query = "SELECT error, count(*) FROM incidents WHERE conversation = ? AND error NOTNULL GROUP BY error"
         return dict(self._db.execute(query, (conversation,)).fetchall())
+
+    def errors_of_each(self, conversations: Collection[str]) -> dict[str, int]:
+        """How many, for those that have any."""
+        query = "SELECT conversation, count(error) FROM incidents WHERE conversation IN ({}) GROUP BY conversation"
+        return dict(sql.among(self._db, query, conversations))
+
+    def last_round_of_each(self, conversations: Collection[str]) -> dict[str, Audit]:
+        last = "SELECT record FROM audits WHERE conversation = c.id ORDER BY round DESC, n DESC LIMIT 1"
+        rows = sql.among(self._db, f"SELECT id, ({last}) FROM conversations AS c WHERE id IN ({{}})", conversations)
+        return {conversation: unpack(blob, Audit) for conversation, blob in rows if blob}
 
     def rounds(self, conversation: str, limit: int, offset: int = 0) -> list[Audit]:
         """A conversation's last `limit` requests before its last `offset`, oldest first."""

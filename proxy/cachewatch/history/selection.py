@@ -9,8 +9,9 @@ from cachewatch.summary.period import parse_since
 from cachewatch.tags import MAX_TAGS
 from cachewatch.text import printable
 
-FIRST_TIME = -(2**62)
-LAST_TIME = 2**62
+LAST_TIME = 86_400 * 2**45
+FIRST_TIME = -LAST_TIME
+"""Whole days, so that a period without an end needs no shorter sums there."""
 
 
 class Selection(NamedTuple):
@@ -63,6 +64,20 @@ class Selection(NamedTuple):
         ids = f"SELECT conversation FROM tagged_conversations WHERE tagged IN ({self.tagged_scopes})"
         tagged = f" AND {table}.id IN ({ids})" if self.tags else ""
         return f"{table}.time >= :since AND {table}.start < :until{self._of_app(table)}{tagged}"
+
+    def has_requests(self, table: str) -> str:
+        """For conversations. One that overlaps the period may have paused through it, or lacked the tags then."""
+        if self.since is None and self.until is None:
+            return self.where_conversations(table)
+        is_inside = f"{table}.start >= :since AND {table}.time < :until"
+        has_one = f"EXISTS (SELECT 1 FROM {self.rows_of('audits', f'= {table}.id')})"
+        return f"{self.where_conversations(table)} AND ({is_inside} OR {has_one})"
+
+    def rows_of(self, table: str, is_of_conversation: str) -> str:
+        """The selected audits or incidents of some conversations, from the table's name on."""
+        # Left to itself, SQLite would go through the whole period or app for each conversation.
+        index = f"INDEXED BY {table}_by_conversation"
+        return f"{table} {index} WHERE conversation {is_of_conversation} AND {self.where(table)}"
 
     @property
     def tagged_scopes(self) -> str:

@@ -8,7 +8,7 @@ from cachewatch.databases import Database
 from cachewatch.history.outlay import brief_audit, brief_tally
 from cachewatch.history.selection import Selection
 from cachewatch.history.spans import SPANS, cover, scopes_of
-from cachewatch.history.totals import DAY, HOUR, SLICE, Stretch, floor, merged
+from cachewatch.history.totals import DAY, HOUR, SLICE, Stretch, floor, merged, rows_of
 from cachewatch.records import Record
 from cachewatch.summary.figures import Figure
 from cachewatch.summary.ledger import Basis, Ledger
@@ -58,21 +58,28 @@ def _step_s(db: Database, selection: Selection, whole: Tally) -> int:
     times = []
     for table in ("audits", "incidents"):
         for end in ("min", "max"):
-            query = f"SELECT {end}(time) FROM {table} WHERE {selection.where(table)}"
-            times += [time for (time,) in db.execute(query, selection.values()) if time is not None]
+            found = db.execute(_outermost(end, table, selection), selection.values())
+            times += [time for (time,) in found if time is not None]
     length_s = max(times) - min(times) if times else 0
     shortest_s = 0 if times and sum(whole.results.values()) <= MAX_SINGLE_AUDITS else SLICE
     fitting = (step_s for step_s in _STEPS_S if step_s >= shortest_s and length_s < step_s * MAX_STEPS)
     return next(fitting, floor(length_s / MAX_STEPS, DAY) + DAY)
 
 
+def _outermost(end: str, table: str, selection: Selection) -> str:
+    """The query for the first or the last time. An index has it at once for one set of tags, but not for several."""
+    if table == "audits" and selection.tags:
+        of_scope = f"SELECT {end}(time) FROM audits WHERE tagged = scopes.tagged AND time >= :since AND time < :until"
+        return f"SELECT ({of_scope}) FROM ({selection.tagged_scopes}) AS scopes"
+    return f"SELECT {end}(time) FROM {table} WHERE {selection.where(table)}"
+
+
 def _sums(db: Database, selection: Selection, step_s: int) -> Iterator[tuple[float, Tally]]:
     """Each lies within one step."""
-    query = "SELECT start, tally FROM totals WHERE app = ? AND span = ? AND start >= ? AND start < ?"
     for part in cover(db, selection, [span for span in SPANS if step_s % span == 0]):
         if isinstance(part, Stretch):
-            for scope in scopes_of(db, selection, part.span):
-                yield from ((start, brief_tally(blob)) for start, blob in db.execute(query, (scope, *part)))
+            rows = rows_of(db, "start, tally FROM totals", scopes_of(db, selection, part.span), part)
+            yield from ((start, brief_tally(blob)) for start, blob in rows)
         else:
             yield from _sums_of_audits(db, part, step_s).items()
 

@@ -135,14 +135,16 @@ def read(db: Database, stretches: Sequence[tuple[Stretch, Sequence[str]]]) -> Ta
 def _stored(db: Database, scopes: Sequence[str], stretch: Stretch) -> list[tuple[int, _Stored]]:
     """With their starts, oldest first."""
     tallies, findings = defaultdict(list), defaultdict(list)
-    where = "WHERE app = ? AND span = ? AND start >= ? AND start < ?"
-    for scope in scopes:
-        for start, blob in db.execute(f"SELECT start, tally FROM totals {where}", (scope, *stretch)):
-            tallies[start].append(blob)
-        query = f"SELECT start, basis, nature, of_app, finding, record FROM finding_totals {where}"
-        for found in db.execute(query, (scope, *stretch)):
-            findings[found[0]].append(found[1:])
+    for start, blob in rows_of(db, "start, tally FROM totals", scopes, stretch):
+        tallies[start].append(blob)
+    for found in rows_of(db, "start, basis, nature, of_app, finding, record FROM finding_totals", scopes, stretch):
+        findings[found[0]].append(found[1:])
     return [(start, _Stored(tuple(tallies[start]), tuple(findings[start]))) for start in sorted(tallies)]
+
+
+def rows_of(db: Database, columns_and_table: str, scopes: Sequence[str], stretch: Stretch) -> list[Any]:
+    query = f"SELECT {columns_and_table} WHERE span = :span AND app IN ({{}}) AND start >= :start AND start < :end"
+    return sql.among(db, query, scopes, stretch._asdict()) if stretch.start < stretch.end else []
 
 
 def _add_stored(total: Tally, stored: _Stored) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 
 from cachewatch.config import WhatIf
-from cachewatch.history.conversations import Conversation, Replay, describe_conversation
+from cachewatch.history.conversations import Conversation, Replay, describe_conversations
 from cachewatch.history.groups import Groups, group_by
 from cachewatch.history.reader import Reader, Selection
 from cachewatch.records import Record
@@ -42,7 +42,7 @@ def build_report(
     summary = summarise(tally, settings.runs_per_month, excerpts, reader.standings(tally, accepted or {}))
     costliest = reader.costliest_conversations(selection, MAX_REPLAYED_CONVERSATIONS)
     within = [reader.within(stored, selection) for stored in costliest[:MAX_LISTED_CONVERSATIONS]]
-    listed = [describe_conversation(reader, stored) for stored in within if stored.tally.audited]
+    listed = describe_conversations(reader, [stored for stored in within if stored.tally.audited])
     listed.sort(key=lambda conversation: conversation.totals.spend.rank)
     parts = replay_each(reader, costliest, tally, settings, MAX_REPLAYED_ROUNDS)
     groups = group_by(reader, selection, grouped_by, tally) if grouped_by else None

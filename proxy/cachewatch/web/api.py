@@ -6,12 +6,11 @@ from typing import Any
 
 from msgspec.structs import asdict
 
-from cachewatch.history.conversations import describe_conversation
 from cachewatch.history.groups import group_by
 from cachewatch.summary.as_json import audit_fields
 from cachewatch.summary.findings import Finding
 from cachewatch.summary.totals import Summary
-from cachewatch.web import details
+from cachewatch.web import details, families
 from cachewatch.web.visit import NotFound, Visit
 
 ROOT = "/api/v1/"
@@ -74,24 +73,28 @@ def tags(visit: Visit) -> object:
     return {key: values for key, values in found.items() if values}
 
 
-def _listed(visit: Visit, conversation: str) -> dict[str, Any]:
-    described = describe_conversation(visit.reader, details.find_conversation(visit, conversation))
-    return asdict(described) | asdict(visit.listing.figures(conversation))
+def _listed(visit: Visit, conversations: Sequence[str]) -> list[dict[str, Any]]:
+    return [asdict(described) | asdict(figures) for described, figures in families.rows(visit, conversations)]
 
 
 def conversations(visit: Visit) -> object:
-    return _paged(visit, partial(visit.listing.conversations, visit.search), partial(_listed, visit))
+    page = _paged(visit, partial(visit.listing.conversations, visit.search), str)
+    return page | {"items": _listed(visit, page["items"])}
 
 
 def conversation(visit: Visit) -> object:
     stored = details.find_conversation(visit)
     explained, replay = details.explain_conversation(visit, stored, replays=bool(visit.integer("what_if", 1, range(2))))
-    return _listed(visit, stored.id) | {"summary": _summary_fields(explained), "what_if": replay and replay.fields()}
+    return _listed(visit, [stored.id])[0] | {
+        "summary": _summary_fields(explained),
+        "what_if": replay and replay.fields(),
+    }
 
 
 def subagents(visit: Visit) -> object:
     children = visit.listing.subagents(details.find_conversation(visit).id, visit.search)
-    return _sliced(visit, children, partial(_listed, visit))
+    page = _sliced(visit, children)
+    return page | {"items": _listed(visit, page["items"])}
 
 
 def rounds(visit: Visit) -> object:

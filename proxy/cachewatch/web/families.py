@@ -1,11 +1,10 @@
 """Conversations as the rows of a list, with subagents under their parent."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from cachewatch.history.conversations import Conversation, describe_conversation
-from cachewatch.history.listing import Selected
-from cachewatch.web import details
+from cachewatch.history.conversations import Conversation, describe_conversations
+from cachewatch.history.listing import Search, Selected, Tree
 from cachewatch.web.visit import Visit
 
 LISTED_SUBAGENTS = 5
@@ -21,17 +20,25 @@ class Branch(NamedTuple):
     """Its subagents that the list leaves out."""
 
 
-def branches(visit: Visit, roots: Iterable[str]) -> list[Branch]:
-    room = MAX_NESTED_ROWS
+def branches(visit: Visit, roots: Sequence[str]) -> list[Branch]:
+    tree, room = visit.listing.tree(roots, visit.search), MAX_NESTED_ROWS
 
-    def walk(conversation: str, depth: int) -> Iterator[Branch]:
+    def walk(conversation: str, depth: int) -> Iterator[tuple[str, int, int]]:
         nonlocal room
-        children = visit.listing.subagents(conversation, visit.search)
+        children = tree[conversation]
         listed = children[: min(LISTED_SUBAGENTS, room)] if depth < MAX_DEPTH else []
         room -= len(listed)
-        described = describe_conversation(visit.reader, details.find_conversation(visit, conversation))
-        yield Branch(described, visit.listing.figures(conversation), depth, len(children) - len(listed))
+        yield conversation, depth, len(children) - len(listed)
         for child in listed:
             yield from walk(child, depth + 1)
 
-    return [branch for root in roots for branch in walk(root, 0)]
+    places = [place for root in roots for place in walk(root, 0)]
+    found = rows(visit, [conversation for conversation, _, _ in places], tree)
+    return [Branch(*row, depth, unlisted) for row, (_, depth, unlisted) in zip(found, places, strict=True)]
+
+
+def rows(visit: Visit, conversations: Sequence[str], tree: Tree | None = None) -> list[tuple[Conversation, Selected]]:
+    """The conversations must be stored."""
+    figures = visit.listing.figures_of_each(conversations, tree or visit.listing.tree(conversations, Search()))
+    described = describe_conversations(visit.reader, visit.reader.conversations(conversations))
+    return [(conversation, figures[conversation.id]) for conversation in described]

@@ -12,7 +12,8 @@ from aiohttp import web
 from cachewatch.config import Config
 from cachewatch.errors import UserError
 from cachewatch.history.database import HistoryError, history_of
-from cachewatch.history.reader import Selection, read_history
+from cachewatch.history.kept import KeptHistory
+from cachewatch.history.reader import Selection
 from cachewatch.records import Audit
 from cachewatch.source.finder import SourceFinder
 from cachewatch.summary import as_json
@@ -43,6 +44,7 @@ class Site:
         self.proxy_url = f"http://{config.listen}"
         """Shown in the empty state. Set it once the real port is known."""
         self._config = config
+        self._history = KeptHistory(history_of(config))
         self._access = Access(config)
         self._excerpts = Excerpts(finder)
         # One thread: more would only take turns with the relay for the interpreter.
@@ -75,11 +77,12 @@ class Site:
         """Does what only the first page would have to. If it fails, that page will say why."""
         templating.compile_all()
         if self._config.history.enabled:
-            with read_history(history_of(self._config)) as reader:
+            with self._history.read() as reader:
                 reader.tally(Selection())
 
     async def _stop(self, _app: web.Application) -> None:
-        self._thread.shutdown(wait=False, cancel_futures=True)
+        self._thread.submit(self._history.close)
+        self._thread.shutdown(wait=False)
 
     async def _static(self, name: str, _request: web.Request) -> web.Response:
         return web.Response(text=templating.static(name), content_type=STATIC_TYPES[name], headers=HEADERS)
@@ -113,7 +116,7 @@ class Site:
             message = "The pages and the API read the history. Set history.enabled to true to use them."
             return _problem(request, 503, "History is switched off", message)
         try:
-            with read_history(history_of(self._config)) as reader:
+            with self._history.read() as reader:
                 visit = Visit(
                     reader=reader,
                     config=self._config,
