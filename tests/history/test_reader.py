@@ -71,3 +71,12 @@ def test_a_missing_history_reads_as_empty_and_is_not_created(tmp_path):
     with read_history(tmp_path / "new" / "history.sqlite3") as reader:
         assert reader.tally(Selection()).results == {}
     assert list(tmp_path.iterdir()) == []
+
+
+def test_the_latest_families_are_found_behind_one_that_has_very_many_subagents(home):
+    old = [audit(conversation=name, time=MIDNIGHT + n) for n, name in enumerate(["a", "b", "c"])]
+    crowd = [audit(conversation=f"s{n}", parent=f"s{n // 9}" if n else "a", time=MIDNIGHT + 9 + n) for n in range(60)]
+    with read_history(stored(home, old + crowd)) as reader:
+        listing = reader.listing(Selection())
+        assert listing.roots(Search(), 2) == listing.roots(Search("default"), 2) == ["a", "c"]
+        assert listing.figures("a").subagents == 60

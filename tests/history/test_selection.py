@@ -6,6 +6,7 @@ import pytest
 from cachewatch.config import History
 from cachewatch.history import database, retention
 from cachewatch.history.groups import group_by
+from cachewatch.history.listing import Search
 from cachewatch.history.reader import Selection, read_history
 from cachewatch.history.totals import DAY, HOUR
 from tests.support.audits import MIDNIGHT, audit, miss, stored, tally_of
@@ -47,6 +48,10 @@ def test_any_selection_sums_exactly_the_requests_that_match_it(audits, home):
             wanted = [each for each in audits if is_selected(each, selection)]
             assert figures(reader.tally(selection)) == figures(tally_of(*wanted)), selection
             assert len(reader.latest_requests(selection, 1000)) == len(wanted)
+            assert [it.id for it in reader.latest_requests(selection, 3, 2)] == [it.id for it in wanted[::-1][2:5]]
+            roots = list(dict.fromkeys(it.conversation for it in audits[::-1]))
+            selected = {it.conversation for it in wanted}
+            assert reader.listing(selection).roots(Search(), 2, 1) == [it for it in roots if it in selected][1:3]
             rows = [reader.within(found, selection) for found in reader.costliest_conversations(selection, 100)]
             assert sum(row.tally.audited for row in rows) == len(wanted)
         assert reader.apps(10) == ["app0", "app1"]

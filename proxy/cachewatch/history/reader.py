@@ -185,10 +185,25 @@ class Reader:
 
     def latest_requests(self, selection: Selection, limit: int, offset: int = 0) -> list[Audit]:
         """Newest first."""
-        # They are chosen from an index alone, so that only the records that are wanted are read.
         order = "ORDER BY time DESC, n DESC"
-        chosen = f"SELECT n FROM audits WHERE {selection.where('audits')} {order} LIMIT :limit OFFSET :offset"
+        if selection.tags:
+            # With a limit, PostgreSQL would go back through all requests until it has met enough that have the tags.
+            selection = self._without_older(selection, limit + offset)
+            among = f"WITH selected AS MATERIALIZED (SELECT n, time FROM audits WHERE {selection.where('audits')})"
+            candidates = f"{among} SELECT n FROM selected"
+        else:
+            candidates = f"SELECT n FROM audits WHERE {selection.where('audits')}"
+        # They are chosen first, so that only the records that are wanted are read.
+        chosen = f"{candidates} {order} LIMIT :limit OFFSET :offset"
         return self._audits(f"WHERE n IN ({chosen}) {order}", selection.values(limit=limit, offset=offset))
+
+    def _without_older(self, selection: Selection, requests: int) -> Selection:
+        """It starts where one of its sets of tags alone has more than that many requests left."""
+        of_scope = "SELECT time FROM audits WHERE tagged = scopes.tagged AND time >= :since AND time < :until"
+        nth = f"{of_scope} ORDER BY time DESC LIMIT 1 OFFSET :offset"
+        query = f"SELECT max(({nth})) FROM ({selection.tagged_scopes}) AS scopes"
+        (since,) = self._db.execute(query, selection.values(offset=requests)).fetchone()
+        return selection if since is None else selection._replace(since=since)
 
     def latest_errors(self, selection: Selection, limit: int, offset: int = 0) -> list[Audit]:
         """Error replies and cut streams, newest first."""
