@@ -6,6 +6,9 @@ with something to reuse, at a round or after a pause like those that did. Each c
 Say a clock showed in rounds 2 to 12. Once it is gone, rounds 2 to 11 of the next run make ten clean chances, and it is
 fixed. A fault that skipped up to 20 chances between two sightings needs 60: what shows once in N is missed 3N times in
 a row in only one case of twenty.
+
+That reasoning needs a fault that comes again and again. A *one-off*, such as one switch of the model or one upgrade of
+the client, stays away whether or not anything was done about it. So it is never fixed.
 """
 
 import math
@@ -19,19 +22,23 @@ from cachewatch.summary.counters import Cost, Distinct
 from cachewatch.summary.figures import moment, when
 from cachewatch.summary.rows import MAX_EXACT_RUNS, earliest, latest
 from cachewatch.text import dollars, plural
-from cachewatch.vocabulary import Cause, Kind
+from cachewatch.vocabulary import VOLATILE_KINDS, Cause, Kind
 
 CLEAN_ROUNDS = 10
 CLEAN_OCCASIONS = 3
 """For a finding that has only one chance in a conversation, or one in a pause."""
 CONFIDENCE_FACTOR = 3
+THERE_AND_BACK = 2
+"""The sightings of one change that is undone again."""
 MAX_COUNTED = 1000
-"""Clean chances of a fixed finding. After that its row is left alone."""
+"""Clean chances of a fixed finding or a one-off. After that its row is left alone."""
 MAX_AGENTS = 8
 MAX_CONVERSATIONS = 32
 
 _OF_A_MODEL = ("no_breakpoint", "breakpoint_misplaced", "below_minimum", "expired", "concurrent")
 """Markers, minimums and lifetimes are set for each model, so another model's traffic says nothing of them."""
+_STANDING = ("no_breakpoint", "below_minimum", "expired")
+"""These are states and not events. While one lasts, every chance shows it, so even one sighting can be disproved."""
 
 
 class Chance(NamedTuple):
@@ -88,6 +95,10 @@ class Life(msgspec.Struct, omit_defaults=True):
     clean_until: float | None = None
     """The time of the latest clean chance."""
 
+    def __post_init__(self) -> None:
+        # A history may hold one-offs that an earlier release called fixed.
+        self.is_fixed = self.is_fixed and not self.is_one_off
+
     def see(self, audit: Audit, culprits: list[Culprit], is_loss: bool) -> None:
         if self.is_fixed:
             self.is_fixed, self.reopened = False, self.reopened + 1
@@ -129,7 +140,17 @@ class Life(msgspec.Struct, omit_defaults=True):
     def miss(self, chances: int) -> None:
         """That many did not show it."""
         self.clean += chances
-        self.is_fixed = self.is_fixed or self.clean >= self.needed
+        self.is_fixed = self.is_fixed or (self.clean >= self.needed and not self.is_one_off)
+
+    @property
+    def is_one_off(self) -> bool:
+        if self.cause in _STANDING:
+            return False
+        # Of a finding of history schema 1, only the totals are known.
+        conversations, sightings = max(len(self.conversations), self.runs.count), max(self.sightings, self.lost.count)
+        # A clock, an id or a counter does not go back, so its second change is one of its own.
+        of_one_event = 1 if self.kind in VOLATILE_KINDS else THERE_AND_BACK
+        return conversations <= 1 and sightings <= of_one_event
 
     @property
     def needed(self) -> int:
@@ -144,12 +165,12 @@ class Life(msgspec.Struct, omit_defaults=True):
 
     @property
     def is_watched(self) -> bool:
-        return not self.is_fixed or self.clean < MAX_COUNTED
+        return self.clean < MAX_COUNTED or not (self.is_fixed or self.is_one_off)
 
     @property
     def is_mending(self) -> bool:
         """It is open, but has stayed away for longer than ever."""
-        return not self.is_fixed and self.clean > self.longest_clean
+        return not self.is_fixed and not self.is_one_off and self.clean > self.longest_clean
 
     @property
     def is_news(self) -> bool:
@@ -168,6 +189,8 @@ class Life(msgspec.Struct, omit_defaults=True):
         if self.is_fixed:
             saved = self.saved_usd_per_run
             return f"{unseen}{since}; saves {dollars(saved)} a run." if saved else f"{unseen}{since}."
+        if self.is_one_off:
+            return f"{unseen}{since}. It may have been a one-off, so that shows no fix." if self.clean else ""
         back = "It came back after it was fixed. " if self.reopened else ""
         progress = f"{unseen} that could have shown it; {self.needed:,} make it fixed."
         return (back + (progress if self.is_mending else "")).strip()
