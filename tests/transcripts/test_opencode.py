@@ -6,7 +6,7 @@ import pytest
 
 from cachewatch.transcripts.formats import recognise
 from cachewatch.transcripts.opencode import connect
-from tests.support.transcripts import START, audited, counts, opencode_reply, outcomes
+from tests.support.transcripts import START, audited, counts, opencode_reply, outcomes, skipped
 
 COMPACTION = {"info": {"id": "msg_0010", "role": "user"}, "parts": [{"type": "compaction", "auto": True}]}
 MESSAGES = [
@@ -34,11 +34,11 @@ def database(tmp_path):
     return path
 
 
-def add(db, message, number):
+def add(db, message, number, session="ses_1"):
     info, time = message["info"], START * 1000 + number
-    db.execute("INSERT INTO message VALUES (?, 'ses_1', ?, ?, ?)", (info["id"], time, time, json.dumps(info)))
+    db.execute("INSERT INTO message VALUES (?, ?, ?, ?, ?)", (info["id"], session, time, time, json.dumps(info)))
     for part in message["parts"]:
-        db.execute("INSERT INTO part VALUES (NULL, ?, 'ses_1', ?)", (info["id"], json.dumps(part)))
+        db.execute("INSERT INTO part VALUES (NULL, ?, ?, ?)", (info["id"], session, json.dumps(part)))
 
 
 def test_the_database_and_an_export_tell_the_same(database, tmp_path):
@@ -77,3 +77,17 @@ def test_reasoning_that_the_output_already_holds_is_not_added(tmp_path):
     message["info"]["tokens"]["total"] = 9030
     (tmp_path / "export.json").write_text(json.dumps({"info": {"id": "ses_1"}, "messages": [message]}))
     assert counts(audited(tmp_path / "export.json")) == [(9000, 0, 30)]
+
+
+def test_a_fork_does_not_count_its_copies(database, tmp_path):
+    began = (START + 100) * 1000
+    copies = [message | {"info": message["info"] | {"id": f"msg_copy_{n}"}} for n, message in enumerate(MESSAGES)]
+    messages = [*copies, opencode_reply(101, 9500, 8900)]
+    with closing(sqlite3.connect(database, isolation_level=None)) as db:
+        db.execute("INSERT INTO session VALUES ('ses_2', NULL, '/home/ada/shop', ?)", (began,))
+        for number, message in enumerate(messages):
+            add(db, message, number, "ses_2")
+    export = tmp_path / "export.json"
+    export.write_text(json.dumps({"info": {"id": "ses_2", "time": {"created": began}}, "messages": messages}))
+    assert counts(audited(database))[4:] == counts(audited(export)) == [(9500, 8900, 35)]
+    assert skipped(export) == {"copied by a fork, and not counted again": 4}

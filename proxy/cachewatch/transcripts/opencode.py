@@ -1,6 +1,9 @@
 """OpenCode: one SQLite database of all sessions, or the JSON that `opencode export` writes of one.
 
 The database also has tables of credentials. SQLite is told to refuse every table but the three that are read here.
+
+A fork copies its parent's messages with their tokens and times, under new ids, and does not name that parent. So a
+reply that ended before its session began is a copy.
 """
 
 import json
@@ -28,7 +31,7 @@ _EXPORT = re.compile(rb'"(?:info|messages)"\s*:\s*[\[{]')
 _SESSION_ID = re.compile(rb'"(?:id|sessionID)"\s*:\s*"ses_')
 _OPENING_BYTES = 100
 _SESSIONS = (
-    "SELECT id, parent_id, directory FROM session"
+    "SELECT id, parent_id, directory, time_created FROM session"
     " WHERE id IN (SELECT session_id FROM message WHERE time_updated >= ?) ORDER BY time_created, id"
 )
 _PROVIDERS = {
@@ -54,7 +57,8 @@ def _read(path: Path, read_until: float) -> Transcript:
     elif export := as_object(document(path)):
         info, listed = as_object(export.get("info")), map(as_object, as_list(export.get("messages")))
         messages = [(as_object(each.get("info")), list(map(as_object, as_list(each.get("parts"))))) for each in listed]
-        _follow(_thread(info.get("id"), info.get("parentID"), info.get("directory")), messages, transcript)
+        thread = _thread(info.get("id"), info.get("parentID"), info.get("directory"))
+        _follow(thread, time_of(dig(info, "time", "created")), messages, transcript)
     else:
         transcript.skipped[UNREADABLE] += 1
     return transcript
@@ -63,8 +67,9 @@ def _read(path: Path, read_until: float) -> Transcript:
 def _read_database(path: Path, read_until: float, transcript: Transcript) -> None:
     try:
         with closing(connect(path)) as db:
-            for session, parent, folder in db.execute(_SESSIONS, (int(read_until * 1000),)).fetchall():
-                _follow(_thread(session, parent, folder), _messages(db, session, transcript), transcript)
+            for session, parent, folder, began in db.execute(_SESSIONS, (int(read_until * 1000),)).fetchall():
+                messages = _messages(db, session, transcript)
+                _follow(_thread(session, parent, folder), time_of(began), messages, transcript)
     except sqlite3.Error as error:
         raise OSError(0, f"it is no database of OpenCode that this version can read ({error})") from None
 
@@ -107,7 +112,7 @@ def _thread(session: object, parent: object, folder: object) -> Thread:
     return Thread(CLIENT, as_text(parent or session), as_text(session), as_text(parent), as_text(folder))
 
 
-def _follow(thread: Thread, messages: Iterable[_Message], transcript: Transcript) -> None:
+def _follow(thread: Thread, began: float | None, messages: Iterable[_Message], transcript: Transcript) -> None:
     trigger = None
     for info, parts in messages:
         if info.get("role") not in ("user", "assistant"):
@@ -117,6 +122,9 @@ def _follow(thread: Thread, messages: Iterable[_Message], transcript: Transcript
             for part in parts:
                 if part.get("type") == "compaction":
                     trigger = "auto" if part.get("auto") else "manual"
+        elif _is_copy(info, began):
+            transcript.skipped["copied by a fork, and not counted again"] += 1
+            thread.send()
         elif info.get("summary") is True:
             # The request for a summary has a prompt of its own.
             alone = Thread(CLIENT, thread.session, as_text(info.get("id")), thread.id, thread.folder)
@@ -126,6 +134,11 @@ def _follow(thread: Thread, messages: Iterable[_Message], transcript: Transcript
                 thread.add_text("injected", sum(len(as_text(part.get("text"))) for part in parts))
         else:
             _reply(thread, info, parts, transcript)
+
+
+def _is_copy(info: Object, session_began: float | None) -> bool:
+    ended = time_of(dig(info, "time", "completed") or dig(info, "time", "created"))
+    return ended is not None and session_began is not None and ended < session_began
 
 
 def _reply(thread: Thread, info: Object, parts: list[Object], transcript: Transcript) -> None:
