@@ -8,10 +8,11 @@ from pathlib import Path
 from cachewatch.errors import UserError
 from cachewatch.transcripts.formats import FORMATS
 
-_MAY_BE_TRANSCRIPT = re.compile(r"\.(?:jsonl?|ndjson|jsonl\.record|db)(?:\.(?:zst|gz|xz))?$", re.IGNORECASE)
+_PACKED = r"(?:\.(?:zst|gz|xz))?"
+_MAY_BE_TRANSCRIPT = re.compile(rf"\.(?:jsonl?|ndjson|jsonl\.record|db){_PACKED}$", re.IGNORECASE)
 _IS_PRIVATE = re.compile(
-    r"(?:^|[-_.])(?:o?auth|creds|credentials?|tokens?|secrets?|keys?|accounts?|settings|config|mcp)(?:[-_.].*)?\.(?:json|db)$"
-    r"|^\.claude\.json",
+    r"(?:^|[-_.])(?:o?auth|creds|credentials?|tokens?|secrets?|keys?|accounts?|settings|config|mcp)(?:[-_.].*)?"
+    rf"\.(?:json|db){_PACKED}$|^\.claude\.json",
     re.IGNORECASE,
 )
 _NOT_SEARCHED = ("node_modules", ".git")
