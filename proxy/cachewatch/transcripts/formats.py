@@ -22,6 +22,7 @@ FORMATS: tuple[Format, ...] = (
 
 HEAD_BYTES = 2**16
 HEAD_ROWS = 5
+"""They tell the format of nearly every file, so the other rows of its head are parsed only if they do not."""
 MAX_HEAD_BYTES = 2**24
 """A first row can hold an image."""
 
@@ -39,21 +40,27 @@ def recognise(path: Path) -> Source | None:
     """By its content. Raises OSError."""
     try:
         with opened(path) as file:
-            head = _head(path, file)
+            data = _head(file)
     except DAMAGE:
         raise OSError(0, "its compression is damaged") from None
-    found = next((each for each in FORMATS if each.recognises(head)), None)
-    first_time = _FIRST_TIME.search(head.data)
+    lines = data.lstrip().split(b"\n")
+    # A newer version may open its files with any number of rows of new kinds.
+    found = _format_of(path, data, lines[:HEAD_ROWS]) or _format_of(path, data, lines)
+    first_time = _FIRST_TIME.search(data)
     starts = time_of(first_time[1].decode(errors="replace")) if first_time else None
     return Source(path, found, starts or 0) if found else None
 
 
-def _head(path: Path, file: IO[bytes]) -> Head:
+def _head(file: IO[bytes]) -> bytes:
     data = file.read(HEAD_BYTES).removeprefix(BOM_UTF8)
-    if data.startswith(b"{") and data.count(b"\n") < HEAD_ROWS:
+    if data.startswith(b"{"):
         data += file.readline(MAX_HEAD_BYTES)
-    lines = data.lstrip().split(b"\n", HEAD_ROWS)[:HEAD_ROWS]
-    return Head(path, data, list(_objects(lines)))
+    return data
+
+
+def _format_of(path: Path, data: bytes, lines: list[bytes]) -> Format | None:
+    head = Head(path, data, list(_objects(lines)))
+    return next((each for each in FORMATS if each.recognises(head)), None)
 
 
 def _objects(lines: list[bytes]) -> Iterator[Object]:

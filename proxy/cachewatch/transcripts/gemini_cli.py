@@ -16,7 +16,7 @@ from cachewatch.apis.prompt import Hint
 from cachewatch.apis.reply import Reply, Usage
 from cachewatch.text import name
 from cachewatch.transcripts.format import NO_USAGE, UNKNOWN, UNREADABLE, Entry, Format, Head, Transcript
-from cachewatch.transcripts.rows import document, opened, rows, time_of
+from cachewatch.transcripts.rows import NO_DOCUMENT, document, opened, rows, time_of
 from cachewatch.transcripts.thread import Thread, encoded
 
 CLIENT = "gemini-cli"
@@ -24,6 +24,8 @@ _API, _HOST = "gemini", "generativelanguage.googleapis.com"
 _OPENING_REWRITTEN = Hint(
     "history_changed", "", "The session was resumed, and its first message rewritten: the date, the files or GEMINI.md."
 )
+_NOTICES = ("info", "warning", "error")
+"""Messages for the user's eyes, which no prompt holds."""
 _HEADER = re.compile(rb'(?<!\\)"projectHash"\s*:')
 _OBJECT = msgspec.json.Decoder(Object)
 
@@ -54,7 +56,7 @@ class _Reader:
         if isinstance(whole, dict):
             yield 1, whole
         elif is_one_object and self._path.suffix == ".json":
-            self._transcript.skipped[UNREADABLE] += 1
+            raise OSError(0, NO_DOCUMENT)
         else:
             yield from ((number, row) for number, _, row in rows(self._path, _OBJECT, self._transcript))
 
@@ -113,6 +115,8 @@ class _Reader:
                     )
                 else:
                     thread.add_image()
+        elif kind not in _NOTICES:
+            self._transcript.skipped[UNKNOWN] += 1
 
     def _reply(self, number: int, message: Object, time: float | None) -> None:
         thread, usage = self._thread, _usage(message.get("tokens"))

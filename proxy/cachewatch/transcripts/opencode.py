@@ -20,7 +20,7 @@ from cachewatch.apis.jsonish import Object, as_list, as_object, as_text, count, 
 from cachewatch.apis.reply import Reply, Usage
 from cachewatch.text import name
 from cachewatch.transcripts.format import NO_USAGE, UNKNOWN, UNREADABLE, Entry, Format, Head, Transcript
-from cachewatch.transcripts.rows import document, mended, time_of
+from cachewatch.transcripts.rows import NO_DOCUMENT, document, mended, time_of
 from cachewatch.transcripts.thread import Thread, encoded
 
 CLIENT = "opencode"
@@ -60,7 +60,7 @@ def _read(path: Path, read_until: float) -> Transcript:
         thread = _thread(info.get("id"), info.get("parentID"), info.get("directory"))
         _follow(thread, time_of(dig(info, "time", "created")), messages, transcript)
     else:
-        transcript.skipped[UNREADABLE] += 1
+        raise OSError(0, NO_DOCUMENT)
     return transcript
 
 

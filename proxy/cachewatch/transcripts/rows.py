@@ -29,6 +29,8 @@ BUFFER_BYTES = 2**16
 LATEST_TIME = 2**33
 """The year 2242. A later time is damage."""
 DAMAGE = (EOFError, gzip.BadGzipFile, lzma.LZMAError, zlib.error, zstd.ZstdError)
+NO_DOCUMENT = "it is not valid JSON; it may be cut short, or still being written"
+"""A file that is one JSON value has no rows, so damage costs all of it."""
 
 _OPENERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"\xfd7zXZ": lzma.open, b"\x28\xb5\x2f\xfd": zstd.open}
 
