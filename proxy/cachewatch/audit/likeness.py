@@ -1,8 +1,8 @@
 """Knows two accounts for one call where the provider's id of the reply cannot.
 
 Some transcripts and emitters record no id, and some gateways make up their own. Two accounts are then of one call if
-they came by different ways, at about the same time, with the very same token counts. Two ids of the provider that differ
-always mean two calls, and so do two accounts that came the same way: an agent may well repeat itself.
+they came by different ways, at about the same time, with the very same token counts. Two ids of the provider that
+differ always mean two calls, and so do two accounts that came the same way: an agent may well repeat itself.
 
 Whoever counts a call keeps its *marks*, and leaves out a call if it has one of the *marks of its twins*. Say the relay
 counts `msg_1`, and marks "relayed (4940, 4530, 40) 2996666". LiteLLM then logs `chatcmpl-f75de2d6-…` with those counts.
