@@ -3,6 +3,7 @@
 import asyncio
 import gzip
 import json
+import time
 from contextlib import closing
 
 import psutil
@@ -22,7 +23,9 @@ from cachewatch.config import Config
 from cachewatch.errors import UserError
 from cachewatch.history import database
 from cachewatch.history.reader import Reader, Selection
+from cachewatch.service import ingest, receiver
 from cachewatch.service.service import Service
+from cachewatch.service.supervisor import Supervisor
 from tests.support.served import ANTHROPIC_ANSWER, prompt, serve
 from tests.support.sockets import Upstream, fetch, reply, until
 from tests.support.telemetry import PRIVATE, as_otlp, as_protobuf, chat, content, litellm_payload, span, tokens
@@ -178,3 +181,32 @@ async def test_when_full_it_refuses_and_loses_nothing_and_a_dead_decoder_is_coun
         assert 'cachewatch_ingest_calls_total{fate="lost"} 1.0' in await scraped(service)
     assert len(audits) == 11
     assert "telemetry_lost" in (tmp_path / "log").read_text()
+
+
+async def test_posts_are_read_at_a_pace_that_they_share(tmp_path, monkeypatch):
+    monkeypatch.setattr(receiver, "READ_BYTES_PER_S", 2_000_000)
+    async with Service(configured(tmp_path), log_file=tmp_path / "log") as service:
+        await export(service, span(0, chat(0)))
+        started = time.monotonic()
+        posts = [send(f"{service.ingest_url}/v1/traces", b"{}" + b" " * 250_000, JSON) for _ in range(4)]
+        assert [response.status for response, _ in await asyncio.gather(*posts)] == [200] * 4
+        assert time.monotonic() - started > 0.45
+
+
+async def test_the_relay_gets_turns_while_many_calls_are_queued(tmp_path, monkeypatch):
+    waiting, steps, submit = [], [], Supervisor.submit_call
+
+    def end_step():
+        steps.append(len(waiting))
+        waiting.clear()
+
+    def watched_submit(supervisor, call):
+        if not waiting:
+            asyncio.get_running_loop().call_soon(end_step)
+        waiting.append(call)
+        submit(supervisor, call)
+
+    monkeypatch.setattr(Supervisor, "submit_call", watched_submit)
+    async with Service(configured(tmp_path), log_file=tmp_path / "log") as service:
+        await export(service, *(span(number, chat(number)) for number in range(100)))
+    assert (sum(steps), max(steps)) == (100, ingest.CALLS_PER_STEP)

@@ -2,6 +2,8 @@
 
 Nothing that was accepted is dropped for lack of room. Calls leave the decoder only while the audit's queue has room,
 and a decoder that is full refuses further posts, which exporters then send again.
+
+All of this shares an event loop with the relay, so it is done in small steps with pauses between them.
 """
 
 import asyncio
@@ -25,7 +27,10 @@ from cachewatch.telemetry.settings import Fate, settings_of
 COMMAND = (sys.executable, "-P", "-m", "cachewatch.service.decoder")
 COLLECT_INTERVAL_S = 0.25
 COLLECT_BYTES = 2**20
-"""The most that is moved before the relay's streams get their turn."""
+"""The most that the decoder hands over at once."""
+CALLS_PER_STEP = 16
+"""Queueing that many takes about half a millisecond."""
+STEP_PAUSE_S = 0.001
 QUEUE_SHARE = 1 / 2
 """Of `limits.queue_bytes`. Telemetry can wait and relayed requests cannot, so the rest is theirs alone."""
 
@@ -39,6 +44,8 @@ class Ingest:
         self._timeout_s = config.limits.audit_timeout_s
         self._decoder: WorkerProcess | None = None
         self._turn = asyncio.Lock()
+        self._turn_among_posts = asyncio.Lock()
+        """So that collecting waits for one post and not for all, while the audit idles."""
         self._held_calls = 0
         self._collector: asyncio.Task[None] | None = None
         self._records = Counter(
@@ -58,7 +65,8 @@ class Ingest:
         self._collector = asyncio.create_task(self._keep_collecting())
 
     async def post(self, post: Post, chunks: Sequence[bytes]) -> Decoded:
-        answer = await self._ask(Batch(post, sum(map(len, chunks))), chunks)
+        async with self._turn_among_posts:
+            answer = await self._ask(Batch(post, sum(map(len, chunks))), chunks)
         if not isinstance(answer, Decoded):
             return Decoded(HTTPStatus.SERVICE_UNAVAILABLE, "the decoder stopped, and starts again", {}, 0)
         for fate, records in answer.fates.items():
@@ -79,12 +87,17 @@ class Ingest:
     async def _keep_collecting(self) -> None:
         await self._collect(everything=False)  # This starts the decoder ahead of the first post.
         while True:
-            if not (self._held_calls and await self._collect(everything=False)):
+            has_moved = self._held_calls and await self._collect(everything=False)
+            # Each order makes the decoder look at all that it holds. To top up a full queue call by call takes a core.
+            if not has_moved or self._room_bytes() < min(COLLECT_BYTES, self._queue_bytes // 2):
                 await asyncio.sleep(COLLECT_INTERVAL_S)
+
+    def _room_bytes(self) -> int:
+        return self._queue_bytes - self._supervisor.queued_bytes()
 
     async def _collect(self, everything: bool) -> bool:
         """Whether any call was moved."""
-        room_bytes = min(self._queue_bytes - self._supervisor.queued_bytes(), COLLECT_BYTES)
+        room_bytes = min(self._room_bytes(), COLLECT_BYTES)
         answer = await self._ask(Collect(room_bytes, everything)) if room_bytes > 0 else None
         return isinstance(answer, Collected) and bool(answer.calls)
 
@@ -110,8 +123,10 @@ class Ingest:
 
     async def _take(self, answer: WorkerMessage) -> None:
         if isinstance(answer, Collected):
-            for call in answer.calls:
+            for number, call in enumerate(answer.calls, 1):
                 self._supervisor.submit_call(call)
+                if number % CALLS_PER_STEP == 0:
+                    await asyncio.sleep(STEP_PAUSE_S)
             self._calls.labels("queued").inc(len(answer.calls))
         if isinstance(answer, Decoded | Collected):
             self._held_calls = answer.held_calls

@@ -25,6 +25,9 @@ FINISH_TIMEOUT_S = 5
 """At shutdown. A post that is cut has no answer, so its exporter sends it again."""
 RETRY_AFTER_S = 2
 """Exporters give up on a batch after ten seconds by default."""
+READ_BYTES_PER_S = 100 * 2**20
+"""Of all posts together. It is more than the decoder takes, and leaves most of the event loop to the relay."""
+SHORTEST_PAUSE_S = 0.001
 LOG_INTERVAL_S = 60
 """For each kind of problem. An exporter that is set up wrongly repeats its mistake every few seconds."""
 REMEMBERED_PROBLEMS = 100
@@ -48,6 +51,7 @@ class Receiver:
             )
         self._body_bytes = config.ingest.body_bytes
         self._free_bytes = int(max(config.ingest.memory_bytes, config.ingest.body_bytes))
+        self._read_until = 0.0
         self._logged: Lru[str, int] = Lru(REMEMBERED_PROBLEMS)
         self._posts = Counter(
             "cachewatch_ingest_posts_total", "Posts of telemetry.", ["path", "status"], registry=registry
@@ -122,10 +126,18 @@ class Receiver:
                         raise _Refusal(HTTPStatus.TOO_MANY_REQUESTS, "waiting posts fill ingest.memory_bytes")
                     self._free_bytes -= len(chunk)
                     chunks.append(chunk)
+                    await self._keep_pace(len(chunk))
         except TimeoutError:
             raise _Refusal(HTTPStatus.REQUEST_TIMEOUT, f"the body took more than {READ_TIMEOUT_S} s") from None
         except (ConnectionError, HttpProcessingError, web.RequestPayloadError):
             raise _Refusal(HTTPStatus.BAD_REQUEST, "the body was cut short") from None
+
+    async def _keep_pace(self, read_bytes: int) -> None:
+        """While a post is not read, its socket is not either."""
+        now = asyncio.get_running_loop().time()
+        self._read_until = max(self._read_until, now) + read_bytes / READ_BYTES_PER_S
+        if self._read_until - now >= SHORTEST_PAUSE_S:
+            await asyncio.sleep(self._read_until - now)
 
     def _warn(self, event: str, post: Post, problem: str, **fields: int) -> None:
         interval = int(asyncio.get_running_loop().time() // LOG_INTERVAL_S)

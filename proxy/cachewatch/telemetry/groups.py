@@ -35,18 +35,21 @@ class Group:
     accounts: list[Account]
     keys: set[Hashable] = field(default_factory=set)
     is_released: bool = False
+    has_usage: bool = field(init=False)
+    end: float = field(init=False)
+    """These two are asked of every held group whenever calls are given out, so they are kept up to date."""
+
+    def __post_init__(self) -> None:
+        self.extend(())
+
+    def extend(self, accounts: Iterable[Account]) -> None:
+        self.accounts += accounts
+        self.has_usage = any(account.reply.usage for account in self.accounts)
+        self.end = min((it.origin.end for it in self.accounts if it.origin.end), default=0)
 
     @property
     def size_bytes(self) -> int:
         return sum(ACCOUNT_BYTES + len(it.content.request if it.content else b"") for it in self.accounts)
-
-    @property
-    def has_usage(self) -> bool:
-        return any(account.reply.usage for account in self.accounts)
-
-    @property
-    def end(self) -> float:
-        return min((it.origin.end for it in self.accounts if it.origin.end), default=0)
 
 
 class Groups:
@@ -106,10 +109,10 @@ class Groups:
         self._unfile(other)
         other.accounts = []
         if kept.is_released:
-            kept.accounts += map(_outline, added)
+            kept.extend(map(_outline, added))
         else:
             self.held_bytes -= kept.size_bytes
-            kept.accounts += added
+            kept.extend(added)
             self.held_bytes += kept.size_bytes
         if added:
             self._file(kept, keys)
