@@ -160,6 +160,8 @@ def _older_keys(settings: Model) -> dict[str, Any]:
 
 def settings_for(models: dict[str, Model], *names: str) -> Model:
     """An exact name wins over a pattern, and an earlier pattern over a later one. Case does not matter."""
+    if not models:
+        return _NO_SETTINGS
     wanted = [name.lower() for name in names]
     exact = (settings for name in wanted for key, settings in models.items() if key.lower() == name)
     matching = (settings for key, settings in models.items() if any(fnmatchcase(name, key.lower()) for name in wanted))

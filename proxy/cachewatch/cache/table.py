@@ -255,7 +255,10 @@ def _obstacles(query: Query, entry: Entry, blocks: int) -> tuple[Obstacle, ...]:
 
 
 def next_breakpoint(query: Query, blocks: int) -> int | None:
-    return next((end for end, _ in query.breakpoints if end >= blocks), None)
+    for end, _ in query.breakpoints:
+        if end >= blocks:
+            return end
+    return None
 
 
 def positions(query: Query, start: int, end: int) -> int:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -30,9 +30,6 @@ class Entry(NamedTuple):
     """Gives the request. Each repeats the history, so it is built only when it is audited."""
     is_whole: bool = True
     """Otherwise the client may still be writing its reply."""
-
-    def with_request(self) -> Call:
-        return replace(self.call, request=self.rebuild()) if self.rebuild else self.call
 
 
 @dataclass(slots=True)

@@ -28,7 +28,8 @@ class Turn(NamedTuple):
     family: str
 
     def call(self) -> Call:
-        return replace(self.entry.with_request(), source=self.family)
+        call, rebuild = self.entry.call, self.entry.rebuild
+        return replace(call, request=rebuild() if rebuild else call.request, source=self.family)
 
 
 @dataclass(slots=True)

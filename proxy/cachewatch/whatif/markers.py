@@ -1,6 +1,8 @@
 """Remedies that move, add or drop cache markers."""
 
-from dataclasses import replace
+import dataclasses
+
+from msgspec.structs import replace
 
 from cachewatch.whatif.mending import STABLE, mend
 from cachewatch.whatif.replay import Situation
@@ -39,7 +41,8 @@ def _well_marked(steps: list[Step], lent_pieces: int) -> list[Step]:
     marked, previous_end = [], 0
     for step in steps:
         if step.rules.caching == "none" and any(other.needs("breakpoints") for other in steps):
-            step = replace(step, rules=replace(step.rules, caching="implicit"))  # The request had switched it off.
+            # The request had switched it off.
+            step = replace(step, rules=dataclasses.replace(step.rules, caching="implicit"))
         end = len(step.pieces)
         if len(steps) == 1:
             end = min(end, lent_pieces)  # Of a one-shot request, only what others repeat is ever read.

@@ -11,8 +11,9 @@ The text that did change is still paid for, behind the last breakpoint.
 
 from collections import deque
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from cachewatch.records import Carried, Piece
 from cachewatch.vocabulary import Cause

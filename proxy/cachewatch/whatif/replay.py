@@ -1,9 +1,11 @@
 """Feeds steps through the table of the cache, and adds up what they would be billed. Knows nothing of remedies."""
 
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import accumulate
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from cachewatch.cache.bill import Bill
 from cachewatch.cache.table import Entry, Overlap, Query, Table, chain
@@ -34,8 +36,7 @@ class Situation(NamedTuple):
     called_tools: Collection[str] = ()
 
 
-@dataclass(frozen=True, slots=True)
-class _Prompt:
+class _Prompt(Struct, frozen=True):
     """A step's keys and sizes. Each builds on the one before, so that a round costs only what is new in it."""
 
     pieces: list[Piece]

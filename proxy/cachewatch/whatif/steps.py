@@ -1,11 +1,11 @@
 """A conversation as the steps of a replay, and the ways in which a remedy can alter one."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import cast
 
-from msgspec import structs
+from msgspec import Struct
+from msgspec.structs import replace
 
 from cachewatch.cache.rules import Rules
 from cachewatch.cache.table import Breakpoints
@@ -15,8 +15,7 @@ from cachewatch.whatif import schema_1
 from cachewatch.whatif.shapes import rebuild
 
 
-@dataclass(frozen=True, slots=True)
-class Step:
+class Step(Struct, frozen=True):
     """One request, as it was or as a remedy would have it. Pieces with equal digests are the same to the cache."""
 
     audit: Audit
@@ -69,7 +68,7 @@ class Step:
 
 
 def resized(piece: Piece, tokens: int) -> Piece:
-    return structs.replace(piece, tokens=tokens, digest=hash((piece.digest, -1)))
+    return replace(piece, tokens=tokens, digest=hash((piece.digest, -1)))
 
 
 def steps_of(audits: Iterable[Audit]) -> list[Step]:
@@ -126,7 +125,7 @@ def _salted(pieces: list[Piece], salts: Sequence[int], head_end: int) -> list[Pi
     pieces = list(pieces)
     for start, salt in zip((0, _end_of(pieces, ("tools",)), head_end), salts, strict=False):
         if start < len(pieces):
-            pieces[start] = structs.replace(pieces[start], digest=hash((pieces[start].digest, salt)))
+            pieces[start] = replace(pieces[start], digest=hash((pieces[start].digest, salt)))
     return pieces
 
 

@@ -1,11 +1,13 @@
 """Remedies for entries that have expired, or are not yet written."""
 
+import dataclasses
 from collections.abc import Iterator
-from dataclasses import replace
+from itertools import groupby
 
-from msgspec import structs
+from msgspec.structs import replace
 
 from cachewatch.cache.lifetimes import has_longer_lifetime, with_longer_lifetime
+from cachewatch.cache.rules import Rules
 from cachewatch.diagnosis.client_advice import can_choose_lifetime, program_of
 from cachewatch.whatif.replay import Situation
 from cachewatch.whatif.steps import Step
@@ -19,16 +21,19 @@ MAX_PINGS = 1000
 def longer_lifetime(situation: Situation) -> list[Step] | None:
     if not any(map(_can_lengthen, situation.steps)):
         return None
-    return [_lengthened(step) if _can_lengthen(step) else step for step in situation.steps]
+    steps: list[Step] = []
+    for rules, alike in groupby(situation.steps, key=lambda step: step.rules):
+        longer = dataclasses.replace(rules, lifetime_s=rules.long_lifetime_s)
+        steps += [_lengthened(step, longer) if _can_lengthen(step) else step for step in alike]
+    return steps
 
 
 def _can_lengthen(step: Step) -> bool:
     return has_longer_lifetime(step.rules, step.rules.lifetime_s) and can_choose_lifetime(step.audit.client)
 
 
-def _lengthened(step: Step) -> Step:
-    loans = [structs.replace(loan, lifetime_s=step.rules.long_lifetime_s) for loan in step.loans]
-    rules = replace(step.rules, lifetime_s=step.rules.long_lifetime_s)
+def _lengthened(step: Step, rules: Rules) -> Step:
+    loans = [replace(loan, lifetime_s=step.rules.long_lifetime_s) for loan in step.loans]
     return replace(step, rules=rules, breakpoints=with_longer_lifetime(step.breakpoints, rules), loans=loans)
 
 
@@ -70,6 +75,6 @@ def stagger(situation: Situation) -> list[Step] | None:
     if not any(step.needs("stagger") for step in situation.steps):
         return None
     return [
-        replace(step, first_byte_s=None, loans=[structs.replace(loan, readable_at=None) for loan in step.loans])
+        replace(step, first_byte_s=None, loans=[replace(loan, readable_at=None) for loan in step.loans])
         for step in situation.steps
     ]

@@ -1,10 +1,9 @@
 """Remedies that make the prompt smaller."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from itertools import islice
 
-from msgspec import structs
+from msgspec.structs import replace
 
 from cachewatch.conversations.sequences import common_prefix
 from cachewatch.records import Piece
@@ -32,7 +31,7 @@ def _without_tool_prompt(step: Step) -> Step:
     """The provider's own words about tools go with the last tool."""
     if any(piece.tokens for piece in step.pieces[: step.head_end] if piece.section == "tools"):
         return step
-    return replace(step, trace=structs.replace(step.trace, lead_tokens=0))
+    return replace(step, trace=replace(step.trace, lead_tokens=0))
 
 
 def cap_outputs(situation: Situation) -> list[Step]:
@@ -95,6 +94,8 @@ def _summary_call(step: Step, earlier: list[Step], output_tokens: int) -> Step:
 
 def clearing(situation: Situation) -> list[Step]:
     settings = situation.settings
+    if all(_tokens(step) <= settings.clear_at_tokens for step in situation.steps):
+        return situation.steps
     rewritten, cut = [], 0
     for step, all_cleared in zip(situation.steps, _each_piece(situation.steps, _cleared), strict=True):
         if _starts_over(step, cut):
