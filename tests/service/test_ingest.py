@@ -210,3 +210,16 @@ async def test_the_relay_gets_turns_while_many_calls_are_queued(tmp_path, monkey
     async with Service(configured(tmp_path), log_file=tmp_path / "log") as service:
         await export(service, *(span(number, chat(number)) for number in range(100)))
     assert (sum(steps), max(steps)) == (100, ingest.CALLS_PER_STEP)
+
+
+@pytest.mark.parametrize(
+    "opening", [b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\4\0\0\0\0\0", b"\x16\3\1\2\0\1\0"], ids=["grpc", "tls"]
+)
+async def test_an_exporter_that_speaks_another_protocol_is_explained_in_the_log(tmp_path, opening):
+    async with Service(configured(tmp_path), log_file=tmp_path / "log") as service:
+        reader, writer = await asyncio.open_connection(*service.ingest_url.removeprefix("http://").split(":"))
+        with closing(writer):
+            writer.write(opening)
+            assert b" 400 " in await reader.readline()
+    [event] = map(json.loads, (tmp_path / "log").read_text().splitlines())
+    assert (event["event"], event["problem"]) == ("telemetry_refused", receiver.NOT_HTTP)

@@ -2,11 +2,14 @@
 
 import asyncio
 import hmac
+import logging
+from collections.abc import Callable
 from http import HTTPStatus
 
 import structlog
 from aiohttp import hdrs, web
 from aiohttp.http import HttpProcessingError
+from aiohttp.log import server_logger
 from prometheus_client import CollectorRegistry, Counter
 
 from cachewatch.config import Config, is_loopback
@@ -31,6 +34,7 @@ SHORTEST_PAUSE_S = 0.001
 LOG_INTERVAL_S = 60
 """For each kind of problem. An exporter that is set up wrongly repeats its mistake every few seconds."""
 REMEMBERED_PROBLEMS = 100
+NOT_HTTP = "this is not plain HTTP/1.1; set OTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf, and use an http:// endpoint"
 
 log = structlog.get_logger()
 
@@ -38,6 +42,20 @@ log = structlog.get_logger()
 class _Refusal(Exception):
     def __init__(self, status: HTTPStatus, problem: str) -> None:
         self.status, self.problem = status, problem
+
+
+class _ServerLog(logging.Logger):
+    """No handler sees what aiohttp cannot parse, such as gRPC, the default of many exporters. Only its log does."""
+
+    def __init__(self, on_unparsed: Callable[[], None]) -> None:
+        super().__init__(server_logger.name, logging.DEBUG)
+        self._on_unparsed = on_unparsed
+
+    def handle(self, record: logging.LogRecord) -> None:
+        if record.exc_info and isinstance(record.exc_info[1], HttpProcessingError):
+            self._on_unparsed()
+        elif server_logger.isEnabledFor(record.levelno):
+            server_logger.handle(record)
 
 
 class Receiver:
@@ -58,7 +76,13 @@ class Receiver:
         )
         app = web.Application()
         app.router.add_route("*", "/{path:(?s:.*)}", self._handle)
-        self._runner = web.AppRunner(app, access_log=None, auto_decompress=False, shutdown_timeout=FINISH_TIMEOUT_S)
+        self._runner = web.AppRunner(
+            app,
+            logger=_ServerLog(self._note_unparsed),
+            access_log=None,
+            auto_decompress=False,
+            shutdown_timeout=FINISH_TIMEOUT_S,
+        )
 
     async def start(self) -> str:
         return await listen(self._runner, self._address, "--ingest-listen")
@@ -80,6 +104,11 @@ class Receiver:
             status, body = refusal.status, answers.failure(post, refusal.status, refusal.problem)
         self._posts.labels(post.path, status.value).inc()
         return web.Response(status=status, body=body, content_type=content_type, headers=_headers_for(status))
+
+    def _note_unparsed(self) -> None:
+        post, status = Post("other", JSON), HTTPStatus.BAD_REQUEST.value
+        self._warn("telemetry_refused", post, NOT_HTTP, status=status)
+        self._posts.labels(post.path, status).inc()
 
     def _check_sender(self, request: web.Request) -> None:
         if self._token:
