@@ -67,6 +67,20 @@ def test_a_writer_that_stalls_in_its_transaction_holds_up_no_other(address, conn
     ).fetchone() == (1,)
 
 
+def test_calls_that_look_alike_hold_up_no_other_writer(address, connect, monkeypatch):
+    stalled, other = connect(), connect()
+
+    def before_the_commit(db, advance=store.revision.advance):
+        advance(db)
+        if db is stalled:
+            store.append(other, address, [miss(reply_id="msg_1", **TAGGED)])
+
+    monkeypatch.setattr(store.revision, "advance", before_the_commit)
+    store.append(stalled, address, [miss(reply_id="msg_1", **TAGGED)])
+    store.catch_up(other, address)
+    assert set(counts(address).values()) == {2}
+
+
 def test_a_postponed_finding_brings_its_news_once(address, connect):
     stalled, other = connect(), connect()
     store.append(other, address, [miss(round=2), miss(round=3)])

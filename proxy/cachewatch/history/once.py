@@ -1,38 +1,42 @@
 """A call counts once, although the relay, a transcript and telemetry may each tell of it.
 
-It is known by the provider's id of its reply. Gemini CLI and OpenCode do not record that id, so a call without one is
-also taken for the relay's if it has the very same token counts at about the same time.
+It is known by the provider's id of its reply, or else by the marks of `audit.likeness`.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from xxhash import xxh3_64_intdigest
 
 from cachewatch import sql
+from cachewatch.audit.likeness import marks_of, marks_of_twins
 from cachewatch.databases import Database
 from cachewatch.records import Audit
-
-PERIOD_S = 600
-"""Two accounts of one call differ in their times by its duration at most."""
 
 
 def not_yet_counted(db: Database, audits: Sequence[Audit]) -> list[Audit]:
     """Notes them too. What the relay saw always counts: it was really sent, even if a mock repeats one id."""
-    new_keys = note(db, {_key(name): audit.time or 0 for audit in audits for name in _names_of(audit)})
-    fresh = []
-    for audit in audits:
+    named = [audit for audit in audits if audit.reply_id or audit.via != "relay"]
+    new_keys = note(db, {_key(audit.reply_id or audit.id): audit.time or 0 for audit in named})
+    twins = [[] if audit.via == "relay" else _keys(marks_of_twins(audit)) for audit in audits]
+    marked = _known(db, {key for keys in twins for key in keys})
+    marked.update(key for audit in audits if audit.via == "relay" for key in _keys(marks_of(audit)))
+    fresh, new_marks = [], dict[int, float]()
+    for audit, of_twins in zip(audits, twins, strict=True):
         key = _key(audit.reply_id or audit.id)
-        if audit.via == "relay" or (key in new_keys and not _was_relayed(db, audit)):
+        if audit.via == "relay" or (key in new_keys and marked.isdisjoint(of_twins)):
             fresh.append(audit)
+            for mark in _keys(marks_of(audit)):
+                marked.add(mark)
+                new_marks[mark] = audit.time or 0
         new_keys.discard(key)
+    note(db, new_marks)
     return fresh
 
 
-def _names_of(audit: Audit) -> list[str]:
-    if audit.via != "relay":
-        return [audit.reply_id or audit.id]
-    names = [audit.reply_id] if audit.reply_id else []
-    return [*names, _likeness(audit, 0)] if audit.usage else names
+def note_relayed(db: Database, audits: Sequence[Audit]) -> None:
+    """Ahead of their transaction. Calls may share a mark, and another writer would wait for one that is uncommitted."""
+    relayed = [audit for audit in audits if audit.via == "relay"]
+    note(db, {_key(name): it.time or 0 for it in relayed for name in (it.reply_id, *marks_of(it)) if name})
 
 
 def is_new_batch(db: Database, name: str, audits: Sequence[Audit]) -> bool:
@@ -47,24 +51,20 @@ def note(db: Database, times: Mapping[int, float]) -> set[int]:
 
 def would_repeat(db: Database, audit: Audit) -> bool:
     """For a call that did not pass through the relay. It notes nothing."""
-    return is_counted(db, audit.reply_id or audit.id) or _was_relayed(db, audit)
+    return bool(_known(db, _keys([audit.reply_id or audit.id, *marks_of_twins(audit)])))
 
 
-def _was_relayed(db: Database, audit: Audit) -> bool:
-    if audit.reply_id or not audit.usage:
-        return False
-    return any(is_counted(db, _likeness(audit, periods_later)) for periods_later in (0, -1, 1))
-
-
-def _likeness(audit: Audit, periods_later: int) -> str:
-    usage = audit.usage
-    counts = usage and (usage.input_total, usage.cache_read, usage.output)
-    return f"relayed {counts} {(audit.time or 0) // PERIOD_S + periods_later:.0f}"
+def _known(db: Database, keys: Iterable[int]) -> set[int]:
+    return {key for (key,) in sql.among(db, "SELECT id FROM calls WHERE id IN ({})", keys)}
 
 
 def is_counted(db: Database, name: str) -> bool:
     """`name` is the provider's id of the reply, or else that of the audit."""
     return db.execute("SELECT 1 FROM calls WHERE id = ?", (_key(name),)).fetchone() is not None
+
+
+def _keys(names: list[str]) -> list[int]:
+    return list(map(_key, names))
 
 
 def _key(name: str) -> int:

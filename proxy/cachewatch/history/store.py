@@ -50,6 +50,8 @@ def append(db: Database, place: Place, audits: Sequence[Audit], batch: str | Non
 
     A commit can succeed and its answer be lost. So the same audits under the same name of a `batch` are stored once.
     """
+    if sql.is_shared(db):
+        once.note_relayed(db, audits)
     with sql.writing(db):
         database.check_version(db, place)  # A newer process may have migrated it since it was opened.
         if batch and not once.is_new_batch(db, batch, audits):

@@ -43,7 +43,6 @@ def audit_files(files: Sequence[str], config: Config, show_progress: bool) -> It
     telemetry = TelemetryFiles(config, auditor)
     transcripts, others = split_off(files)
     readable = bool(transcripts)
-    yield from audit_transcripts(transcripts, auditor, lambda note: print(note, file=sys.stderr))
     for file in others:
         if file.lower().endswith(PROTOBUF_SUFFIXES):
             yield from telemetry.add_protobuf(file)
@@ -59,6 +58,8 @@ def audit_files(files: Sequence[str], config: Config, show_progress: bool) -> It
                     audit = auditor.audit(row)
                     readable |= audit.result != "unparsed"
                     yield audit if config.excerpts else audit.without_text()
+    # What the relay saw always counts, so the other accounts of a call must come after it.
+    yield from audit_transcripts(transcripts, auditor, lambda note: print(note, file=sys.stderr))
     yield from telemetry.finish()
     if not readable and not telemetry.has_calls:
         raise UserError(f"nothing in {_subject(files)} could be read as a request")

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from cachewatch.apis.call import Call
 from cachewatch.audit.calls import audit_about
+from cachewatch.audit.likeness import marks_of, marks_of_twins
 from cachewatch.config import Config
 from cachewatch.history import database, once
 from cachewatch.lru import Lru
@@ -16,8 +17,8 @@ from cachewatch.postgres.link import Away, Link
 from cachewatch.records import Audit, TokenUsage
 from cachewatch.sqlite_files import open_read_only
 
-REMEMBERED_CALLS = 20_000
-"""They cover what the history has yet to store. It is asked about all others."""
+REMEMBERED_NAMES = 40_000
+"""An id and a mark for each call. They cover what the history has yet to store. It is asked about all others."""
 
 
 class Repeats:
@@ -25,12 +26,13 @@ class Repeats:
         place = database.history_of(config) if config.history.enabled else None
         self._path = place if isinstance(place, Path) else None
         self._link = Link(place, database.schema()) if isinstance(place, Address) and config.ingest_listen else None
-        self._recent: Lru[str, bool] = Lru(REMEMBERED_CALLS)
+        self._recent: Lru[str, bool] = Lru(REMEMBERED_NAMES)
         self._db: sqlite3.Connection | None = None
         self._inode = 0
 
     def note(self, audit: Audit) -> None:
-        self._recent.setdefault(audit.reply_id or audit.id, True)
+        for name in (audit.reply_id or audit.id, *marks_of(audit)):
+            self._recent.setdefault(name, True)
 
     def has(self, call: Call) -> bool:
         audit = audit_about(call, store_user=False)
@@ -38,7 +40,7 @@ class Repeats:
             audit = replace(
                 audit, usage=TokenUsage(usage.input_total, usage.cache_read, usage.cache_write, usage.output)
             )
-        if self._recent.get(audit.reply_id or audit.id):
+        if any(map(self._recent.get, (audit.reply_id or audit.id, *marks_of_twins(audit)))):
             return True
         # The writer reports a history that is out of order, and itself stores no call twice.
         with suppress(OSError, sqlite3.Error, Away):
