@@ -126,7 +126,8 @@ async def writers(_session, _provider):
     print("| History | Writers | Batch | Audits a second | Writers' CPU | PostgreSQL's CPU | Per audit |")
     print("|---|--:|--:|--:|--:|--:|--:|")
     with running_server(AS_INSTALLED) as server:
-        for is_shared, count, batch in itertools.product((False, True), (1, 3), BATCHES):
+        # Three writers that never pause would lock each other out of a SQLite file.
+        for (is_shared, count), batch in itertools.product(((False, 1), (True, 1), (True, 3)), BATCHES):
             with tempfile.TemporaryDirectory() as folder:
                 place = place_in(server.new_database() if is_shared else Path(folder))
                 print(f"| {'PostgreSQL' if is_shared else 'SQLite'} | {count} | {batch:,} | ", end="", flush=True)
@@ -140,7 +141,7 @@ def _store_side_by_side(server, place, count, batch):
         context.Process(target=_write, args=(place, number, count, batch, start_line, results)).start()
     start_line.wait()
     started, server_before = time.monotonic(), server_cpu_s(server)
-    cpu_s = sum(results.get(timeout=600) for _ in range(count))
+    cpu_s = sum(results.get(timeout=120) for _ in range(count))
     took_s = time.monotonic() - started
     time.sleep(IDLE_S)
     server_s = server_cpu_s(server) - server_before
