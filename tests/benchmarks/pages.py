@@ -1,6 +1,7 @@
 """Times every page and API route over a large history: `python -m tests.benchmarks.pages`."""
 
 import asyncio
+import gc
 import random
 import statistics
 import sys
@@ -15,6 +16,7 @@ from aiohttp.test_utils import TestClient, TestServer
 from msgspec.structs import replace
 
 from cachewatch import sql
+from cachewatch.cli.main import YOUNG_OBJECTS
 from cachewatch.config import Config
 from cachewatch.history import database
 from cachewatch.history.totals import DAY
@@ -116,6 +118,7 @@ async def time_routes(config):
 @click.option("--audits", type=click.IntRange(LONG_ROUNDS + REPLAYED_ROUNDS + 1), default=100_000, show_default=True)
 @click.option("--postgres", is_flag=True, help="Keep the history in a PostgreSQL server that is started for it.")
 def main(audits, postgres):
+    gc.set_threshold(YOUNG_OBJECTS)  # As the command does.
     with tempfile.TemporaryDirectory() as name, ExitStack() as servers:
         home = servers.enter_context(running_server(AS_INSTALLED)).new_database() if postgres else Path(name)
         with closing(database.open_for_writing(stored(home, traffic(audits)))) as db:

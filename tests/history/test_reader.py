@@ -4,6 +4,7 @@ from cachewatch.history.listing import Search
 from cachewatch.history.reader import Selection, read_history
 from cachewatch.history.totals import DAY, HOUR
 from cachewatch.records import Audit
+from cachewatch.summary.counters import Sizes
 from cachewatch.summary.totals import summarise
 from tests.support.audits import MIDNIGHT, audit, loop, miss, stored, summary_of
 
@@ -80,3 +81,11 @@ def test_the_latest_families_are_found_behind_one_that_has_very_many_subagents(h
         listing = reader.listing(Selection())
         assert listing.roots(Search(), 2) == listing.roots(Search("default"), 2) == ["a", "c"]
         assert listing.figures("a").subagents == 60
+
+
+def test_a_tally_without_outputs_differs_in_nothing_else(home):
+    with read_history(stored(home, [*loop(12), *loop(12, start=MIDNIGHT + DAY), *THREE_DAYS])) as reader:
+        whole, without = reader.tally(Selection()), reader.tally(Selection(), with_outputs=False)
+    assert whole.main.tools[None, "search"].outputs.count == 22
+    whole.main.tools[None, "search"].outputs = Sizes()
+    assert without == whole

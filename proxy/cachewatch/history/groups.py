@@ -1,5 +1,7 @@
 """The figures of a selection, side by side for each value of one tag."""
 
+from functools import partial
+
 from cachewatch.history.reader import Reader, Selection
 from cachewatch.records import Record
 from cachewatch.summary.tally import Tally
@@ -25,7 +27,7 @@ class Groups(Record, frozen=True):
 
 def group_by(reader: Reader, selection: Selection, key: str, whole: Tally, with_ballast: bool = True) -> Groups:
     """`whole` is the tally of the selection. Without the ballast, far less has to be read."""
-    read = reader.tally if with_ballast else reader.brief_tally
+    read = partial(reader.tally, with_outputs=False) if with_ballast else reader.brief_tally
     groups, grouped = [], 0
     for value in reader.tag_values(key, selection, MAX_GROUPS):
         tally = read(selection._replace(tags=(*selection.tags, (key, value))))

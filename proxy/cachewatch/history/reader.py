@@ -87,11 +87,14 @@ class Reader:
             tags[conversation].append((key, value))
         return tags
 
-    def tally(self, selection: Selection) -> Tally:
-        """From stored totals. Only a start or an end within a slice reads single audits."""
+    def tally(self, selection: Selection, with_outputs: bool = True) -> Tally:
+        """From stored totals. Only a start or an end within a slice reads single audits.
+
+        Without the outputs it is twice as fast, and the sizes of the tools' outputs are not to be used.
+        """
         parts = list(cover(self._db, selection))
         stretches = [(part, scopes_of(self._db, selection, part.span)) for part in parts if isinstance(part, Stretch)]
-        tally = totals.read(self._db, stretches)
+        tally = totals.read(self._db, stretches, with_outputs)
         for part in parts:
             if isinstance(part, Selection):
                 self._add_audits(tally, part)

@@ -15,8 +15,8 @@ from xxhash import xxh3_64_hexdigest
 from cachewatch import sql
 from cachewatch.databases import Database
 from cachewatch.history.codec import pack, unpack
+from cachewatch.history.without_outputs import tally_without_outputs
 from cachewatch.records import Audit
-from cachewatch.summary.counters import row
 from cachewatch.summary.ledger import Basis
 from cachewatch.summary.rows import FindingRow, Nature
 from cachewatch.summary.tally import Tally
@@ -115,15 +115,19 @@ class _Stored(NamedTuple):
 
     tallies: tuple[bytes, ...]
     findings: tuple[tuple[Basis, Nature, str, str, bytes], ...]
+    with_outputs: bool
+    """Whether the sizes of the tools' outputs are wanted."""
 
 
-def read(db: Database, stretches: Sequence[tuple[Stretch, Sequence[str]]]) -> Tally:
+def read(db: Database, stretches: Sequence[tuple[Stretch, Sequence[str]]], with_outputs: bool) -> Tally:
     """`stretches` are in the order of time, each with its scopes.
 
     The past does not change, so it is summed in blocks that are remembered. They lie on a fixed grid, so periods
     that differ only at their ends share the rest.
     """
-    stored = [(stretch.span, *found) for stretch, scopes in stretches for found in _stored(db, scopes, stretch)]
+    stored = [
+        (stretch.span, *found) for stretch, scopes in stretches for found in _stored(db, scopes, stretch, with_outputs)
+    ]
     total = Tally()
     if stored:
         blocks = groupby(stored[:-1], lambda it: (it[0], floor(it[1], it[0] * SPANS_PER_BLOCK)))
@@ -132,14 +136,14 @@ def read(db: Database, stretches: Sequence[tuple[Stretch, Sequence[str]]]) -> Ta
     return total
 
 
-def _stored(db: Database, scopes: Sequence[str], stretch: Stretch) -> list[tuple[int, _Stored]]:
+def _stored(db: Database, scopes: Sequence[str], stretch: Stretch, with_outputs: bool) -> list[tuple[int, _Stored]]:
     """With their starts, oldest first."""
     tallies, findings = defaultdict(list), defaultdict(list)
     for start, blob in rows_of(db, "start, tally FROM totals", scopes, stretch):
         tallies[start].append(blob)
     for found in rows_of(db, "start, basis, nature, of_app, finding, record FROM finding_totals", scopes, stretch):
         findings[found[0]].append(found[1:])
-    return [(start, _Stored(tuple(tallies[start]), tuple(findings[start]))) for start in sorted(tallies)]
+    return [(start, _Stored(tuple(tallies[start]), tuple(findings[start]), with_outputs)) for start in sorted(tallies)]
 
 
 def rows_of(db: Database, columns_and_table: str, scopes: Sequence[str], stretch: Stretch) -> list[Any]:
@@ -149,9 +153,12 @@ def rows_of(db: Database, columns_and_table: str, scopes: Sequence[str], stretch
 
 def _add_stored(total: Tally, stored: _Stored) -> None:
     for blob in stored.tallies:
-        total.merge(unpack(blob, Tally))
+        total.merge(unpack(blob, Tally) if stored.with_outputs else tally_without_outputs(blob))
     for basis, nature, app, finding, record in stored.findings:
-        row(total.ledgers[basis].findings, (nature, app, finding), FindingRow).merge(unpack(record, FindingRow))
+        part = unpack(record, FindingRow)
+        earlier = total.ledgers[basis].findings.setdefault((nature, app, finding), part)
+        if earlier is not part:
+            earlier.merge(part)
 
 
 @lru_cache(maxsize=4)

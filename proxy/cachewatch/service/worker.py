@@ -29,7 +29,7 @@ IDLE_S = 0.02
 """With nothing to audit for this long, the worker saves its sketches."""
 SAVE_INTERVAL_S = 0.5
 """It does so at least this often, which is also the most that its death can lose."""
-FLEET_SAVE_INTERVAL_S = 0.1
+FLEET_SAVE_INTERVAL_S = 0.25
 """Another replica may get the next round, so a replica saves this often, and as soon as it has nothing to audit."""
 YOUNG_OBJECTS = 20_000
 """Before the collector runs. An audit makes almost no cycles, and the default of 700 costs a twentieth of its time."""

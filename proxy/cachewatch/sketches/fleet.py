@@ -53,11 +53,11 @@ class FleetSketches:
             now = time.time()
             with sql.writing(db):
                 left = tables.put(db, rows, now).left
-                for shelf, values in notes.items():
-                    tables.shelve(db, shelf, values, now)
+            for shelf, values in notes.items():
+                tables.shelve(db, shelf, values, now)
             return left
 
-        return self.use(write, {row.id for row in rows})
+        return self.use(write, {row.id for row in rows}) if rows or notes else set()
 
     def forget(self, conversation: str) -> None:
         def forget(db: Database) -> None:

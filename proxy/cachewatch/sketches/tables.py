@@ -135,9 +135,8 @@ def _unfile(db: Database, number: int, keys: Iterable[int]) -> None:
 
 
 def shelve(db: Database, shelf: Shelf, values: Mapping[int, bytes], now: float) -> None:
-    """Call it within a transaction. A note that another process is writing is left to it."""
-    granted = sql.claim(db, f"{_KIND} {shelf}", list(map(str, values)))
-    rows = [(key, now, value) for key, value in values.items() if str(key) in granted]
+    """Replicas write the same notes, so they do it outside a transaction, and in one order."""
+    rows = [(key, now, values[key]) for key in sorted(values)]
     sql.insert(db, shelf, rows, sql.or_update("key", "saved_at", "value"))
 
 

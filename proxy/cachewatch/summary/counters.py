@@ -3,7 +3,9 @@
 The history stores them by position, so a new field goes last and has a default.
 """
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Mapping
+from itertools import accumulate
 from typing import Protocol, Self, TypeVar
 
 import msgspec
@@ -102,12 +104,11 @@ class Sizes(msgspec.Struct, array_like=True, gc=False):
 
     def percentile(self, percent: int) -> int | None:
         """By nearest rank."""
-        remaining = self.count * percent
-        for bucket in sorted(self.buckets):
-            remaining -= self.buckets[bucket] * 100
-            if remaining <= 0:
-                return min(bucket, self.largest)
-        return None
+        if not self.buckets:
+            return None
+        sizes = sorted(self.buckets)
+        ranks = list(accumulate(map(self.buckets.__getitem__, sizes)))
+        return min(sizes[bisect_left(ranks, ranks[-1] * percent / 100)], self.largest)
 
 
 class Row(Protocol):

@@ -1,7 +1,7 @@
 """The running totals of one finding, one tool and one piece of ballast. Stored by position, like the counters."""
 
 from operator import itemgetter
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeVar
 
 import msgspec
 from msgspec import field
@@ -9,6 +9,8 @@ from msgspec import field
 from cachewatch.records import Audit, Culprit, Record, ToolBallast, ToolUse
 from cachewatch.summary.counters import Cost, Distinct, Sizes, add_counts
 from cachewatch.vocabulary import BallastKind, Cause, Kind
+
+T = TypeVar("T", str, int)
 
 Nature = Literal["loss", "deliberate", "note"]
 """Only a `loss` is money lost. A compaction is `deliberate`; a prompt too short to cache is a `note`."""
@@ -35,6 +37,12 @@ def earliest(a: float | None, b: float | None) -> float | None:
 
 def latest(a: float | None, b: float | None) -> float | None:
     return b if a is None else a if b is None else max(a, b)
+
+
+def _keep_lowest(kept: set[T], more: set[T], limit: int) -> None:
+    kept |= more
+    if len(kept) > limit:
+        kept.difference_update(sorted(kept)[limit:])
 
 
 class Sighting(Record, frozen=True):
@@ -93,11 +101,9 @@ class FindingRow(msgspec.Struct, array_like=True, gc=False):
             self.example, self.sighting = other.example, other.sighting
         self.first_seen = earliest(self.first_seen, other.first_seen)
         self.last_seen = latest(self.last_seen, other.last_seen)
-        self.models = set(sorted(self.models | other.models)[:MAX_MODELS])
-        self.diagnoses = set(sorted(self.diagnoses | other.diagnoses)[:MAX_DIAGNOSES])
-        self.rounds |= other.rounds
-        if len(self.rounds) > MAX_ROUNDS:
-            self.rounds = set(sorted(self.rounds)[:MAX_ROUNDS])
+        _keep_lowest(self.models, other.models, MAX_MODELS)
+        _keep_lowest(self.diagnoses, other.diagnoses, MAX_DIAGNOSES)
+        _keep_lowest(self.rounds, other.rounds, MAX_ROUNDS)
         self.recent = sorted(self.recent + other.recent, key=itemgetter(0))[-MAX_SIGHTINGS:]
         add_counts(self.causes, other.causes)
 

@@ -51,8 +51,9 @@ def status(visit: Visit) -> object:
 
 
 def summary(visit: Visit) -> object:
-    groups = group_by(visit.reader, visit.selection, visit.grouped_by, visit.tally) if visit.grouped_by else None
-    return {"subject": visit.selection.description, **_summary_fields(visit.summary()), "by_tag": groups}
+    key, whole = visit.grouped_by, visit.summary(with_outputs=True)
+    groups = group_by(visit.reader, visit.selection, key, visit.tally_with_outputs) if key else None
+    return {"subject": visit.selection.description, **_summary_fields(whole), "by_tag": groups}
 
 
 def findings(visit: Visit) -> object:
@@ -60,7 +61,7 @@ def findings(visit: Visit) -> object:
 
 
 def tools(visit: Visit) -> object:
-    return _sliced(visit, visit.summary().main.tools.by_tool)
+    return _sliced(visit, visit.summary(with_outputs=True).main.tools.by_tool)
 
 
 def timeline(visit: Visit) -> object:

@@ -69,7 +69,7 @@ def findings(visit: Visit) -> str:
 
 
 def tools(visit: Visit) -> str:
-    return _page(visit, "tools.html", summary=visit.summary())
+    return _page(visit, "tools.html", summary=visit.summary(with_outputs=True))
 
 
 def conversations(visit: Visit) -> str:

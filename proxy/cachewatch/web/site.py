@@ -78,6 +78,7 @@ class Site:
         templating.compile_all()
         if self._config.history.enabled:
             with self._history.read() as reader:
+                reader.tally(Selection(), with_outputs=False)
                 reader.tally(Selection())
 
     async def _stop(self, _app: web.Application) -> None:

@@ -61,15 +61,21 @@ class Visit:
 
     @cached_property
     def tally(self) -> Tally:
+        """It lacks the sizes of the tools' outputs."""
+        return self.reader.tally(self.selection, with_outputs=False)
+
+    @cached_property
+    def tally_with_outputs(self) -> Tally:
         return self.reader.tally(self.selection)
 
     @cached_property
     def listing(self) -> Listing:
         return self.reader.listing(self.selection)
 
-    def summary(self) -> Summary:
-        standings = self.reader.standings(self.tally, self.config.accepted_reasons)
-        return summarise(self.tally, self.config.what_if.runs_per_month, self.excerpts, standings)
+    def summary(self, with_outputs: bool = False) -> Summary:
+        tally = self.tally_with_outputs if with_outputs else self.tally
+        standings = self.reader.standings(tally, self.config.accepted_reasons)
+        return summarise(tally, self.config.what_if.runs_per_month, self.excerpts, standings)
 
     def changed_lines(self, finding: Finding) -> tuple[ChangedLine, ...]:
         """Of its latest request. They are more prompt text than a report should carry, so a Finding lacks them."""
