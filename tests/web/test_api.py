@@ -158,4 +158,4 @@ async def test_the_past_is_summed_before_the_first_page_asks(serve):
     _sum_of_past.cache_clear()
     client, _ = await serve([audit(), audit(time=time.time())])
     await get(client, "summary")
-    assert _sum_of_past.cache_info()[:2] == (1, 1)
+    assert _sum_of_past.cache_info()[:2] == (1, 2)  # Once without the outputs and once with them.
