@@ -45,7 +45,7 @@ def roots(db: Database, selection: Selection, search: Search, limit: int, offset
             FROM members AS member LEFT JOIN members AS above ON above.id = member.parent WHERE above.id IS NULL
             UNION ALL
             SELECT root, child.id, child.key, child.matches
-            FROM family JOIN members AS child ON child.parent = family.id
+            FROM family JOIN members AS child ON child.parent = family.id WHERE child.parent IS NOT NULL
         )
         SELECT root FROM family GROUP BY root HAVING max(matches) = 1
         ORDER BY {joined}(key) DESC, root LIMIT :limit OFFSET :offset"""
