@@ -2,12 +2,15 @@
 
 import re
 import tomllib
+from contextlib import closing
 from dataclasses import replace
 
 import pytest
 
 import cachewatch
+from cachewatch.cli.main import main
 from cachewatch.config import CacheRule, WhatIf, load_config
+from cachewatch.history.database import MIGRATIONS, open_for_writing
 from cachewatch.records import Audit, CacheReport, Culprit
 from cachewatch.vocabulary import BALLAST_KINDS, CAUSES, KINDS, SECTIONS, VERDICTS
 from cachewatch.whatif.remedies import REMEDIES
@@ -32,13 +35,36 @@ def examples(name, language):
 def test_every_link_leads_to_a_file_and_a_heading():
     links = [(path, link) for path in PAGES for link in re.findall(r"\]\((?!http)([^)]+)\)", path.read_text())]
     assert len(links) > 30
+    broken = []
     for path, link in links:
         name, _, anchor = link.partition("#")
         target = path.parent / name if name else path
-        assert target.exists(), (path.name, link)
-        if anchor:
+        if not target.exists():
+            broken.append((path.name, link))
+        elif anchor:
             headings = re.findall(r"(?m)^#+ (.*)", target.read_text())
-            assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings], link
+            if anchor not in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]:
+                broken.append((path.name, link))
+    assert broken == []
+
+
+def test_the_readme_lists_every_page():
+    _, listing = PAGES[0].read_text().split("## Docs")
+    assert [path.name for path in PAGES[1:] if f"(docs/{path.name})" not in listing] == []
+
+
+def test_every_command_and_option_is_documented():
+    text = "".join(path.read_text() for path in PAGES)
+    assert [name for name in main.commands if f"cachewatch {name}" not in text] == []
+    options = {option.opts[0] for command in main.commands.values() for option in command.params}
+    assert [name for name in options if name.startswith("--") and name not in text] == []
+
+
+def test_the_history_has_the_schema_and_the_tables_that_its_page_names(tmp_path):
+    with closing(open_for_writing(tmp_path / "history.sqlite3")) as db:
+        tables = db.execute("SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite%'")
+        assert [name for (name,) in tables if f"`{name}`" not in page("history.md")] == []
+    assert f"The schema is {len(MIGRATIONS)}." in page("history.md")
 
 
 @pytest.mark.parametrize(
@@ -59,17 +85,19 @@ def test_every_public_word_is_documented(name, words):
     assert [word for word in words if f"`{word}`" not in page(name)] == []
 
 
-@pytest.mark.parametrize("name", ["cache-rules.md", "configuration.md", "findings.md", "history.md"])
+@pytest.mark.parametrize("name", ["cache-rules.md", "configuration.md", "findings.md"])
 def test_configuration_examples_load(name, tmp_path):
     for example in examples(name, "yaml"):
         (tmp_path / "example.yaml").write_text(example)
         assert load_config(tmp_path / "example.yaml").model_fields_set
 
 
-def test_the_python_example_runs():
+def test_the_python_examples_run():
     scope = {}
-    exec(examples("development.md", "python")[0], scope)
+    for example in examples("development.md", "python"):
+        exec(example, scope)
     assert scope["audit"].result == "ok"
+    assert scope["latest"] == []
 
 
 def test_the_layers_are_those_that_lint_holds():
