@@ -1,19 +1,15 @@
 """The one validated configuration: flags over CACHEWATCH_* variables over the YAML file."""
 
 import difflib
-import ipaddress
 import os
 import re
 from collections.abc import Mapping
 from datetime import date
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args
-from urllib.parse import urlsplit
+from typing import Any, Literal, get_args
 
 from pydantic import (
-    AfterValidator,
     BaseModel,
-    BeforeValidator,
     ByteSize,
     ConfigDict,
     Field,
@@ -35,9 +31,25 @@ from pydantic_settings import (
 
 from cachewatch.config_file import MAX_FILE_BYTES as MAX_FILE_BYTES
 from cachewatch.config_file import read_values
+from cachewatch.config_values import (
+    Address,
+    BaseUrl,
+    Dollars,
+    HeaderName,
+    Pattern,
+    Positive,
+    Route,
+    Share,
+    Size,
+    TagKey,
+    TagValue,
+    UserPath,
+)
+from cachewatch.config_values import is_loopback as is_loopback
+from cachewatch.config_values import split_address as split_address
 from cachewatch.errors import UserError
 from cachewatch.postgres.address import checked_url
-from cachewatch.tags import MAX_TAGS, checked_key
+from cachewatch.tags import MAX_TAGS
 from cachewatch.text import printable
 from cachewatch.vocabulary import Caching, DropsThinking, Level
 
@@ -51,75 +63,8 @@ MAX_METRIC_TAGS = 4
 """Each multiplies the number of series."""
 PREFIX = "CACHEWATCH_"
 
-
-def split_address(address: str) -> tuple[str, int]:
-    host, _, port = address.rpartition(":")
-    if not host or not port.isdecimal() or int(port) > 65535:
-        raise ValueError("expected HOST:PORT, such as 127.0.0.1:8788")
-    return host.strip("[]"), int(port)
-
-
-def is_loopback(address: str) -> bool:
-    host, _ = split_address(address)
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"
-
-
-def _check_address(address: str) -> str:
-    split_address(address)
-    return address
-
-
-def _check_base_url(url: str) -> str:
-    parts = urlsplit(url)
-    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-        raise ValueError("expected an http:// or https:// URL")
-    if parts.query or parts.fragment or parts.username is not None:
-        raise ValueError("a base URL takes no query, fragment or login; the client sends its own credentials")
-    return url.rstrip("/")
-
-
-def _check_route(name: str) -> str:
-    if name == "app":
-        raise ValueError("'app' is reserved for the /app/NAME prefix")
-    return name
-
-
-def _check_pattern(pattern: str) -> str:
-    try:
-        re.compile(pattern)
-    except re.error as error:
-        raise ValueError(f"expected a regular expression: {error}") from None
-    return pattern
-
-
-def _check_tag_key(key: str) -> str:
-    try:
-        return checked_key(key)
-    except UserError as error:
-        raise ValueError(str(error)) from None
-
-
-def _check_tag_value(value: object) -> object:
-    if not (isinstance(value, str) and value.strip()):
-        raise ValueError("expected text; put it in quotes, or YAML reads 1.10 as the number 1.1")
-    return value
-
-
-TagKey = Annotated[str, AfterValidator(_check_tag_key)]
-TagValue = Annotated[str, BeforeValidator(_check_tag_value)]
-Pattern = Annotated[str, AfterValidator(_check_pattern)]
-HeaderName = Annotated[str, AfterValidator(str.lower)]
-Address = Annotated[str, AfterValidator(_check_address)]
-BaseUrl = Annotated[str, AfterValidator(_check_base_url)]
-Route = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]*$"), AfterValidator(_check_route)]
-UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
-Size = Annotated[ByteSize, Field(gt=0)]
-Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
-Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
-Share = Annotated[float, Field(gt=0, le=1)]
+_SECRET_KEYS = ("token", "webhook_url", "history", "history.url", "digest_key")
+"""By how they end. `history` is one because its URL may be given in place of the group."""
 
 
 class _Group(BaseModel):
@@ -389,9 +334,8 @@ def load_config(path: Path | None = None, **flags: object) -> Config:
         return Config(**values)
     except ValidationError as error:
         problems = "".join(f"\n  {_describe(problem)}" for problem in error.errors())
-        raise UserError(
-            f"bad configuration (from {f'{path}, ' if path else ''}flags or CACHEWATCH_*):{problems}"
-        ) from None
+        sources = f"{path}, flags" if path else "flags"
+        raise UserError(f"bad configuration (from {sources} or CACHEWATCH_*):{problems}") from None
 
 
 def _refuse_misspelt_variables() -> None:
@@ -415,10 +359,16 @@ def _merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _keys(annotation: Any, prefix: str = "") -> list[str]:
+    """The dotted keys of a group and of the groups in it, also of those inside a list or a table."""
+    keys = []
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
-        fields = annotation.model_fields.items()
-        return [key for name, field in fields for key in (prefix + name, *_keys(field.annotation, f"{prefix}{name}."))]
-    return [key for argument in get_args(annotation) for key in _keys(argument, prefix)]
+        for name, field in annotation.model_fields.items():
+            keys.append(prefix + name)
+            keys += _keys(field.annotation, f"{prefix}{name}.")
+    else:
+        for argument in get_args(annotation):
+            keys += _keys(argument, prefix)
+    return keys
 
 
 def _describe(problem: Mapping[str, Any]) -> str:
@@ -428,7 +378,13 @@ def _describe(problem: Mapping[str, Any]) -> str:
         return f"{key}: unknown key" + (f"; did you mean {close[0]}?" if close else "")
     message = problem["msg"].removeprefix("Value error, ")
     value = problem["input"]
-    may_be_secret = key.endswith(("token", "webhook_url", "history", "history.url", "digest_key")) or (
-        isinstance(value, str) and not {"@", "?"}.isdisjoint(value)
-    )
-    return f"{key}: {message}" + ("" if may_be_secret or isinstance(value, dict | list) else f" (got {value!r:.80})")
+    if _may_be_secret(key, value):
+        return f"{key}: {message}"
+    return f"{key}: {message} (got {value!r:.80})"
+
+
+def _may_be_secret(key: str, value: object) -> bool:
+    if key.endswith(_SECRET_KEYS) or isinstance(value, dict | list):
+        return True
+    # A URL can hold a login or a key.
+    return isinstance(value, str) and ("@" in value or "?" in value)

@@ -13,7 +13,8 @@ from urllib.parse import urlsplit
 
 from pydantic import TypeAdapter, ValidationError
 
-from cachewatch.config import BaseUrl, Config
+from cachewatch.config import Config
+from cachewatch.config_values import BaseUrl
 from cachewatch.errors import UserError
 from cachewatch.launch.command import Invocation
 from cachewatch.launch.settings_files import write_private
