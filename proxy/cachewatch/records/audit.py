@@ -3,6 +3,7 @@
 import re
 from typing import Literal
 
+from msgspec import field
 from msgspec.structs import replace
 
 from cachewatch.exchange import DEFAULT_APP, Exchange
@@ -250,10 +251,10 @@ class Audit(Record, frozen=True, kw_only=True):
     usage: TokenUsage | None = None
     estimated: bool = False
     """There was no usage, so sections and dollars rest on the estimate."""
-    sections: dict[Section, SectionTokens] = {}
+    sections: dict[Section, SectionTokens] = field(default_factory=dict)
     cache: CacheReport | None = None
     resent_tokens: int = 0
-    ballast: dict[BallastKind, Amount] = {}
+    ballast: dict[BallastKind, Amount] = field(default_factory=dict)
     ballast_by_tool: tuple[ToolBallast, ...] = ()
     polling: bool = False
     tools: tuple[ToolUse, ...] = ()
@@ -279,7 +280,7 @@ class Audit(Record, frozen=True, kw_only=True):
     """The model that was asked, where the provider handed the request over to another."""
     heartbeat: bool = False
     inserts: tuple[Insert, ...] = ()
-    tags: dict[str, str] = {}
+    tags: dict[str, str] = field(default_factory=dict)
     session: str | None = None
     trace_id: str | None = None
     user: str | None = None
