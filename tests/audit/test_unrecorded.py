@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 from msgspec import structs
 
-from cachewatch.audit import auditor
+from cachewatch.audit import stages
 from tests.support.agents import Agent, diagnosis, with_line
 from tests.support.crowds import MarkedCache, billed, healthy_crowd
 from tests.support.reports import audited, report_of, savings
@@ -19,14 +19,14 @@ def recorded_without(monkeypatch):
     """Audits exchanges as a source would give them that leaves out some parts of each request."""
 
     def audit(omitted, exchanges):
-        read_exchange = auditor.read_exchange
+        read_exchange = stages.read_exchange
 
         def read(*arguments):
             reading = read_exchange(*arguments)
             return replace(reading, prompt=replace(reading.prompt, unrecorded=frozenset(omitted)))
 
         with monkeypatch.context() as patch:
-            patch.setattr(auditor, "read_exchange", read)
+            patch.setattr(stages, "read_exchange", read)
             return audited(stripped(exchange, omitted) for exchange in exchanges)
 
     return audit

@@ -1,4 +1,4 @@
-"""The first stage for a Call, which is what `reading` is for an Exchange."""
+"""What only a Call needs: its reading and, where its prompt was not recorded, the call that it continues."""
 
 from dataclasses import replace
 
@@ -9,9 +9,11 @@ from cachewatch.apis.call import Call
 from cachewatch.apis.identity import read_identity
 from cachewatch.apis.prompt import Prompt, Unrecorded, parameters
 from cachewatch.apis.registry import APIS
-from cachewatch.apis.reply import Events
+from cachewatch.apis.reply import Events, Usage
 from cachewatch.apis.request import ParseMemory, RequestBody
 from cachewatch.audit.reading import Address, Reading
+from cachewatch.conversations.index import Index, Notes, Tracked
+from cachewatch.conversations.threads import continued_by, fork_key, thread_key
 from cachewatch.errors import OverLimit, Unparsed
 from cachewatch.records import Audit
 
@@ -71,3 +73,19 @@ def read_call(call: Call, memory: ParseMemory, limit_bytes: int) -> Reading:
     return Reading(
         call.envelope(), api, call.host, call.origin, call.model, request, identity, prompt, call.reply, _NO_EVENTS, []
     )
+
+
+def call_before(index: Index[Notes], call: Call, usage: Usage, model: str) -> Tracked[Notes] | None:
+    identity = call.identity
+    key = thread_key((call.source, call.app), identity.session, identity.thread)
+    for candidates in (index.at_hand([key]), index.anywhere([key])):
+        if found := continued_by(candidates, identity, model, usage.input_total, call.time):
+            return found
+    return None
+
+
+def forked_from(index: Index[Notes], call: Call) -> Tracked[Notes] | None:
+    if not call.forks:
+        return None
+    key = fork_key((call.source, call.app), call.identity.parent)
+    return next(index.anywhere([key]), None)
