@@ -1,8 +1,10 @@
 """From a parsed request and reply to a Round: the prompt as the model sees it, under the rules that apply."""
 
 from dataclasses import replace
+from typing import TypedDict
 
 from cachewatch.apis.blocks import Block
+from cachewatch.apis.identity import Identity
 from cachewatch.apis.prompt import Prompt, Slot, digest_of_value
 from cachewatch.apis.reply import Reply
 from cachewatch.audit.reading import Reading
@@ -20,9 +22,37 @@ _HELD_PATH = "(held by the server)"
 _STATED_EACH_TIME = ("tools", "instructions", "system")
 
 
+class Particulars(TypedDict):
+    """The fields that every Round takes straight from its reading, whether or not the prompt was recorded."""
+
+    namespace: tuple[str, str]
+    api: str
+    host: str
+    model: str
+    requested_model: str
+    time: float | None
+    first_byte_s: float | None
+    identity: Identity
+    prompt: Prompt
+
+
+def particulars_of(reading: Reading) -> Particulars:
+    exchange = reading.exchange
+    return Particulars(
+        namespace=(exchange.source, exchange.app),
+        api=reading.api.name,
+        host=reading.host,
+        model=reading.model,
+        requested_model=reading.requested_model,
+        time=exchange.time,
+        first_byte_s=exchange.first_byte_s,
+        identity=reading.identity,
+        prompt=reading.prompt,
+    )
+
+
 def build_round(reading: Reading, rules: Rules, server: Server, held: list[Slot]) -> Round:
     """`held` is the history that the server holds, where the request continues one that is known."""
-    exchange = reading.exchange
     slots, held_at = _rendered(reading, rules, held)
     blocks = [slot.block for slot in slots]
     head_end = end_of_head(slots)
@@ -32,18 +62,10 @@ def build_round(reading: Reading, rules: Rules, server: Server, held: list[Slot]
     )
     first_message = blocks[head_end : next_turn(blocks, head_end)]
     return Round(
-        namespace=(exchange.source, exchange.app),
-        api=reading.api.name,
-        host=reading.host,
-        model=reading.model,
-        requested_model=reading.requested_model,
-        time=exchange.time,
-        first_byte_s=exchange.first_byte_s,
-        identity=reading.identity,
+        **particulars_of(reading),
         scope=_scope(reading, rules),
         routing=_routing(reading, rules),
         parameters=parameters_of(reading.prompt, rules, blocks),
-        prompt=reading.prompt,
         reply=replace(reply, output=None),
         rules=rules,
         slots=slots,
@@ -136,7 +158,7 @@ def parameters_of(prompt: Prompt, rules: Rules, blocks: list[Block]) -> dict[str
 
 
 def _breakpoints(slots: list[Slot], head_end: int, prompt: Prompt, rules: Rules) -> list[tuple[int, float]]:
-    if not rules.needs_markers or rules.ignores_markers or not slots:
+    if not rules.heeds_markers or not slots:
         return []
     marked = {end: slot.breakpoint_s for end, slot in enumerate(slots, 1) if slot.breakpoint_s is not None}
     if prompt.automatic_breakpoint_s is not None:

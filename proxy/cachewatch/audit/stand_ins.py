@@ -20,7 +20,7 @@ from cachewatch.apis.call import Call, Stretch
 from cachewatch.apis.prompt import Slot
 from cachewatch.apis.reply import Usage
 from cachewatch.audit.reading import Reading
-from cachewatch.audit.rounds import parameters_of
+from cachewatch.audit.rounds import parameters_of, particulars_of
 from cachewatch.cache.rules import Rules
 from cachewatch.conversations.comparison import Comparison
 from cachewatch.conversations.round import Round
@@ -154,25 +154,16 @@ def _blank_memo() -> dict[object, object]:
 def _round(
     reading: Reading, rules: Rules, usage: Usage, old: Round | None, added: list[Block], layout: Layout
 ) -> Round:
-    exchange = reading.exchange
     blocks = old.blocks + added if old else added
     slots = (old.slots if old else []) + [Slot(block, PATH) for block in added]
     # Markers that were not recorded are taken to be well placed: here, and where the call before ended.
     ends = sorted({len(old.blocks), len(blocks)} if old else {1, len(blocks)})
     lifetime_s = _lifetime_s(usage, rules, old)
     return Round(
-        namespace=(exchange.source, exchange.app),
-        api=reading.api.name,
-        host=reading.host,
-        model=reading.model,
-        requested_model=reading.requested_model,
-        time=exchange.time,
-        first_byte_s=exchange.first_byte_s,
-        identity=reading.identity,
+        **particulars_of(reading),
         scope={"upstream": reading.host},
         routing={},
         parameters=parameters_of(reading.prompt, rules, []),
-        prompt=reading.prompt,
         reply=reading.reply if usage is reading.reply.usage else replace(reading.reply, usage=usage),
         rules=rules,
         slots=slots,
@@ -180,7 +171,7 @@ def _round(
         tools_end=0,
         head_end=0,
         held=range(0),
-        breakpoints=[(end, lifetime_s) for end in ends] if rules.needs_markers and not rules.ignores_markers else [],
+        breakpoints=[(end, lifetime_s) for end in ends] if rules.heeds_markers else [],
         layout=layout,
         asks_for_summary=reading.identity.asks_for_summary,
         summary_sample=0,

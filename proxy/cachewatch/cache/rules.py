@@ -59,6 +59,11 @@ class Rules:
         return self.caching in ("explicit", "boundary")
 
     @property
+    def heeds_markers(self) -> bool:
+        """A marker makes an entry in the cache."""
+        return self.needs_markers and not self.ignores_markers
+
+    @property
     def tolerance_tokens(self) -> int:
         """The one tolerance: a read that falls less short than this is how the cache works, and no miss."""
         return self.block_tokens + self.margin_tokens
