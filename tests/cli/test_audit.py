@@ -65,6 +65,15 @@ def test_jsonl_has_one_record_for_each_row_in_order(audit, tmp_path):
     assert result.stderr.startswith(f"{tmp_path / 'traffic.jsonl'}:2: ")
 
 
+def test_a_folder_is_pointed_to_scan_before_anything_is_audited(audit, tmp_path):
+    folder = tmp_path / "my sessions"
+    folder.mkdir()
+    result = audit(CLOCK, str(folder), "--format", "jsonl")
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert f"{folder} is a folder" in result.stderr
+    assert f"cachewatch scan '{folder}'" in result.stderr
+
+
 def test_the_summary_adds_up_the_records_and_leaves_the_history_alone(audit):
     records = [json.loads(line) for line in audit(CLOCK, "--format", "jsonl").stdout.splitlines()]
     summary = json.loads(audit(CLOCK, "--format", "json", "--runs-per-month", "10").stdout)

@@ -1,5 +1,7 @@
 """`cachewatch audit`: the report of recordings, with no proxy and no trace in the user's history."""
 
+import os
+import shlex
 from pathlib import Path
 
 import click
@@ -7,6 +9,8 @@ import click
 from cachewatch.cli.gate import Gate, exit_if_failed, gate_options
 from cachewatch.cli.messages import say
 from cachewatch.cli.options import config_option, no_excerpts_option, runs_per_month_option, source_option
+from cachewatch.errors import UserError
+from cachewatch.text import printable
 
 
 @click.command()
@@ -38,6 +42,7 @@ def audit(
     from cachewatch.reports.recordings import audit_files, print_records, print_summary
     from cachewatch.summary.notes import caveats
 
+    _refuse_folders(files)
     config = load_config(
         config_file,
         excerpts=False if no_excerpts else None,
@@ -55,3 +60,13 @@ def audit(
         for note in caveats(tally):
             say(note)
     exit_if_failed(gate.failures(tally))
+
+
+def _refuse_folders(files: tuple[str, ...]) -> None:
+    for file in files:
+        if file != "-" and os.path.isdir(file):
+            folder = printable(file)
+            raise UserError(
+                f"{folder} is a folder; name the recordings in it, "
+                f"or for an agent's transcripts run: cachewatch scan {shlex.quote(folder)}"
+            )
