@@ -63,6 +63,10 @@ MAX_METRIC_TAGS = 4
 """Each multiplies the number of series."""
 PREFIX = "CACHEWATCH_"
 
+_NEAR_MISS_SIMILARITY = 0.8
+"""Stricter than for a key in the file, since a variable may belong to another tool."""
+_COMMON_NAMES = ("URL",)
+"""Other tools set CACHEWATCH_URL to say where the proxy is. It is not `history.url` without its group."""
 _SECRET_KEYS = ("token", "webhook_url", "history", "history.url", "digest_key")
 """By how they end. `history` is one because its URL may be given in place of the group."""
 
@@ -343,11 +347,12 @@ def _refuse_misspelt_variables() -> None:
     known = ["CONFIG", *(key.upper().replace(".", "__") for key in _keys(Config))]
     for variable in filter(lambda name: name.upper().startswith(PREFIX), os.environ):
         name = variable.upper().removeprefix(PREFIX)
-        if name.partition("__")[0] not in known:
-            # A key may also have lost its group, as in CACHEWATCH_WEBHOOK_URL.
-            grouped = [key for key in known if key.endswith(f"__{name}")]
-            if close := grouped or difflib.get_close_matches(name, known, n=1, cutoff=0.8):
-                raise UserError(f"{variable} is not a setting; did you mean {PREFIX}{close[0]}?")
+        if name.partition("__")[0] in known or name in _COMMON_NAMES:
+            continue
+        # A key may also have lost its group, as in CACHEWATCH_WEBHOOK_URL.
+        grouped = [key for key in known if key.endswith(f"__{name}")]
+        if close := grouped or difflib.get_close_matches(name, known, n=1, cutoff=_NEAR_MISS_SIMILARITY):
+            raise UserError(f"{variable} is not a setting; did you mean {PREFIX}{close[0]}?")
 
 
 def _merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
