@@ -9,7 +9,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from cachewatch.audit.auditor import Auditor
 from cachewatch.telemetry.intake import Intake
-from cachewatch.telemetry.record import Record
+from cachewatch.telemetry.record import TelemetryRecord
 from cachewatch.telemetry.settings import Settings
 
 START = 1_798_000_000
@@ -79,7 +79,7 @@ def span(number, attributes, **fields):
         "start": START + 2.0 * number,
         "end": START + 2.0 * number + 1,
     }
-    return Record(attributes=attributes, **defaults | fields)
+    return TelemetryRecord(attributes=attributes, **defaults | fields)
 
 
 def ticking_rounds(rounds=3):

@@ -25,7 +25,7 @@ class Upstream:
     rules: Rules
 
 
-class Upstreams:
+class KnownUpstreams:
     def __init__(self, config: Config, store: SketchStore) -> None:
         self._store = store
         self.rulebook = Rulebook(config)

@@ -30,7 +30,7 @@ from cachewatch.audit.calls import (
     read_without_request,
 )
 from cachewatch.audit.contents import Contents, describe_contents
-from cachewatch.audit.destinations import Upstream, Upstreams
+from cachewatch.audit.destinations import KnownUpstreams, Upstream
 from cachewatch.audit.reading import NotARound, Reading, read_exchange, recover_text
 from cachewatch.audit.rounds import build_round, held_history
 from cachewatch.audit.stand_ins import stand_in
@@ -82,7 +82,7 @@ class Stages:
         self._config = config
         self._store = store
         self._memory = ParseMemory(int(config.limits.memory_bytes * ITEM_SHARE))
-        self._upstreams = Upstreams(config, store)
+        self._upstreams = KnownUpstreams(config, store)
         self._archive = SketchArchive(store, _Notes, self._memory.pool)
         self._tracker = Tracker(self._archive)
         self._table = Table(max(1, int(config.limits.memory_bytes * TABLE_SHARE / ENTRY_BYTES)))

@@ -28,7 +28,7 @@ class Observer(NamedTuple):
 
 
 @dataclass(slots=True)
-class Call:
+class RelayedCall:
     request: web.Request
     target: Target
     observer: Observer

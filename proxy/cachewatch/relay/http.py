@@ -9,7 +9,7 @@ from yarl import URL
 
 from cachewatch.exchange import Outcome
 from cachewatch.relay import refusals
-from cachewatch.relay.call import Call, Ending
+from cachewatch.relay.call import Ending, RelayedCall
 from cachewatch.relay.capture import BodyCopy, Tap
 from cachewatch.relay.headers import HOP_BY_HOP, NOT_FOR_UPSTREAM, end_to_end
 from cachewatch.relay.upstreams import Link
@@ -19,7 +19,7 @@ UPSTREAM_ERRORS = (aiohttp.ClientError, HttpProcessingError, OSError)
 _OUTCOMES: dict[Ending, Outcome] = {"complete": "complete", "client_abort": "client_abort"}
 
 
-async def relay_http(call: Call, link: Link) -> web.StreamResponse:
+async def relay_http(call: RelayedCall, link: Link) -> web.StreamResponse:
     request, target = call.request, call.target
     tap = call.new_tap(request.method)
     try:
@@ -49,7 +49,7 @@ async def relay_http(call: Call, link: Link) -> web.StreamResponse:
         call.observer.captured(tap.finish(_OUTCOMES.get(call.ending, "upstream_abort")))
 
 
-async def pass_reply(call: Call, reply: aiohttp.ClientResponse, tap: Tap | None = None) -> web.StreamResponse:
+async def pass_reply(call: RelayedCall, reply: aiohttp.ClientResponse, tap: Tap | None = None) -> web.StreamResponse:
     call.request[UPSTREAM_REPLY] = reply
     try:
         headers = end_to_end(reply.headers, HOP_BY_HOP)

@@ -11,7 +11,7 @@ from cachewatch.config import Config
 from cachewatch.credentials import PROCESS_SALT
 from cachewatch.errors import UserError
 from cachewatch.relay import refusals
-from cachewatch.relay.call import Call, Observer
+from cachewatch.relay.call import Observer, RelayedCall
 from cachewatch.relay.capture import Allowance, Secrecy
 from cachewatch.relay.headers import APP_HEADER
 from cachewatch.relay.http import UPSTREAM_REPLY, relay_http
@@ -93,7 +93,7 @@ class Relay:
             return refusals.unknown_route(self._router.routes)
         if request.headers.get("authorization", "").startswith("AWS4-"):
             self._tell_of_sigv4(target.route)
-        call = Call(request, target, self._observer, self._allowance, self._secrecy)
+        call = RelayedCall(request, target, self._observer, self._allowance, self._secrecy)
         handler = asyncio.current_task()
         assert handler
         self._handlers.add(handler)

@@ -10,7 +10,7 @@ from aiohttp import WSCloseCode, WSMsgType, web
 from yarl import URL
 
 from cachewatch.relay import refusals
-from cachewatch.relay.call import Call
+from cachewatch.relay.call import RelayedCall
 from cachewatch.relay.headers import HOP_BY_HOP, NOT_FOR_UPSTREAM, end_to_end
 from cachewatch.relay.http import UPSTREAM_ERRORS, UPSTREAM_REPLY, pass_reply
 from cachewatch.relay.lanes import Lanes
@@ -44,7 +44,7 @@ class _Handshake:
         return self.reply
 
 
-async def relay_websocket(call: Call, upstreams: Upstreams, stopping: asyncio.Event) -> web.StreamResponse:
+async def relay_websocket(call: RelayedCall, upstreams: Upstreams, stopping: asyncio.Event) -> web.StreamResponse:
     request, target = call.request, call.target
     offered = [
         name.strip() for line in request.headers.getall("sec-websocket-protocol", ()) for name in line.split(",")
@@ -93,7 +93,7 @@ async def relay_websocket(call: Call, upstreams: Upstreams, stopping: asyncio.Ev
         return client
 
 
-async def _converse(call: Call, client: _Client, upstream: _Upstream, stopping: asyncio.Event) -> None:
+async def _converse(call: RelayedCall, client: _Client, upstream: _Upstream, stopping: asyncio.Event) -> None:
     lanes = Lanes(lambda: call.new_tap("POST"), call.observer.captured)
     audited = call.target.url.partition("?")[0].rstrip("/").endswith("/responses")
     up = asyncio.create_task(_pump(client, upstream, lanes.from_client if audited else None))

@@ -11,7 +11,7 @@ from cachewatch.databases import Database
 from cachewatch.history import scanned
 from cachewatch.history.conversations import Replay
 from cachewatch.history.reader import Reader, StoredConversation
-from cachewatch.reports.replays import Replayed, replay_each
+from cachewatch.reports.replays import ReplayedConversation, replay_each
 from cachewatch.summary.tally import Tally
 
 
@@ -22,7 +22,7 @@ def replay_or_recall(
     tally: Tally,
     settings: WhatIf,
     most_rounds: int,
-) -> list[Replayed]:
+) -> list[ReplayedConversation]:
     """As `replay_each`. `db` is the reader's history, open for writing."""
     in_common = ascii((__version__, settings.model_dump_json(), sorted(tally.main.called_tools)))
     known = _recalled(db)
@@ -34,7 +34,7 @@ def replay_or_recall(
         own = stored.id, stored.tally.audited, stored.tally.last_seen, reader.lent_pieces(stored.id)
         key = xxh3_64_hexdigest(f"{in_common} {own}".encode())
         used[key] = known.get(key) or replay_each(reader, [stored], tally, settings, most_rounds)[0].replay
-        parts.append(Replayed(stored, used[key]))
+        parts.append(ReplayedConversation(stored, used[key]))
         rounds += stored.tally.audited
     if used.keys() - known.keys():
         scanned.keep_replays(db, msgspec.msgpack.encode(used))

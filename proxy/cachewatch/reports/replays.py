@@ -17,26 +17,26 @@ from cachewatch.text import plural
 from cachewatch.whatif.remedies import EDIT_HISTORY, WhatIfReport, combine
 
 
-class Replayed(NamedTuple):
+class ReplayedConversation(NamedTuple):
     stored: StoredConversation
     replay: Replay
 
 
 def replay_each(
     reader: Reader, costliest: Iterable[StoredConversation], tally: Tally, settings: WhatIf, most_rounds: int
-) -> list[Replayed]:
+) -> list[ReplayedConversation]:
     """A conversation that is begun is replayed whole."""
-    parts: list[Replayed] = []
+    parts: list[ReplayedConversation] = []
     rounds, called_tools = 0, tally.main.called_tools
     for stored in costliest:
         if rounds >= most_rounds:
             break
-        parts.append(Replayed(stored, replay_whole(reader, stored, settings, called_tools)))
+        parts.append(ReplayedConversation(stored, replay_whole(reader, stored, settings, called_tools)))
         rounds += stored.tally.audited
     return parts
 
 
-def beside_findings(summary: Summary, parts: list[Replayed]) -> Summary:
+def beside_findings(summary: Summary, parts: list[ReplayedConversation]) -> Summary:
     """A fix is made for one app and its models, so other traffic has no say in whether it pays."""
     replays: dict[tuple[str, tuple[str, ...]], Replay] = {}
     findings = []
@@ -53,17 +53,17 @@ def _is_concerned(stored: StoredConversation, finding: Finding) -> bool:
     return stored.app == finding.app and (not finding.models or not models.isdisjoint(finding.models))
 
 
-def _combined(parts: list[Replayed]) -> WhatIfReport | None:
+def _combined(parts: list[ReplayedConversation]) -> WhatIfReport | None:
     return combine([part.replay.report for part in parts], [part.stored.run for part in parts])
 
 
-def in_all(parts: list[Replayed], tally: Tally) -> Replay:
+def in_all(parts: list[ReplayedConversation], tally: Tally) -> Replay:
     report = _combined(parts)
     notes = [*_left_out(parts, tally), *(_limits_of_remedies(report, tally) if report else ())]
     return Replay(report, " ".join(notes) or None)
 
 
-def _left_out(parts: list[Replayed], tally: Tally) -> Iterator[str]:
+def _left_out(parts: list[ReplayedConversation], tally: Tally) -> Iterator[str]:
     if len(parts) < (conversations := tally.conversations.count):
         yield (
             f"Only the {len(parts):,} costliest of {conversations:,} conversations were replayed, "
@@ -77,7 +77,7 @@ def _left_out(parts: list[Replayed], tally: Tally) -> Iterator[str]:
         yield "Conversations are replayed whole, also their rounds outside the period or the tags."
 
 
-def _overhangs(part: Replayed, tally: Tally) -> bool:
+def _overhangs(part: ReplayedConversation, tally: Tally) -> bool:
     own = part.stored.tally
     return (own.first_seen or 0) < (tally.first_seen or 0) or (own.last_seen or 0) > (tally.last_seen or 0)
 

@@ -36,7 +36,7 @@ def build_report(
     *,
     accepted: Mapping[str, str] | None = None,
     grouped_by: str | None = None,
-    replay_each: Callable[..., list[replays.Replayed]] = replays.replay_each,
+    replay_each: Callable[..., list[replays.ReplayedConversation]] = replays.replay_each,
 ) -> Report:
     """`accepted` has the reason for each accepted finding, and `grouped_by` is the key of a tag."""
     summary = summarise(tally, settings.runs_per_month, excerpts, reader.standings(tally, accepted or {}))

@@ -15,7 +15,7 @@ from cachewatch.recordings.reader import BODIES_PER_ROW, Claimed
 from cachewatch.records import Audit
 from cachewatch.telemetry import stored
 from cachewatch.telemetry.intake import Intake, Payload
-from cachewatch.telemetry.record import Record
+from cachewatch.telemetry.record import TelemetryRecord
 from cachewatch.telemetry.settings import Fate, settings_of
 from cachewatch.text import plural, printable
 
@@ -57,7 +57,7 @@ class TelemetryFiles:
             except NotAuditable as error:
                 yield self._broken(label, number + 1, str(error))
 
-    def _take(self, entries: Iterable[Record | Payload], file: str, line: int) -> Iterator[Audit]:
+    def _take(self, entries: Iterable[TelemetryRecord | Payload], file: str, line: int) -> Iterator[Audit]:
         receipt = self._intake.add(entries, _NO_TIME_PASSES)
         self._fates += receipt.fates
         for _ in range(receipt.fates["unreadable"]):

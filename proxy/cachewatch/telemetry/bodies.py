@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from cachewatch.errors import OverLimit, Unparsed
 from cachewatch.telemetry import otlp_json, otlp_protobuf
 from cachewatch.telemetry.intake import Payload
-from cachewatch.telemetry.record import Record
+from cachewatch.telemetry.record import TelemetryRecord
 from cachewatch.wire.coding import decode
 
 LITELLM = "/litellm"
@@ -21,7 +21,7 @@ class Post(NamedTuple):
     content_encoding: str = ""
 
 
-def entries_in(post: Post, body: bytes, limit_bytes: int) -> list[Record | Payload]:
+def entries_in(post: Post, body: bytes, limit_bytes: int) -> list[TelemetryRecord | Payload]:
     try:
         body = decode(body, post.content_encoding, limit_bytes)
     except OverLimit:

@@ -17,7 +17,7 @@ from cachewatch.telemetry.formats import litellm_log
 from cachewatch.telemetry.formats.registry import account_in
 from cachewatch.telemetry.groups import Group, Groups
 from cachewatch.telemetry.labels import labels_of
-from cachewatch.telemetry.record import Record
+from cachewatch.telemetry.record import TelemetryRecord
 from cachewatch.telemetry.settings import Fate, Settings
 from cachewatch.telemetry.zeros import with_zeros
 
@@ -63,7 +63,7 @@ class Intake:
     def is_full(self) -> bool:
         return self.held_bytes >= self._settings.memory_bytes
 
-    def add(self, entries: Iterable[Record | Payload], now: float) -> Receipt:
+    def add(self, entries: Iterable[TelemetryRecord | Payload], now: float) -> Receipt:
         """This is the one place where a record that cannot be read is contained. It costs no other."""
         receipt = Receipt()
         for entry in entries:
@@ -76,7 +76,7 @@ class Intake:
                 receipt.fates[self._hold(account, now)] += 1
         return receipt
 
-    def _read(self, entry: Record | Payload) -> Account | None:
+    def _read(self, entry: TelemetryRecord | Payload) -> Account | None:
         if isinstance(entry, Payload):
             return litellm_log.read(entry.value, self._settings.tag_keys)
         labels = labels_of(entry, self._settings.tag_keys)

@@ -7,7 +7,7 @@ from cachewatch import tags
 from cachewatch.apis.jsonish import Object, as_list, as_object, as_text, dig
 from cachewatch.exchange import DEFAULT_APP
 from cachewatch.telemetry.account import Labels, Origin
-from cachewatch.telemetry.record import Record
+from cachewatch.telemetry.record import TelemetryRecord
 from cachewatch.telemetry.values import from_json, from_repr
 from cachewatch.text import name
 
@@ -23,7 +23,7 @@ _SESSION_HEADERS = ("x-litellm-session-id", "x-claude-code-session-id")
 _USER_KEYS = ("user_id", "userId")
 
 
-def origin_of(record: Record) -> Origin:
+def origin_of(record: TelemetryRecord) -> Origin:
     resource = record.resource
     service = name(resource.get("service.name"))
     instance = (label(resource.get(key)) for key in ("service.instance.id", "host.name", "process.pid"))
@@ -40,7 +40,7 @@ def origin_of(record: Record) -> Origin:
     )
 
 
-def labels_of(record: Record, tag_keys: Collection[str]) -> Labels:
+def labels_of(record: TelemetryRecord, tag_keys: Collection[str]) -> Labels:
     metadata = {_RESOURCE_METADATA.get(key, key): value for key, value in record.resource.items()}
     metadata |= record.attributes
     metadata |= pairs_in(as_list(record.attributes.get("tag.tags")))

@@ -6,7 +6,7 @@ from typing import Any
 
 from cachewatch.apis.jsonish import MAX_DEPTH, Object, as_object, as_text, count, dig
 from cachewatch.errors import OverLimit, Unparsed
-from cachewatch.telemetry.record import STATUS_ERROR, Record, seconds
+from cachewatch.telemetry.record import STATUS_ERROR, TelemetryRecord, seconds
 
 SIGNALS = ("resourceSpans", "resourceLogs", "resourceMetrics")
 
@@ -14,7 +14,7 @@ _INTEGER = re.compile(r"-?[0-9]{1,20}")
 _MAX_ID_CHARS = 32
 
 
-def records(request: Any) -> Iterator[Record]:
+def records(request: Any) -> Iterator[TelemetryRecord]:
     if not isinstance(request, dict):
         raise Unparsed("an OTLP request must be a JSON object")
     for resource, scope, span in _entries(request, "resourceSpans", "scopeSpans", "spans"):
@@ -32,8 +32,8 @@ def _entries(request: Object, resources: str, scopes: str, entries: str) -> Iter
                 yield resource, as_text(dig(of_scope, "scope", "name")), entry
 
 
-def _span_and_events(span: Object, resource: Object, scope: str) -> Iterator[Record]:
-    yield Record(
+def _span_and_events(span: Object, resource: Object, scope: str) -> Iterator[TelemetryRecord]:
+    yield TelemetryRecord(
         attributes=_attributes(span),
         resource=resource,
         scope=scope,
@@ -49,8 +49,8 @@ def _span_and_events(span: Object, resource: Object, scope: str) -> Iterator[Rec
         yield _event(event, span, resource, scope)
 
 
-def _event(event: Object, with_ids: Object, resource: Object, scope: str) -> Record:
-    return Record(
+def _event(event: Object, with_ids: Object, resource: Object, scope: str) -> TelemetryRecord:
+    return TelemetryRecord(
         attributes=_attributes(event),
         resource=resource,
         scope=scope,

@@ -14,12 +14,12 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
 from cachewatch.apis.jsonish import Object
 from cachewatch.errors import Unparsed
-from cachewatch.telemetry.record import STATUS_ERROR, Record, seconds
+from cachewatch.telemetry.record import STATUS_ERROR, TelemetryRecord, seconds
 
 M = TypeVar("M", bound=Message)
 
 
-def traces(body: bytes) -> Iterator[Record]:
+def traces(body: bytes) -> Iterator[TelemetryRecord]:
     for of_resource in _parsed(ExportTraceServiceRequest, body).resource_spans:
         resource = _attributes(of_resource.resource.attributes)
         for of_scope in of_resource.scope_spans:
@@ -27,12 +27,12 @@ def traces(body: bytes) -> Iterator[Record]:
                 yield from _span_and_events(span, resource, of_scope.scope.name)
 
 
-def logs(body: bytes) -> Iterator[Record]:
+def logs(body: bytes) -> Iterator[TelemetryRecord]:
     for of_resource in _parsed(ExportLogsServiceRequest, body).resource_logs:
         resource = _attributes(of_resource.resource.attributes)
         for of_scope in of_resource.scope_logs:
             for entry in of_scope.log_records:
-                yield Record(
+                yield TelemetryRecord(
                     attributes=_attributes(entry.attributes),
                     resource=resource,
                     scope=of_scope.scope.name,
@@ -44,13 +44,13 @@ def logs(body: bytes) -> Iterator[Record]:
                 )
 
 
-def metrics(body: bytes) -> Iterator[Record]:
+def metrics(body: bytes) -> Iterator[TelemetryRecord]:
     """They tell of no single call, so they are only checked."""
     _parsed(ExportMetricsServiceRequest, body)
     return iter(())
 
 
-def of_any_signal(body: bytes) -> list[Record]:
+def of_any_signal(body: bytes) -> list[TelemetryRecord]:
     """A file does not say what it holds. Only a span has a trace's id as its first field."""
     with suppress(Unparsed):
         spans = list(traces(body))
@@ -66,9 +66,9 @@ def _parsed(kind: type[M], body: bytes) -> M:
         raise Unparsed(f"not a valid {kind.__name__} in protobuf") from None
 
 
-def _span_and_events(span: Span, resource: Object, scope: str) -> Iterator[Record]:
+def _span_and_events(span: Span, resource: Object, scope: str) -> Iterator[TelemetryRecord]:
     trace_id, span_id = _id(span.trace_id), _id(span.span_id)
-    yield Record(
+    yield TelemetryRecord(
         attributes=_attributes(span.attributes),
         resource=resource,
         scope=scope,
@@ -81,7 +81,7 @@ def _span_and_events(span: Span, resource: Object, scope: str) -> Iterator[Recor
         lacks_attributes=span.dropped_attributes_count > 0,
     )
     for event in span.events:
-        yield Record(
+        yield TelemetryRecord(
             attributes=_attributes(event.attributes),
             resource=resource,
             scope=scope,

@@ -12,7 +12,7 @@ LAST_SECOND = 2**63 // NANOSECONDS
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Record:
+class TelemetryRecord:
     attributes: Object
     resource: Object
     scope: str = ""

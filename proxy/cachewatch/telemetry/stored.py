@@ -10,7 +10,7 @@ from cachewatch.errors import OverLimit, Unparsed
 from cachewatch.telemetry import bodies, otlp_json, otlp_protobuf
 from cachewatch.telemetry.formats import litellm_log
 from cachewatch.telemetry.intake import Payload
-from cachewatch.telemetry.record import Record
+from cachewatch.telemetry.record import TelemetryRecord
 
 PROTOBUF_SUFFIXES = (".pb", ".binpb")
 """Protobuf has no signature to know it by."""
@@ -24,7 +24,7 @@ def is_telemetry(value: Any) -> bool:
     return litellm_log.is_payload(value) or _is_post(value) or any(signal in value for signal in otlp_json.SIGNALS)
 
 
-def entries_in(value: Object, limit_bytes: int) -> list[Record | Payload]:
+def entries_in(value: Object, limit_bytes: int) -> list[TelemetryRecord | Payload]:
     if litellm_log.is_payload(value):
         return [Payload(value)]
     if not _is_post(value):
@@ -39,7 +39,7 @@ def entries_in(value: Object, limit_bytes: int) -> list[Record | Payload]:
     return bodies.entries_in(post, body, limit_bytes)
 
 
-def protobuf_batches(file: IO[bytes], limit_bytes: int) -> Iterator[list[Record]]:
+def protobuf_batches(file: IO[bytes], limit_bytes: int) -> Iterator[list[TelemetryRecord]]:
     """One request, or many that each follow their length, as the Collector's file exporter writes them."""
     head = file.read(_LENGTH.size)
     if head.startswith(_FIRST_FIELD):

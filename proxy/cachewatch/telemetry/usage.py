@@ -8,7 +8,7 @@ from cachewatch.apis.jsonish import Object, as_object, count, dig
 from cachewatch.apis.registry import APIS
 from cachewatch.apis.reply import Events, Reply, Usage
 from cachewatch.telemetry.account import reply_id
-from cachewatch.telemetry.record import Record
+from cachewatch.telemetry.record import TelemetryRecord
 
 _READERS = {api.name: api.read_reply for api in APIS}
 
@@ -25,7 +25,7 @@ class UsageKeys(NamedTuple):
     write_long: tuple[str, ...] = ()
 
 
-def usage_in(record: Record, keys: UsageKeys) -> Usage | None:
+def usage_in(record: TelemetryRecord, keys: UsageKeys) -> Usage | None:
     stated = (_tokens(record.first(*names)) for names in keys)
     prompt, output, read, write, total, reasoning, write_long = stated
     if prompt is None:

@@ -18,7 +18,7 @@ from cachewatch.config import Config
 from cachewatch.errors import NotAuditable
 from cachewatch.exchange import Exchange
 from cachewatch.records import Audit
-from cachewatch.testing.calls import Call
+from cachewatch.testing.calls import InterceptedCall
 
 Usage = Literal["auto", "predicted", "reported"]
 
@@ -26,7 +26,7 @@ MAX_ESTIMATE_RATIO = 2
 """Tokenizers differ by tens of percent. A count that is off by more than this was not made of the prompt."""
 
 
-def audit_calls(calls: Sequence[Call], config: Config, app: str, usage: Usage) -> list[Audit]:
+def audit_calls(calls: Sequence[InterceptedCall], config: Config, app: str, usage: Usage) -> list[Audit]:
     calls = sorted((call for call in calls if call.was_answered), key=lambda call: call.ended_at)
     exchanges = [call.exchange(app, seq) for seq, call in enumerate(calls, 1)]
     as_reported = _audited(exchanges, config)
@@ -49,7 +49,7 @@ def _audited(exchanges: list[Exchange], config: Config) -> list[Audit]:
     return [auditor.audit(exchange) for exchange in exchanges]
 
 
-def _is_believed(calls: list[Call], audits: list[Audit], usage: Usage) -> bool:
+def _is_believed(calls: list[InterceptedCall], audits: list[Audit], usage: Usage) -> bool:
     if usage == "predicted" or not all(map(_tells_of_cache, audits)):
         return False
     return usage == "reported" or (all(call.is_live for call in calls) and _follows_the_prompts(audits))

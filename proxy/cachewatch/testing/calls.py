@@ -7,7 +7,7 @@ from cachewatch.credentials import fingerprint, strip_headers, strip_url
 from cachewatch.exchange import Exchange, Outcome
 
 
-class Call:
+class InterceptedCall:
     """Requests and responses are those of httpx or httpx2, which have one interface and no common type."""
 
     def __init__(self, request: Any) -> None:

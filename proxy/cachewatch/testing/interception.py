@@ -12,7 +12,7 @@ from types import ModuleType
 from typing import Any
 
 from cachewatch.apis.registry import find_api
-from cachewatch.testing.calls import Call, content_of
+from cachewatch.testing.calls import InterceptedCall, content_of
 
 LIBRARIES = ("httpx", "httpx2")
 
@@ -27,7 +27,7 @@ class Interception:
     """Sees the calls of every thread and task of the process, also those of clients that exist already."""
 
     def __init__(self) -> None:
-        self.calls: list[Call] = []
+        self.calls: list[InterceptedCall] = []
         self._installed: list[tuple[Any, Send, Send]] = []
 
     def start(self) -> None:
@@ -49,10 +49,10 @@ class Interception:
                 while client.send in _retired:
                     client.send = _retired.pop(client.send)
 
-    def _begin(self, request: Any) -> Call | None:
+    def _begin(self, request: Any) -> InterceptedCall | None:
         if not self._installed or request.method != "POST" or find_api(request.url.path) is None:
             return None
-        call = Call(request)
+        call = InterceptedCall(request)
         self.calls.append(call)
         return call
 
@@ -87,7 +87,7 @@ def _libraries() -> list[ModuleType]:
     return list(by_client.values())
 
 
-def _follow(call: Call, response: Any, copy: type, stream_type: type) -> None:
+def _follow(call: InterceptedCall, response: Any, copy: type, stream_type: type) -> None:
     call.answer(response)
     body = content_of(response)
     if body is None:
@@ -103,7 +103,7 @@ def _as_stream_of(copy: type, stream_type: type) -> type:
 
 
 class _Copy:
-    def __init__(self, stream: Any, call: Call) -> None:
+    def __init__(self, stream: Any, call: InterceptedCall) -> None:
         self._stream, self._call = stream, call
 
     def __getattr__(self, name: str) -> Any:

@@ -8,7 +8,7 @@ from cachewatch.telemetry import dialogue
 from cachewatch.telemetry.account import Account, Content, reply_id, span_of_time, stops_for_tool
 from cachewatch.telemetry.labels import origin_of
 from cachewatch.telemetry.providers import address_in, is_claude
-from cachewatch.telemetry.record import Record
+from cachewatch.telemetry.record import TelemetryRecord
 from cachewatch.telemetry.usage import UsageKeys, usage_in
 from cachewatch.telemetry.values import from_json, numbered, unflattened
 from cachewatch.text import name
@@ -48,11 +48,11 @@ USAGE = UsageKeys(
 _CLIENTS = {"pydantic-ai": "pydantic-ai", "gen_ai": "vercel-ai"}
 
 
-def read(record: Record) -> Account | None:
+def read(record: TelemetryRecord) -> Account | None:
     return account_of(record) if _is_call(record) else None
 
 
-def _is_call(record: Record) -> bool:
+def _is_call(record: TelemetryRecord) -> bool:
     if record.first("openinference.span.kind") not in (None, "LLM"):
         return False
     operation = record.first("gen_ai.operation.name", "llm.request.type")
@@ -64,7 +64,7 @@ def _is_call(record: Record) -> bool:
     )
 
 
-def account_of(record: Record) -> Account:
+def account_of(record: TelemetryRecord) -> Account:
     get = record.first
     model = name(get("gen_ai.request.model", "gen_ai.response.model"))
     provider = name(get("gen_ai.provider.name", "gen_ai.system"))
@@ -96,7 +96,7 @@ def _called(messages: Any) -> tuple[str, ...]:
     return tuple(name(dig(part, "name")) for part in parts if dig(part, "type") == "tool_call")
 
 
-def _content(record: Record, for_claude: bool) -> Content | None:
+def _content(record: TelemetryRecord, for_claude: bool) -> Content | None:
     if record.first("anthropic.content.truncated"):
         return None
     stated = [as_object(message) for message in as_list(from_json(record.first("gen_ai.input.messages")))]
@@ -120,7 +120,7 @@ def _is_emptied(message: Object) -> bool:
     return any(part == {"type": "text"} for part in as_list(message.get("parts")))
 
 
-def _tools(record: Record) -> Any:
+def _tools(record: TelemetryRecord) -> Any:
     listed = from_json(record.first("gen_ai.tool.definitions"))
     return listed if listed is not None else numbered(unflattened(record.under("llm.request.functions."))) or None
 
@@ -155,7 +155,7 @@ def _part(part: Object) -> Object:
     return part
 
 
-def _flattened(record: Record) -> list[Object]:
+def _flattened(record: TelemetryRecord) -> list[Object]:
     """The earlier form of the conventions, with an attribute for each member of each message."""
     if record.lacks_attributes:
         return []

@@ -11,7 +11,7 @@ from cachewatch.telemetry.account import Account, Authority, Content, reply_id, 
 from cachewatch.telemetry.formats import genai, litellm_log
 from cachewatch.telemetry.labels import origin_of
 from cachewatch.telemetry.providers import address_in
-from cachewatch.telemetry.record import Record
+from cachewatch.telemetry.record import TelemetryRecord
 from cachewatch.telemetry.usage import provider_reply
 from cachewatch.telemetry.values import from_json, from_repr
 from cachewatch.text import name
@@ -21,7 +21,7 @@ _RAW_KEY = re.compile(r"llm\.(\w+)\.(?:messages|contents|input|usage|usageMetada
 _REPLY_MEMBERS = ("id", "responseId", "type", "content", "choices", "candidates", "output", "usage", "usageMetadata")
 
 
-def read(record: Record) -> Account | None:
+def read(record: TelemetryRecord) -> Account | None:
     if record.scope != _SCOPE:
         return None
     if litellm_log.is_call(record.first("llm.request.type", "gen_ai.operation.name")):
@@ -30,7 +30,7 @@ def read(record: Record) -> Account | None:
     return _of_raw_request(record, raw[1]) if raw else None
 
 
-def _of_request(record: Record) -> Account:
+def _of_request(record: TelemetryRecord) -> Account:
     account = genai.account_of(record)
     hidden = as_object(from_json(record.first("hidden_params")))
     model = litellm_log.real_model(record.first("litellm.provider.model") or account.model, account.provider)
@@ -47,7 +47,7 @@ def _of_request(record: Record) -> Account:
     )
 
 
-def _of_raw_request(record: Record, provider: str) -> Account | None:
+def _of_raw_request(record: TelemetryRecord, provider: str) -> Account | None:
     """The members of the request and of the reply share one prefix."""
     members = {key: _member(value) for key, value in record.under(f"llm.{provider}.").items()}
     reply = provider_reply(members) or Reply(id=reply_id(members.get("id")))

@@ -10,7 +10,7 @@ from cachewatch.telemetry.account import Account, Authority, Content, reply_id, 
 from cachewatch.telemetry.formats import langchain
 from cachewatch.telemetry.labels import origin_of
 from cachewatch.telemetry.providers import is_claude
-from cachewatch.telemetry.record import Record
+from cachewatch.telemetry.record import TelemetryRecord
 from cachewatch.telemetry.usage import UsageKeys, provider_reply, usage_in
 from cachewatch.telemetry.values import from_json, numbered, unflattened
 from cachewatch.text import name
@@ -25,7 +25,7 @@ _USAGE = UsageKeys(
 )
 
 
-def read(record: Record) -> Account | None:
+def read(record: TelemetryRecord) -> Account | None:
     get = record.first
     kind = get("openinference.span.kind")
     # At its limit of attributes a span may lose even its kind.
@@ -58,7 +58,7 @@ def read(record: Record) -> Account | None:
     )
 
 
-def _stated_reply(record: Record, output: Object) -> Reply:
+def _stated_reply(record: TelemetryRecord, output: Object) -> Reply:
     calls = (call for message in _flattened(record, "llm.output_messages.") for call in message["tool_calls"])
     return Reply(
         usage_in(record, _USAGE),
@@ -68,7 +68,7 @@ def _stated_reply(record: Record, output: Object) -> Reply:
     )
 
 
-def _verbatim(request: Object, record: Record) -> Content | None:
+def _verbatim(request: Object, record: TelemetryRecord) -> Content | None:
     """A provider's SDK is given the model with the prompt. A framework's input has no model."""
     if "model" not in request:
         return None
@@ -86,7 +86,7 @@ def _is_chat(messages: Any) -> bool:
     return bool(as_list(messages)) and all(dig(message, "role") for message in messages)
 
 
-def _rebuilt(request: Object, settings: Object, record: Record, for_claude: bool) -> Content | None:
+def _rebuilt(request: Object, settings: Object, record: TelemetryRecord, for_claude: bool) -> Content | None:
     listed = [dig(tool, "tool", "json_schema") for tool in numbered(unflattened(record.under("llm.tools.")))]
     tools = settings.get("tools") or (None if record.lacks_attributes else listed) or None
     if langchain.is_input(request):
@@ -107,7 +107,7 @@ def _rebuilt(request: Object, settings: Object, record: Record, for_claude: bool
     return dialogue.rebuilt("openinference", messages, tools, for_claude=for_claude)
 
 
-def _flattened(record: Record, prefix: str) -> list[Object]:
+def _flattened(record: TelemetryRecord, prefix: str) -> list[Object]:
     return [_message(as_object(entry.get("message"))) for entry in numbered(unflattened(record.under(prefix)))]
 
 

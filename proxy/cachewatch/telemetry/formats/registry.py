@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 from cachewatch.telemetry.account import Account
 from cachewatch.telemetry.formats import genai, litellm_spans, openinference, vercel
-from cachewatch.telemetry.record import Record
+from cachewatch.telemetry.record import TelemetryRecord
 
 # Each gives None for a record that is not its own or tells of no call. Others add to the GenAI names, so that is last.
-FORMATS: tuple[Callable[[Record], Account | None], ...] = (
+FORMATS: tuple[Callable[[TelemetryRecord], Account | None], ...] = (
     litellm_spans.read,
     vercel.read,
     openinference.read,
@@ -15,5 +15,5 @@ FORMATS: tuple[Callable[[Record], Account | None], ...] = (
 )
 
 
-def account_in(record: Record) -> Account | None:
+def account_in(record: TelemetryRecord) -> Account | None:
     return next(filter(None, (read(record) for read in FORMATS)), None)

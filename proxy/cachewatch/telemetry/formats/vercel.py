@@ -8,7 +8,7 @@ from cachewatch.telemetry import dialogue
 from cachewatch.telemetry.account import Account, reply_id, stops_for_tool
 from cachewatch.telemetry.formats import genai
 from cachewatch.telemetry.providers import is_claude
-from cachewatch.telemetry.record import Record
+from cachewatch.telemetry.record import TelemetryRecord
 from cachewatch.telemetry.usage import UsageKeys, provider_reply, usage_in
 from cachewatch.telemetry.values import from_json
 from cachewatch.text import name
@@ -24,7 +24,7 @@ _USAGE = UsageKeys(
 )
 
 
-def read(record: Record) -> Account | None:
+def read(record: TelemetryRecord) -> Account | None:
     get = record.first
     if not as_text(get("ai.operationId")).endswith(_CALL_ENDINGS):
         return None
