@@ -37,7 +37,9 @@ def dollars(usd: float | None) -> str:
     if size < 0.00005:
         # Totals are rounded to eight places, so anything smaller is float noise.
         return "<$0.0001" if usd >= 1e-8 else "$0.00"
-    return f"{'-' if usd < 0 else ''}${size:,.{4 if size < 0.1 else 2}f}"
+    sign = "-" if usd < 0 else ""
+    places = 4 if size < 0.1 else 2
+    return f"{sign}${size:,.{places}f}"
 
 
 def duration(seconds: float) -> str:
@@ -60,4 +62,6 @@ def ranges(numbers: Sequence[int], most: int = 5) -> str:
 
 
 def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
+    if count != 1:
+        noun += "es" if noun.endswith("s") else "s"
+    return f"{count:,} {noun}"

@@ -17,6 +17,8 @@ from cachewatch.exchange import Exchange
 from cachewatch.text import name
 from cachewatch.wire.coding import decode
 
+MAX_ORIGIN_CHARS = 200
+
 
 class NotARound(Exception):
     """A probe, a token count or an error: relayed, but no part of any conversation."""
@@ -126,7 +128,13 @@ def address_of(exchange: Exchange) -> Address:
     api = find_api(url.path, exchange.api) if exchange.method.upper() == "POST" else None
     if api is None:
         raise NotARound("not a call to a model")
-    return Address(api, name(url.hostname), url.path, "/".join(exchange.url.partition("?")[0].split("/")[:4])[:200])
+    return Address(api, name(url.hostname), url.path, _origin(exchange.url))
+
+
+def _origin(url: str) -> str:
+    """Up to the first segment of the path, as in `https://openrouter.ai/api`."""
+    without_query = url.partition("?")[0]
+    return "/".join(without_query.split("/")[:4])[:MAX_ORIGIN_CHARS]
 
 
 def check_answered(exchange: Exchange) -> None:

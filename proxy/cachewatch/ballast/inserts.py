@@ -119,8 +119,10 @@ def _framed(text: str) -> Iterator[tuple[_Frame, str, int, int]]:
         if match.start() < end:
             continue
         closing = re.compile(frame.end).search(text, match.end() + 1) if frame.end else None
-        end_of_reminder = text.find(_END_OF_REMINDER, match.end(), closing.end() if closing else limit)
-        end = end_of_reminder if end_of_reminder >= 0 else closing.end() if closing else limit
+        end = closing.end() if closing else limit
+        end_of_reminder = text.find(_END_OF_REMINDER, match.end(), end)
+        if end_of_reminder >= 0:
+            end = end_of_reminder
         yield frame, match[1] if match.groups() else "", match.start(), end
 
 

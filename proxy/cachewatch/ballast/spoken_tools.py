@@ -30,7 +30,9 @@ def looks_of(block: Block) -> str:
     if block.role == "assistant":
         return "action" if _ACTION.search(block.text[-_EDGE_CHARS:]) else "plain"
     start = block.text[:_EDGE_CHARS]
-    return "output" if _OUTPUT.match(start) else "data" if _DATA.match(start) else "plain"
+    if _OUTPUT.match(start):
+        return "output"
+    return "data" if _DATA.match(start) else "plain"
 
 
 def is_output(block: Block, previous: Block, is_large: bool) -> bool:

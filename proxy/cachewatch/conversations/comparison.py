@@ -207,8 +207,9 @@ class _Aligner:
             return True
         texts = self._texts(level, was, now)
         freed = self.old.layout.tokens(old_index) - self.new.layout.tokens(new_index)
-        for number, text in enumerate(texts.changes):
-            self._note(level, text.kind, old_index, new_index, freed * (number == 0), text)
+        for text in texts.changes:
+            self._note(level, text.kind, old_index, new_index, freed, text)
+            freed = 0  # It is the whole block's, so it counts once.
         shortened = all(text.kind in ("removed", "truncated", "cleared") for text in texts.changes)
         same_call = bool(was.call_id) and was.call_id == now.call_id
         if is_tail and texts.similarity < SAME_BLOCK_SIMILARITY and not shortened:

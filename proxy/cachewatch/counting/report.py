@@ -59,12 +59,12 @@ def print_counts(counts: Counts, console: Console) -> None:
     rows = []
     for weight in counts.files:
         parts = [Counted("html, raw" if weight.kind == "html" else weight.kind, weight.tokens)]
-        parts += [] if weight.extracted_tokens is None else [Counted("extracted text", weight.extracted_tokens)]
+        if weight.extracted_tokens is not None:
+            parts.append(Counted("extracted text", weight.extracted_tokens))
         parts += [Counted(f"  {item.name}", item.tokens) for item in weight.sections]
-        rows += [
-            (weight.file * (at == 0), item.name, f"{item.tokens:,}", counts.in_definitions(item.tokens))
-            for at, item in enumerate(parts)
-        ]
+        for at, item in enumerate(parts):
+            file = weight.file if at == 0 else ""
+            rows.append((file, item.name, f"{item.tokens:,}", counts.in_definitions(item.tokens)))
     heading(console, "Files")
     table(console, ("file", "content", "tokens", "tool definitions"), rows, names=2)
     _print_tools(counts, console)
@@ -107,7 +107,9 @@ def _print_tools(counts: Counts, console: Console) -> None:
     for item in (item for weight in counts.files for item in weight.outputs):
         outputs[item.name].append(item.tokens)
     tools = sorted({*definitions, *outputs}, key=lambda tool: (-sum(outputs[tool]) - definitions.get(tool, 0), tool))
-    columns = ("tool", "definition", "outputs", "median", "p95", "largest")[: 6 if any(outputs.values()) else 2]
+    columns: tuple[str, ...] = ("tool", "definition")
+    if any(outputs.values()):
+        columns += ("outputs", "median", "p95", "largest")
 
     def row(tool: str) -> list[str]:
         sizes = sorted(outputs[tool])

@@ -7,7 +7,7 @@ from cachewatch.apis.lines import lines_of
 from cachewatch.cache.table import Overlap, Query, chain
 from cachewatch.conversations.round import Round
 from cachewatch.conversations.sequences import common_prefix
-from cachewatch.vocabulary import LEVELS
+from cachewatch.vocabulary import LEVELS, Level
 
 
 def query_of(new: Round, sender: str) -> Query:
@@ -67,11 +67,17 @@ def overlapping(query: Query, new: Round, old: Round, old_keys: list[int]) -> Qu
     return replace(query, overlap=Overlap(old_keys[-1], blocks, inner_tokens))
 
 
+def _level_at(new: Round, index: int) -> Level:
+    if index < new.tools_end:
+        return "tools"
+    return "system" if index < new.head_end else "messages"
+
+
 def _inner_tokens(old: Round, new: Round, index: int) -> int:
     was, now = old.blocks[index], new.blocks[index]
     if (was.form, was.role, was.call_id) != (now.form, now.role, now.call_id) or was.content == now.content:
         return 0
-    levels = 1 + (index >= new.tools_end) + (index >= new.head_end)
+    levels = LEVELS.index(_level_at(new, index)) + 1
     if salts_of(old)[:levels] != salts_of(new)[:levels]:
         return 0
     old_lines, lines = lines_of(was), lines_of(now)

@@ -19,6 +19,8 @@ BARE_SOURCE = "requests"
 NOT_RECORDED = "not_recorded"
 LATEST_TIME_S = 4e9
 """The year 2096. A larger number is in milliseconds."""
+MAX_NUMBER = 1e15
+"""Up to here a float holds every whole number exactly."""
 
 _APP_IN_URL = re.compile(r"^[^/]*//[^/]*/app/([^/?]+)/")
 
@@ -38,14 +40,14 @@ def from_row(value: Object, source: str, seq: int) -> Exchange:
     method = as_text(row.get("method")).strip() or "POST"
     if not (method.isascii() and method.replace("-", "").isalpha()):
         raise BadRow(f"`method` is {method!r:.40}, which is not an HTTP method")
-    status = _number(row, "status")
+    status = _status(row, response_body)
     outcome = as_text(row.get("outcome")).lower()
     return Exchange(
         url=credentials.strip_url(row["url"].strip()),
         request_body=request_body,
         response_body=response_body,
         method=method,
-        status=int(status) if status else 200 if response_body else None,
+        status=status,
         request_headers=credentials.strip_headers(request_headers.items()),
         response_headers=credentials.strip_headers(response_headers.items()),
         time=parse_time(row.get("time")),
@@ -134,8 +136,17 @@ def _message(row: Object, side: str) -> tuple[dict[str, str], bytes]:
             raise BadRow(f"`{side}_body_base64` is not base64") from None
     headers.pop("content-encoding", None)  # A body that is text has been decompressed.
     body = row.get(f"{side}_body")
-    text = body if isinstance(body, str) else "" if body is None else json.dumps(body)
+    if body is None:
+        return headers, b""
+    text = body if isinstance(body, str) else json.dumps(body)
     return headers, text.encode("utf-8", "surrogatepass")
+
+
+def _status(row: Object, response_body: bytes) -> int | None:
+    """A reply with no status is taken to be a success."""
+    if status := _number(row, "status"):
+        return int(status)
+    return 200 if response_body else None
 
 
 def _app(row: Object, headers: dict[str, str]) -> str:
@@ -163,7 +174,8 @@ def _number(row: Object, key: str, signed: bool = False) -> float | None:
         number = float(value)
     except (ValueError, TypeError, OverflowError):
         number = float("nan")
-    if not (-1e15 if signed else 0) <= number < 1e15:
+    least = -MAX_NUMBER if signed else 0
+    if not least <= number < MAX_NUMBER:
         raise BadRow(f"`{key}` is {value!r:.40}, which is not a number from 0 up")
     return number
 
@@ -173,8 +185,11 @@ def parse_time(value: Any) -> float | None:
     text = "" if value is None else str(value).strip()
     if not text:
         return None
-    if re.fullmatch(r"[0-9]{1,13}(\.[0-9]+)?", text) and not (isinstance(value, str) and len(text) == 8):
-        seconds = float(text) / (1000 if float(text) > LATEST_TIME_S else 1)
+    is_compact_date = isinstance(value, str) and len(text) == len("YYYYMMDD")
+    if re.fullmatch(r"[0-9]{1,13}(\.[0-9]+)?", text) and not is_compact_date:
+        seconds = float(text)
+        if seconds > LATEST_TIME_S:
+            seconds /= 1000
     else:
         moment = _parse_date(text)
         seconds = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()

@@ -160,7 +160,8 @@ class Sought:
         left = range(last - skipped - same, last - skipped)
         first = max(self._change, left.stop) if left else self._change
         # Some of a volatile value is inside the hole. After any other change, the hole may be empty.
-        first += self._kind in VOLATILE_KINDS
+        if self._kind in VOLATILE_KINDS:
+            first += 1
         skipped, same = _anchor(after, hole.fragment, self._words[first:], self._change + self._value_words - first)
         return left, range(first + skipped, first + skipped + same)
 

@@ -55,6 +55,7 @@ def call_of(accounts: list[Account], labels: Labels) -> Call:
     model = _first(account.model for account in accounts) or best.reply.model
     provider = _first(account.provider for account in accounts)
     content = _best_content(accounts)
+    likely_api = "anthropic" if is_claude(model, provider) else "openai-chat"
     reply = replace(
         best.reply,
         id=_provider_id(accounts),
@@ -63,7 +64,7 @@ def call_of(accounts: list[Account], labels: Labels) -> Call:
     )
     return Call(
         via="telemetry",
-        api=content.api if content else "anthropic" if is_claude(model, provider) else "openai-chat",
+        api=content.api if content else likely_api,
         host=_first(account.address for account in accounts) or host_of(provider),
         model=model,
         reply=reply,

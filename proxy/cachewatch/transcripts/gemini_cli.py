@@ -153,7 +153,9 @@ def _responses(result: object) -> list[object]:
 
 
 def _parts(content: object) -> list[Object]:
-    parts = content if isinstance(content, list) else [content] if content else []
+    if not content:
+        return []
+    parts = content if isinstance(content, list) else [content]
     return [{"text": part} if isinstance(part, str) else as_object(part) for part in parts]
 
 

@@ -13,6 +13,7 @@ from contextlib import ExitStack, closing
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -41,6 +42,17 @@ SETTLED_S = 600.0
 _BY_CLIENT = {each.client: each for each in FORMATS}
 
 
+class _Stamp(NamedTuple):
+    """What shows that a file has changed, without opening it."""
+
+    size: int
+    modified_ns: int
+
+    @property
+    def modified_s(self) -> float:
+        return self.modified_ns / 1e9
+
+
 class Scan:
     def __init__(self, config: Config, db: Database, place: Place, now: float) -> None:
         """`db` is open on the history at `place`."""
@@ -49,7 +61,7 @@ class Scan:
         self._config, self._db, self._place, self._now = config, db, place, now
         self._before: dict[Path, Scanned] = {}
         self._after: dict[Path, Scanned] = {}
-        self._stamps: dict[Path, tuple[int, int]] = {}
+        self._stamps: dict[Path, _Stamp] = {}
         self._audited: set[str] = set()
         self._resources = ExitStack()
 
@@ -74,9 +86,13 @@ class Scan:
                 self.gaps.add(_BY_CLIENT[known.client], known.skipped)
                 return None
         source = None if is_private(path) else recognise(path)
-        self.files += source is not None
-        self.other_files += source is None
-        return None if since is not None and stamp[1] / 1e9 < since else source
+        if source is None:
+            self.other_files += 1
+            return None
+        self.files += 1
+        if since is not None and stamp.modified_s < since:
+            return None
+        return source
 
     def _was_pruned(self, known: Scanned) -> bool:
         return known.first_call is not None and not once.is_counted(self._db, known.first_call)
@@ -138,7 +154,7 @@ class Scan:
             pruned = self._before.get(turn.source.path)
             auditor = self._auditor_apart if pruned and (call.time or 0) <= pruned.last_time else self._auditor
             audit = auditor.audit_call(turn.call())
-            time = self._stamps[turn.source.path][1] / 1e9 if audit.time is None else audit.time
+            time = self._stamps[turn.source.path].modified_s if audit.time is None else audit.time
             yield replace(audit, source=name(turn.source.path.name), seq=turn.entry.line, time=time)
 
     @cached_property
@@ -160,8 +176,8 @@ def _name_of(call: Call) -> str:
     return call.reply.id or id_of(call)
 
 
-def _stamp(path: Path) -> tuple[int, int]:
-    """(size, time of the last change). SQLite writes to a log beside a database first."""
+def _stamp(path: Path) -> _Stamp:
+    """SQLite writes to a log beside a database first."""
     log = path.with_name(f"{path.name}-wal")
     states = [each.stat() for each in ([path, log] if path.suffix == ".db" and log.exists() else [path])]
-    return sum(state.st_size for state in states), max(state.st_mtime_ns for state in states)
+    return _Stamp(sum(state.st_size for state in states), max(state.st_mtime_ns for state in states))

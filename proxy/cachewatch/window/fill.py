@@ -38,9 +38,15 @@ def report_window(
     if window is None:
         return WindowReport(used, from_cache=from_cache, sections=ranked, growth_tokens=growth, event=event)
     fill, free = used / window, max(0, window - used)
-    state: WindowState = "full" if fill >= settings.full else "near" if fill >= settings.near else "ok"
+    state = _state(fill, settings)
     rounds_left = free // growth if growth > 0 else None
     return WindowReport(used, window, round(100 * fill, 1), free, state, from_cache, ranked, growth, rounds_left, event)
+
+
+def _state(fill: float, settings: Window) -> WindowState:
+    if fill >= settings.full:
+        return "full"
+    return "near" if fill >= settings.near else "ok"
 
 
 def _makes_room(change: Change) -> bool:
