@@ -2,6 +2,7 @@
 
 import json
 import re
+import string
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
@@ -16,6 +17,12 @@ from cachewatch.tokens.estimate import text_counts
 BASE64_MIN_CHARS = 400
 MIN_CAPITALS_SHARE = 0.2
 """Half of what base64 has on average."""
+MIN_DISTINCT_CHARS = 21
+"""A third of its alphabet."""
+SAMPLE_CHARS = 2000
+"""The start of a text is enough to tell source code from a page, or base64 from other long runs."""
+MIN_PAGE_TAGS = 3
+"""Prose may quote a tag or two."""
 MAX_HTML_CHARS = 2_000_000
 MAX_OPEN_TAGS = 20_000
 """HTML parsing is quadratic in the depth of unclosed tags, so such a document is left as it is."""
@@ -27,20 +34,27 @@ _COMPONENT = re.compile(r"\s*(?:\d+[\t→]\s*)?<(?:template|script)\b")
 _SOURCE_CODE = re.compile(
     r"^\s*(?:\d+[\t→]\s*)?(?:import|export|def|from|package|#include)\b.*[;:\"'{]\s*$", re.MULTILINE
 )
+
+# Base64 is sought in a text's *shape*: each character of the alphabet becomes `b`, a newline stays, and all else
+# becomes a space. It is one long line, or at least seven wrapped lines of 60 characters or more.
 _BASE64 = re.compile(rb"(?<!b)(?:b{%d,}(?:\nb{60,})*|(?:b{60,}+\n){7,}b*)" % BASE64_MIN_CHARS)
 _ALPHABET = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/=_-"
-_SHAPE = bytes(ord("b") if byte in _ALPHABET else byte if byte == 10 else 32 for byte in range(256))
+_CAPITALS = string.ascii_uppercase.encode()
+_SHAPE_OF_BYTE = dict.fromkeys(_ALPHABET, b"b") | {ord("\n"): b"\n"}
+_SHAPE = b"".join(_SHAPE_OF_BYTE.get(byte, b" ") for byte in range(256))
 
 
 def is_html(text: str) -> bool:
     """Components in a source file hold tags too, but there the markup is the point."""
-    return text.count("</") >= 3 and len(_PAGE_TAG.findall(text)) >= 3 and not _starts_as_code(text)
+    if text.count("</") < MIN_PAGE_TAGS:
+        return False
+    return len(_PAGE_TAG.findall(text)) >= MIN_PAGE_TAGS and not _starts_as_code(text)
 
 
 def _starts_as_code(text: str) -> bool:
     if _COMPONENT.match(text) and "<template" in text:
         return True
-    return _SOURCE_CODE.search(text[: min(2000, text.find("<"))]) is not None
+    return _SOURCE_CODE.search(text[: min(SAMPLE_CHARS, text.find("<"))]) is not None
 
 
 def extract_text(html: str) -> str:
@@ -75,7 +89,7 @@ def without_base64(text: str) -> str:
         return text
     kept, start = [], 0
     for match in _BASE64.finditer(shape):
-        if _looks_random(raw[match.start() : min(match.end(), match.start() + 2000)]):
+        if _looks_random(raw[match.start() : min(match.end(), match.start() + SAMPLE_CHARS)]):
             kept.append(raw[start : match.start()])
             start = match.end()
     return b"".join([*kept, raw[start:]]).decode() if kept else text
@@ -83,8 +97,8 @@ def without_base64(text: str) -> str:
 
 def _looks_random(sample: bytes) -> bool:
     """A rule of dashes has the alphabet but not the variety, and a list of paths not the capitals."""
-    capitals = len(sample) - len(sample.translate(None, _ALPHABET[:26]))
-    return len(set(sample)) > 20 and capitals >= len(sample) * MIN_CAPITALS_SHARE
+    capitals = len(sample) - len(sample.translate(None, _CAPITALS))
+    return len(set(sample)) >= MIN_DISTINCT_CHARS and capitals >= len(sample) * MIN_CAPITALS_SHARE
 
 
 def markup_share(text: str, tokens: int) -> float:

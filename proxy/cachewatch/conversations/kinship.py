@@ -5,7 +5,7 @@ import re
 from cachewatch.apis.blocks import Block, digest_of
 from cachewatch.conversations.comparison import Comparison, in_full
 from cachewatch.conversations.outline import outline_of
-from cachewatch.conversations.round import Round, opens_turn
+from cachewatch.conversations.round import SUMMARY_WITHIN_BLOCKS, Round, opens_turn
 from cachewatch.conversations.sequences import common_prefix
 from cachewatch.vocabulary import ACCIDENTAL_KINDS
 
@@ -160,7 +160,11 @@ def is_compaction(comparison: Comparison) -> bool:
     if new.identity.follows_compaction or new.identity.window != old.identity.window:
         return True
     known = set(old.blocks)
-    fresh = [block for block in new.history[:20] if block not in known and block.form in ("text", "summary")]
+    fresh = [
+        block
+        for block in new.history[:SUMMARY_WITHIN_BLOCKS]
+        if block not in known and block.form in ("text", "summary")
+    ]
     if old.summary_sample and any(old.summary_sample in _phrases(block.text) for block in fresh):
         return True
     linked = (

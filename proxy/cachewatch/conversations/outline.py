@@ -20,6 +20,8 @@ SHAPED_OUTPUT_LINES = 2
 MAX_SORTED_CHARS = 200_000
 """A larger block is not checked for a new order of its words."""
 MAX_VALUES = 16
+VALUE_DIGEST_MASK = 0xFFFF
+"""Sixteen bits are enough to see that a value has changed."""
 
 _WORD = re.compile(r"\w+")
 
@@ -96,7 +98,7 @@ def _shape(line: str) -> Shape | None:
     values = values_in(line)
     if not values:
         return None
-    digests = [digest_of(line[value.start : value.end]) & 0xFFFF for value in values[:MAX_VALUES]]
+    digests = [digest_of(line[value.start : value.end]) & VALUE_DIGEST_MASK for value in values[:MAX_VALUES]]
     return Shape(digest_of(shape_of(line, values)), tuple(digests))
 
 

@@ -10,6 +10,9 @@ from cachewatch.apis.reply import Reply
 from cachewatch.cache.rules import Rules
 from cachewatch.tokens.layout import Layout
 
+SUMMARY_WITHIN_BLOCKS = 20
+"""After a compaction, the summary is looked for among this many blocks at the start of the history."""
+
 
 @dataclass(frozen=True, slots=True)
 class Round:

@@ -14,6 +14,13 @@ CONTEXT_CHARS = 60
 """Enough on each side of a value to hold the rest of a date, or the label of an id."""
 MAX_LINE_CHARS = 2000
 """Of a longer line, only the start is searched."""
+MAX_SEPARATOR_CHARS = 3
+"""Between two pieces of one timestamp, such as ` - `."""
+MIN_CODE_CHARS = 3
+"""A shorter mix of letters and digits is a name, such as `v2`."""
+MIN_LETTERS_ONLY_CHARS = 12
+MAX_CHARS_PER_HUMP = 5
+"""Letters alone are random if they are many, and go from lower to upper case more often than a camelCase name does."""
 
 _MONTHS = (
     "jan(?:uary|uar|uari|vier|eiro)?|feb(?:ruary|ruar|ruari|rero|braio)?|mar(?:ch|s|zo|ço)?|apr(?:il|ile)?|may|mayo|"
@@ -122,7 +129,9 @@ def _value(line: str, match: re.Match[str]) -> Value | None:
 def _continues_timestamp(first: Value, second: Value, line: str) -> bool:
     """A date and its time are one value, however many pieces this spelling has."""
     between = line[first.end : second.start]
-    return first.kind == second.kind == "timestamp" and len(between) <= 3 and not _LETTERS.search(between)
+    if not first.kind == second.kind == "timestamp":
+        return False
+    return len(between) <= MAX_SEPARATOR_CHARS and not _LETTERS.search(between)
 
 
 def shape_of(line: str, values: list[Value]) -> str:
@@ -147,7 +156,7 @@ def _looks_random(word: str) -> bool:
         return False
     switches = len(re.findall(r"[A-Za-z](?=\d)|\d(?=[A-Za-z])", word))
     is_hex = re.fullmatch(r"[0-9a-f]+", word) is not None
-    if len(word) >= 3 and switches >= (1 if is_hex else 2):
+    if len(word) >= MIN_CODE_CHARS and switches >= (1 if is_hex else 2):
         return True
     humps = len(re.findall(r"[a-z](?=[A-Z])", word))
-    return len(word) >= 12 and humps * 5 >= len(word)
+    return len(word) >= MIN_LETTERS_ONLY_CHARS and humps * MAX_CHARS_PER_HUMP >= len(word)

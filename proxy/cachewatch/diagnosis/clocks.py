@@ -17,6 +17,10 @@ MAX_AGE_S = 120
 """A clock that shows minutes is up to one behind, and it is read a moment before the request is sent."""
 ZONE_STEP_S = 900
 """Every time zone is a multiple of this from UTC. Without a date beside it, only whole hours are believed."""
+ZONE_HOURS = (-12, 0, 14)
+"""The westernmost zone, UTC and the easternmost. Between them they have every date that is today somewhere."""
+YEARS = range(1991, 2100)
+"""A number beside a clock that is among these is taken for a year."""
 MAX_CLOCKS = 20
 """A block with more times in it is a timetable or a log."""
 CONTEXT_CHARS = 60
@@ -85,9 +89,9 @@ def _shows(clock: _Clock, time: float) -> bool:
     if clock.epoch_s is not None:
         return abs(time - clock.epoch_s) <= MAX_AGE_S
     moment = datetime.fromtimestamp(time, UTC)
-    local_dates = [moment + timedelta(hours=hours) for hours in (-12, 0, 14)]
+    local_dates = [moment + timedelta(hours=hours) for hours in ZONE_HOURS]
     is_today = any({date.year, date.day} <= clock.numbers for date in local_dates)
-    has_other_date = not is_today and any(1990 < number < 2100 for number in clock.numbers)
+    has_other_date = not is_today and any(number in YEARS for number in clock.numbers)
     if has_other_date or not (is_today or clock.says_now):
         return False
     zone_step_s = ZONE_STEP_S if is_today else 3600

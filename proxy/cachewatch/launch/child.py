@@ -42,6 +42,7 @@ async def run_child(command: Sequence[str], environ: Mapping[str, str], stop_wai
             loop.remove_signal_handler(number)
         raise CannotStart(command[0], error) from None
     status = await asyncio.to_thread(child.wait)
+    # Python gives a death by signal as its negative number, and a shell as 128 plus the number.
     return status if status >= 0 else 128 - status
 
 

@@ -3,6 +3,7 @@
 Of genai-prices this uses `calc_price` and the types that it returns. Never its updater, which uses the network.
 """
 
+from calendar import SATURDAY
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
@@ -33,7 +34,7 @@ class Entry:
     def sheet(self, moment: datetime, context: dict[str, str]) -> Sheet | None:
         if self.fixed_sheet:
             return self.fixed_sheet
-        if "//api.deepseek.com" in self.url and moment.weekday() >= 5:
+        if "//api.deepseek.com" in self.url and moment.weekday() >= SATURDAY:
             moment = moment.replace(hour=UNDATED.hour)  # Peak hours are weekdays only, which the data cannot express.
         priced = calc_price(
             Usage(), self.model, provider_api_url=self.url, genai_request_timestamp=moment, price_context=context

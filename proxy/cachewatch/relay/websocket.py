@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
+from http import HTTPStatus
 from typing import Literal
 
 import aiohttp
@@ -39,7 +40,7 @@ class _Handshake:
 
     async def __call__(self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
         self.reply = await send(request)
-        if self.reply.status != 101:
+        if self.reply.status != HTTPStatus.SWITCHING_PROTOCOLS:
             raise _Declined
         return self.reply
 

@@ -11,6 +11,8 @@ from cachewatch.apis.reply import Reply
 from cachewatch.text import name, printable
 
 MAX_ID_CHARS = 1000
+MAX_SPAN_S = 10**6
+"""Over eleven days, which no call takes."""
 _TOOL_STOPS = ("tool_call", "tool_calls", "tool_use", "function_call")
 _RECURRING_ID = re.compile(r"chatcmpl-[0-9]{1,3}")
 """Ollama draws its ids from a thousand, so they name no call."""
@@ -101,4 +103,4 @@ def stops_for_tool(reasons: Any) -> bool:
 
 def span_of_time(value: Any) -> float | None:
     """Seconds, unless the value is no such thing."""
-    return float(value) if isinstance(value, int | float) and 0 <= value < 10**6 else None
+    return float(value) if isinstance(value, int | float) and 0 <= value < MAX_SPAN_S else None

@@ -107,7 +107,7 @@ def scaled_like(layout: Layout, earlier: Layout) -> Layout:
 
 
 def _edges(unseen: int, overhead: int, sizes: list[int], scale: float) -> list[int]:
-    start = unseen + 0.5
+    start = unseen + 0.5  # So that `int` rounds to the nearest token.
     return [int(start + running * scale) for running in accumulate(sizes, initial=overhead)]
 
 

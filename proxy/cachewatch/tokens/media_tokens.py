@@ -3,6 +3,11 @@
 from collections.abc import Callable
 from math import ceil, sqrt
 
+TILE_PX = 512
+TILED_LONG_SIDE_PX = 2048
+TILED_SHORT_SIDE_PX = 768
+"""An image is shrunk to fit both before it is cut into tiles."""
+
 ImageRule = Callable[[int, int, bool], int]
 """(width, height, low detail) -> tokens"""
 
@@ -21,7 +26,10 @@ def patches(cap: int, side: int = 32, longest: int | None = None, factor: float 
 
 def tiles(base: int, per_tile: int) -> ImageRule:
     def rule(width: int, height: int, low_detail: bool) -> int:
-        shrink = min(1.0, 2048 / max(width, height), 768 / min(width, height))
-        return base if low_detail else base + per_tile * ceil(width * shrink / 512) * ceil(height * shrink / 512)
+        if low_detail:
+            return base
+        shrink = min(1.0, TILED_LONG_SIDE_PX / max(width, height), TILED_SHORT_SIDE_PX / min(width, height))
+        across, down = ceil(width * shrink / TILE_PX), ceil(height * shrink / TILE_PX)
+        return base + per_tile * across * down
 
     return rule

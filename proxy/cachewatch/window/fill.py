@@ -3,7 +3,7 @@
 from cachewatch.cache.bill import Bill
 from cachewatch.config import Window
 from cachewatch.conversations.comparison import Change, Comparison
-from cachewatch.conversations.round import Round
+from cachewatch.conversations.round import SUMMARY_WITHIN_BLOCKS, Round
 from cachewatch.records import CacheReport, SectionTokens, WindowEvent, WindowReport
 from cachewatch.vocabulary import WINDOW_KINDS, Section, WindowState
 from cachewatch.window.breakdown import sections_in_window
@@ -81,7 +81,7 @@ def _event_between(comparison: Comparison, cache: CacheReport, bill: Bill) -> Wi
     if "compacted" in kinds:
         # The whole new history is paid for afresh, the summary included.
         rewrite = bill.known(bill.above_read_usd(bill.read_end, max(bill.read_end, new.layout.prompt_tokens)))
-        on_server = any(block.form == "summary" for block in new.history[:20])
+        on_server = any(block.form == "summary" for block in new.history[:SUMMARY_WITHIN_BLOCKS])
         trigger = new.identity.compaction_trigger or ("auto" if on_server and not old.asks_for_summary else None)
         return WindowEvent("compacted", max(0, freed), rewrite, trigger)
     if freed > 0:
