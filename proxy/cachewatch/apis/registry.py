@@ -121,6 +121,7 @@ APIS = (
         _quoted(b"amazon-bedrock-invocationMetrics", b"message_stop"),
     ),
 )
+APIS_BY_NAME = {api.name: api for api in APIS}
 
 _BY_PATH = [(re.compile(f"(?:{api.path_ending})/?$", re.IGNORECASE), api) for api in APIS]
 _BY_STORED_PATH = [
@@ -140,7 +141,7 @@ def find_api(path: str, named: str | None = None) -> Api | None:
     if _NOT_INFERENCE.search(path):
         return None
     by_path = next((api for pattern, api in _BY_PATH if pattern.search(path)), None)
-    return by_path or next((api for api in APIS if api.name == (named or "").lower()), None)
+    return by_path or APIS_BY_NAME.get((named or "").lower())
 
 
 def find_fetch(method: str, path: str) -> Fetch | None:

@@ -6,9 +6,9 @@ from msgspec import structs
 from xxhash import xxh3_64_hexdigest
 
 from cachewatch.apis.call import Call
-from cachewatch.apis.identity import read_identity
+from cachewatch.apis.identity import Identity, read_identity
 from cachewatch.apis.prompt import Prompt, Unrecorded, parameters
-from cachewatch.apis.registry import APIS
+from cachewatch.apis.registry import APIS_BY_NAME
 from cachewatch.apis.reply import Events, Usage
 from cachewatch.apis.request import ParseMemory, RequestBody
 from cachewatch.audit.reading import Address, Reading
@@ -17,7 +17,6 @@ from cachewatch.conversations.threads import continued_by, fork_key, thread_key
 from cachewatch.errors import OverLimit, Unparsed
 from cachewatch.records import Audit
 
-_APIS = {api.name: api for api in APIS}
 _NO_REQUEST = RequestBody(b"{}", {}, "", ParseMemory())
 _NO_EVENTS = Events(b"")
 _ALL: frozenset[Unrecorded] = frozenset({"markers", "tools", "system"})
@@ -42,7 +41,7 @@ def audit_about(call: Call, store_user: bool) -> Audit:
 
 
 def address_of_call(call: Call) -> Address:
-    return Address(_APIS[call.api], call.host, "", call.origin)
+    return Address(APIS_BY_NAME[call.api], call.host, "", call.origin)
 
 
 def can_be_chained(call: Call) -> bool:
@@ -55,10 +54,7 @@ def can_be_chained(call: Call) -> bool:
 
 def read_without_request(call: Call) -> Reading:
     prompt = Prompt([], call.model, parameters(call.settings), unrecorded=_ALL, stands_in=True, hints=call.hints)
-    address = _APIS[call.api], call.host, call.origin
-    return Reading(
-        call.envelope(), *address, call.model, _NO_REQUEST, call.identity, prompt, call.reply, _NO_EVENTS, []
-    )
+    return _reading(call, _NO_REQUEST, call.identity, prompt)
 
 
 def read_call(call: Call, memory: ParseMemory, limit_bytes: int) -> Reading:
@@ -66,12 +62,26 @@ def read_call(call: Call, memory: ParseMemory, limit_bytes: int) -> Reading:
         raise OverLimit(f"a prompt is larger than limits.body_bytes ({limit_bytes:,})")
     if not call.request:
         raise Unparsed("its prompt was not recorded")
-    api = _APIS[call.api]
+    api = APIS_BY_NAME[call.api]
     request = api.request(call.request, call.headers, "", memory)
     prompt = replace(api.read_prompt(request), unrecorded=call.unrecorded)
     identity = replace(call.identity, client=call.identity.client or read_identity(request).client)
+    return _reading(call, request, identity, prompt)
+
+
+def _reading(call: Call, request: RequestBody, identity: Identity, prompt: Prompt) -> Reading:
     return Reading(
-        call.envelope(), api, call.host, call.origin, call.model, request, identity, prompt, call.reply, _NO_EVENTS, []
+        exchange=call.envelope(),
+        api=APIS_BY_NAME[call.api],
+        host=call.host,
+        origin=call.origin,
+        requested_model=call.model,
+        request=request,
+        identity=identity,
+        prompt=prompt,
+        reply=call.reply,
+        events=_NO_EVENTS,
+        reply_slots=[],
     )
 
 

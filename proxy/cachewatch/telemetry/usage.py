@@ -5,12 +5,10 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from cachewatch.apis.jsonish import Object, as_object, count, dig
-from cachewatch.apis.registry import APIS
+from cachewatch.apis.registry import APIS_BY_NAME
 from cachewatch.apis.reply import Events, Reply, Usage
 from cachewatch.telemetry.account import reply_id
 from cachewatch.telemetry.record import TelemetryRecord
-
-_READERS = {api.name: api.read_reply for api in APIS}
 
 
 class UsageKeys(NamedTuple):
@@ -59,7 +57,7 @@ def provider_reply(body: Object) -> Reply | None:
     api = _api_of_reply(body)
     if api is None:
         return None
-    reply = _READERS[api](Events(json.dumps(body).encode()))
+    reply = APIS_BY_NAME[api].read_reply(Events(json.dumps(body).encode()))
     if reply.usage is None or not reply.usage.input_total:
         return None
     return replace(reply, id=reply_id(reply.id), output=None)
