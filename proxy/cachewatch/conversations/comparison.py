@@ -134,7 +134,9 @@ class _Aligner:
     def _run(self, level: Level, run: Run) -> None:
         """Equal content, though call ids and signatures may differ."""
         old, result = self.old, self.result
-        same = common_prefix(*(side.blocks[at : at + run.length] for side, at in ((old, run.old), (self.new, run.new))))
+        was = old.blocks[run.old : run.old + run.length]
+        now = self.new.blocks[run.new : run.new + run.length]
+        same = common_prefix(was, now)
         result.runs.append(run._replace(length=same))
         fresh = range(max(run.old, result.shared), run.old + same)
         result.akin.update(fresh)
@@ -145,7 +147,11 @@ class _Aligner:
             self._pair(level, run.old + step, run.new + step)
 
     def _moves(self, level: Level, differing: list[tuple[range, range]], end: int) -> tuple[set[int], set[int]]:
-        """Blocks that changed places within one turn. One that a client re-appends each round did not move: it left."""
+        """The blocks that changed places, as their indexes in the old prompt and in the new.
+
+        In the history, the search stops at the first new model turn. Some clients take a reminder out and append it
+        again after each turn. That is a block removed and a new one added, so it must not be called `reordered`.
+        """
         blocks = self.new.blocks
         if level == "messages":
             end = next((at for at in range(self.result.known_end, end) if opens_turn(blocks, at)), end)
@@ -162,10 +168,11 @@ class _Aligner:
             self._note(level, "reordered", first_gone.start, first_come.start)
         for old_index, new_index in moves:
             self._keep(level, old_index, new_index, 1.0)
-        return {move[0] for move in moves}, {move[1] for move in moves}
+        return {old_index for old_index, _ in moves}, {new_index for _, new_index in moves}
 
     def _gap(self, level: Level, gone: list[int], come: list[int], at: int, old_at: int, is_tail: bool) -> None:
         was, now = self.old.blocks, self.new.blocks
+        # A call, or a result, with the same id on both sides is one block that has changed.
         answers = {(now[i].form, now[i].call_id): i for i in reversed(come) if now[i].call_id}
         pairs = {i: answers.pop(key) for i in gone if (key := (was[i].form, was[i].call_id)) in answers}
         taken = set(pairs.values())
