@@ -1,4 +1,4 @@
-"""The first stage for a Call, which is what `reading` is for an Exchange."""
+"""What only a Call needs: its reading and, where its prompt was not recorded, the call that it continues."""
 
 from dataclasses import replace
 
@@ -6,16 +6,17 @@ from msgspec import structs
 from xxhash import xxh3_64_hexdigest
 
 from cachewatch.apis.call import Call
-from cachewatch.apis.identity import read_identity
+from cachewatch.apis.identity import Identity, read_identity
 from cachewatch.apis.prompt import Prompt, Unrecorded, parameters
-from cachewatch.apis.registry import APIS
-from cachewatch.apis.reply import Events
+from cachewatch.apis.registry import APIS_BY_NAME
+from cachewatch.apis.reply import Events, Usage
 from cachewatch.apis.request import ParseMemory, RequestBody
 from cachewatch.audit.reading import Address, Reading
+from cachewatch.conversations.index import Index, Notes, Tracked
+from cachewatch.conversations.threads import continued_by, fork_key, thread_key
 from cachewatch.errors import OverLimit, Unparsed
 from cachewatch.records import Audit
 
-_APIS = {api.name: api for api in APIS}
 _NO_REQUEST = RequestBody(b"{}", {}, "", ParseMemory())
 _NO_EVENTS = Events(b"")
 _ALL: frozenset[Unrecorded] = frozenset({"markers", "tools", "system"})
@@ -40,7 +41,7 @@ def audit_about(call: Call, store_user: bool) -> Audit:
 
 
 def address_of_call(call: Call) -> Address:
-    return Address(_APIS[call.api], call.host, "", call.origin)
+    return Address(APIS_BY_NAME[call.api], call.host, "", call.origin)
 
 
 def can_be_chained(call: Call) -> bool:
@@ -53,10 +54,7 @@ def can_be_chained(call: Call) -> bool:
 
 def read_without_request(call: Call) -> Reading:
     prompt = Prompt([], call.model, parameters(call.settings), unrecorded=_ALL, stands_in=True, hints=call.hints)
-    address = _APIS[call.api], call.host, call.origin
-    return Reading(
-        call.envelope(), *address, call.model, _NO_REQUEST, call.identity, prompt, call.reply, _NO_EVENTS, []
-    )
+    return _reading(call, _NO_REQUEST, call.identity, prompt)
 
 
 def read_call(call: Call, memory: ParseMemory, limit_bytes: int) -> Reading:
@@ -64,10 +62,40 @@ def read_call(call: Call, memory: ParseMemory, limit_bytes: int) -> Reading:
         raise OverLimit(f"a prompt is larger than limits.body_bytes ({limit_bytes:,})")
     if not call.request:
         raise Unparsed("its prompt was not recorded")
-    api = _APIS[call.api]
+    api = APIS_BY_NAME[call.api]
     request = api.request(call.request, call.headers, "", memory)
     prompt = replace(api.read_prompt(request), unrecorded=call.unrecorded)
     identity = replace(call.identity, client=call.identity.client or read_identity(request).client)
+    return _reading(call, request, identity, prompt)
+
+
+def _reading(call: Call, request: RequestBody, identity: Identity, prompt: Prompt) -> Reading:
     return Reading(
-        call.envelope(), api, call.host, call.origin, call.model, request, identity, prompt, call.reply, _NO_EVENTS, []
+        exchange=call.envelope(),
+        api=APIS_BY_NAME[call.api],
+        host=call.host,
+        origin=call.origin,
+        requested_model=call.model,
+        request=request,
+        identity=identity,
+        prompt=prompt,
+        reply=call.reply,
+        events=_NO_EVENTS,
+        reply_slots=[],
     )
+
+
+def call_before(index: Index[Notes], call: Call, usage: Usage, model: str) -> Tracked[Notes] | None:
+    identity = call.identity
+    key = thread_key((call.source, call.app), identity.session, identity.thread)
+    for candidates in (index.at_hand([key]), index.anywhere([key])):
+        if found := continued_by(candidates, identity, model, usage.input_total, call.time):
+            return found
+    return None
+
+
+def forked_from(index: Index[Notes], call: Call) -> Tracked[Notes] | None:
+    if not call.forks:
+        return None
+    key = fork_key((call.source, call.app), call.identity.parent)
+    return next(index.anywhere([key]), None)
