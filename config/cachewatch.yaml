@@ -93,9 +93,9 @@ history:
   # Also store the request's `user` field, so that the page can search by it. It may name a person.
   store_user: false
   # One history for several replicas, in PostgreSQL. Prefer the variable CACHEWATCH_HISTORY__URL for a password.
-  # url: postgresql://cachewatch:PASSWORD@db.example.com/cachewatch
+  #url: postgresql://cachewatch:PASSWORD@db.example.com/cachewatch
   # The key of the stored digests, as 64 hex digits. Without it, one is made and kept beside what it protects.
-  # digest_key: 0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef
+  #digest_key: 0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef
 
 ingest:
   # How long a call waits for further spans and events about it. Keep it above your exporters' interval.

@@ -49,6 +49,7 @@ def test_a_subagent_is_a_root_only_when_its_parent_is_out_of_sight(home):
         for since, roots in ((None, ["orphan", "main"]), (MIDNIGHT + 5, ["orphan", "helper"])):
             assert [it.id for it in reader.latest_conversations(Selection(since), 9, roots_only=True)] == roots
         assert [it.id for it in reader.subagents("main", 9)] == ["helper"]
+        assert (reader.count_subagents("main"), reader.count_subagents("helper")) == (1, 0)
 
 
 def test_rounds_that_replicas_stored_out_of_order_come_back_in_order(home):

@@ -8,7 +8,7 @@ import pytest
 
 from cachewatch.history import database
 from cachewatch.postgres import link as link_module
-from cachewatch.postgres.link import Away, Link
+from cachewatch.postgres.link import Away, ImpatientLink
 from tests.support.servers import wait_until
 
 
@@ -20,7 +20,7 @@ def problems():
 @pytest.fixture
 def link(address, problems, monkeypatch):
     monkeypatch.setattr(link_module, "RETRY_INTERVAL_S", 0.05)
-    with closing(Link(address, database.schema(), problems.append)) as link:
+    with closing(ImpatientLink(address, database.schema(), problems.append)) as link:
         wait_until(lambda: link.is_up)
         yield link
 

@@ -7,7 +7,7 @@ import pytest
 from cachewatch.databases import HistoryError
 from cachewatch.history import database, store
 from cachewatch.history.reader import Selection, read_history
-from cachewatch.postgres.address import Address
+from cachewatch.postgres.address import DatabaseAddress
 from cachewatch.postgres.schemas import connect, version_of
 from tests.support.audits import audit, stored
 
@@ -70,5 +70,5 @@ def test_a_role_needs_only_its_schema_to_write_and_only_select_to_report(postgre
         admin.execute("CREATE ROLE viewer LOGIN PASSWORD 'v' IN ROLE pg_read_all_data")
         admin.execute("CREATE SCHEMA cachewatch AUTHORIZATION writer")
     place = address.url.rpartition("@")[2]
-    stored(Address(f"postgresql://writer:w@{place}"), [audit()])
-    assert audited(Address(f"postgresql://viewer:v@{place}")) == 1
+    stored(DatabaseAddress(f"postgresql://writer:w@{place}"), [audit()])
+    assert audited(DatabaseAddress(f"postgresql://viewer:v@{place}")) == 1

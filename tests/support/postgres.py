@@ -13,7 +13,7 @@ from pathlib import Path
 import psutil
 import psycopg
 
-from cachewatch.postgres.address import Address
+from cachewatch.postgres.address import DatabaseAddress
 from tests.support.requirements import require_program
 from tests.support.servers import PATIENCE_S, free_address
 
@@ -91,7 +91,7 @@ class Server:
     def new_database(self):
         name = f"test{next(self._names)}"
         self.run(f"CREATE DATABASE {name}")
-        return Address(self.url(name))
+        return DatabaseAddress(self.url(name))
 
     @contextmanager
     def database(self):

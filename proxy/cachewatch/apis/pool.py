@@ -9,6 +9,8 @@ from cachewatch.apis.blocks import Block, Part, Recent, block_of
 
 RECENT_OVERHEAD_BYTES = 1200
 """What the memo of even a short text takes."""
+MEMO_SHARE = 0.5
+"""Of the size of a text. The memo is mostly the digests of its lines."""
 MIN_SWEEP = 10_000
 
 
@@ -32,8 +34,8 @@ class BlockPool:
             else:
                 block.recent = Recent(part.text, part.call_id, {})
             self._by_content[block.content] = block
-            # Half as much again for the memo, which is mostly line digests.
-            self._recent[block] = size = sys.getsizeof(part.text) * 3 // 2 + len(part.call_id) + RECENT_OVERHEAD_BYTES
+            size = int(sys.getsizeof(part.text) * (1 + MEMO_SHARE)) + len(part.call_id) + RECENT_OVERHEAD_BYTES
+            self._recent[block] = size
             self.text_bytes += size
         self._recent.move_to_end(block)
         return block

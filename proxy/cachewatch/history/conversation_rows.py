@@ -14,11 +14,11 @@ from cachewatch.summary.tally import Tally
 
 KIND = "conversations"
 """Of the turn that a writer takes for a conversation."""
-PART_COLUMNS = "app, parent, model, run, session, user_id, tally"
-_COLUMNS = (*PART_COLUMNS.split(", "), "time", "start", "usd", "tokens", "lost_usd")
+PORTION_COLUMNS = "app, parent, model, run, session, user_id, tally"
+_COLUMNS = (*PORTION_COLUMNS.split(", "), "time", "start", "usd", "tokens", "lost_usd")
 
 
-class Part(msgspec.Struct):
+class Portion(msgspec.Struct):
     """Some rounds of a conversation. The names are those of the latest."""
 
     app: str
@@ -35,26 +35,26 @@ class Part(msgspec.Struct):
 
     @classmethod
     def stored(cls, row: sql.Row) -> Self:
-        """From the `PART_COLUMNS`."""
+        """From the `PORTION_COLUMNS`."""
         app, parent, model, run, session, user, blob = row
         return cls(app, parent, model, run, session, user, unpack(blob, Tally))
 
 
-def add(db: Database, additions: Mapping[str, Part], waiting: Waiting) -> None:
-    due = take_turn(db, KIND, Part, additions, waiting)
-    for conversation, *row in sql.among(db, f"SELECT id, {PART_COLUMNS} FROM conversations WHERE id IN ({{}})", due):
-        due[conversation].insert(0, Part.stored(row))
-    rows = [(conversation, *_joined(parts)) for conversation, parts in due.items()]
+def add(db: Database, additions: Mapping[str, Portion], waiting: Waiting) -> None:
+    due = take_turn(db, KIND, Portion, additions, waiting)
+    for conversation, *row in sql.among(db, f"SELECT id, {PORTION_COLUMNS} FROM conversations WHERE id IN ({{}})", due):
+        due[conversation].insert(0, Portion.stored(row))
+    rows = [(conversation, *_joined(portions)) for conversation, portions in due.items()]
     sql.insert(db, f"conversations (id, {', '.join(_COLUMNS)})", rows, sql.or_update("id", *_COLUMNS))
 
 
-def _joined(parts: list[Part]) -> tuple[Any, ...]:
-    """The `_COLUMNS`. The caller's own part comes last, so its tally, which the totals share, stays as it is."""
-    in_order = sorted(parts, key=lambda part: part.tally.last_seen or 0)
-    parent = next((part.parent for part in reversed(in_order) if part.parent), None)
-    last, tally = in_order[-1], parts[0].tally
-    for part in parts[1:]:
-        tally.merge(part.tally)
+def _joined(portions: list[Portion]) -> tuple[Any, ...]:
+    """The `_COLUMNS`. The caller's own portion comes last, so its tally, which the totals share, stays as it is."""
+    in_order = sorted(portions, key=lambda portion: portion.tally.last_seen or 0)
+    parent = next((portion.parent for portion in reversed(in_order) if portion.parent), None)
+    last, tally = in_order[-1], portions[0].tally
+    for portion in portions[1:]:
+        tally.merge(portion.tally)
     names = last.app, parent, last.model, last.run, last.session, last.user
     spend, times = tally.main.spend, (tally.last_seen or 0, tally.first_seen or 0)
     return *names, pack(tally), *times, spend.usd, spend.tokens, tally.main.lost.usd

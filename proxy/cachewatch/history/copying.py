@@ -21,9 +21,9 @@ from cachewatch.databases import Database
 from cachewatch.errors import UserError
 from cachewatch.history import conversation_rows, database, findings, links, once, revision, store, totals, unstored
 from cachewatch.history.codec import unpack
-from cachewatch.history.conversation_rows import PART_COLUMNS, Part
+from cachewatch.history.conversation_rows import PORTION_COLUMNS, Portion
 from cachewatch.history.totals import Slot
-from cachewatch.postgres.address import Address
+from cachewatch.postgres.address import DatabaseAddress
 from cachewatch.records import Audit
 from cachewatch.sqlite_files import open_read_only
 from cachewatch.summary.lives import Life
@@ -42,7 +42,7 @@ class Copied(NamedTuple):
     added: int
 
 
-def copy_history(file: Path, address: Address) -> Copied:
+def copy_history(file: Path, address: DatabaseAddress) -> Copied:
     """The file is only read. Raises UserError, and has then copied nothing."""
     with _snapshot(file) as source, closing(database.open_for_writing(address)) as target:
         with database.explained(file), sql.writing(target):
@@ -127,8 +127,8 @@ def _merge_rows(source: Database, target: Database) -> None:
     for table in links.KEYS:
         for chunk in sql.chunks(source.execute(f"SELECT * FROM {table}")):
             links.keep_largest(target, table, chunk)
-    for chunk in sql.chunks(source.execute(f"SELECT id, {PART_COLUMNS} FROM conversations")):
-        conversation_rows.add(target, {row[0]: Part.stored(row[1:]) for row in chunk}, waiting={})
+    for chunk in sql.chunks(source.execute(f"SELECT id, {PORTION_COLUMNS} FROM conversations")):
+        conversation_rows.add(target, {row[0]: Portion.stored(row[1:]) for row in chunk}, waiting={})
 
 
 def _merge_sums(source: Database, target: Database) -> None:

@@ -12,7 +12,7 @@ from cachewatch.databases import Database, Schema, Undecodable, closed_on_error
 from cachewatch.databases import HistoryError as HistoryError
 from cachewatch.history.migrations import MIGRATIONS as MIGRATIONS
 from cachewatch.postgres import schemas
-from cachewatch.postgres.address import Address
+from cachewatch.postgres.address import DatabaseAddress
 from cachewatch.sqlite_files import open_file, open_read_only
 
 FILE_NAME = "history.sqlite3"
@@ -24,7 +24,7 @@ READ_TIMEOUT_S = 30
 READ_MEMORY = "32MB"
 """A sorted list joins all conversations. With the default of 4 MB, that spills to disk from about 30,000 on."""
 
-Place = Path | Address
+Place = Path | DatabaseAddress
 
 
 def schema() -> Schema:
@@ -39,7 +39,7 @@ def history_path(config: Config) -> Path:
 def history_of(config: Config) -> Place:
     """Where the configuration keeps the history."""
     url = config.history.url
-    return Address(url.get_secret_value()) if url else history_path(config)
+    return DatabaseAddress(url.get_secret_value()) if url else history_path(config)
 
 
 def explained(place: Place) -> AbstractContextManager[None]:
@@ -47,7 +47,7 @@ def explained(place: Place) -> AbstractContextManager[None]:
 
 
 @contextmanager
-def _with_damage_explained(address: Address) -> Iterator[None]:
+def _with_damage_explained(address: DatabaseAddress) -> Iterator[None]:
     """A connection explains every other failure itself."""
     try:
         yield
@@ -87,7 +87,7 @@ def _read_only_file(path: Path) -> tuple[Database, int]:
         return db, check_version(db, path)
 
 
-def _read_only_server(address: Address) -> tuple[Database, int]:
+def _read_only_server(address: DatabaseAddress) -> tuple[Database, int]:
     db = schemas.connect(address, schema(), READ_TIMEOUT_S)
     with closed_on_error(db):
         # A transaction then sees one snapshot, as in SQLite. The best plan depends on the period that is asked for.

@@ -8,7 +8,7 @@ from cachewatch.databases import Database, HistoryError
 from cachewatch.history import database
 from cachewatch.history.database import Place
 from cachewatch.history.reader import Reader, read_history
-from cachewatch.postgres.address import Address
+from cachewatch.postgres.address import DatabaseAddress
 
 
 class KeptHistory:
@@ -21,7 +21,7 @@ class KeptHistory:
     @contextmanager
     def read(self) -> Iterator[Reader]:
         """As `read_history`."""
-        if not isinstance(self._place, Address):
+        if not isinstance(self._place, DatabaseAddress):
             with read_history(self._place) as reader:
                 yield reader
             return

@@ -11,7 +11,7 @@ from cachewatch import sql
 from cachewatch.databases import Database
 from cachewatch.history import conversation_rows, database, findings, links, once, revision, totals
 from cachewatch.history.codec import pack
-from cachewatch.history.conversation_rows import Part
+from cachewatch.history.conversation_rows import Portion
 from cachewatch.history.database import Place
 from cachewatch.history.totals import (
     ALL_APPS,
@@ -86,14 +86,14 @@ def write(db: Database, audits: Sequence[Audit]) -> list[FindingNews]:
             latest[conversation] = audit
         tags = tuple(sorted(audit.tags.items()))
         groups[_Group(audit.app, tags, floor(audit.time or 0, SLICE), conversation)].add(audit)
-    slots, parts = _by_slot(groups), _by_conversation(groups, latest)
+    slots, portions = _by_slot(groups), _by_conversation(groups, latest)
 
     sql.insert(db, f"audits ({AUDIT_COLUMNS})", [_audit_row(audit) for audit in audits if audit.result == "ok"])
     sql.insert(db, f"incidents ({INCIDENT_COLUMNS})", map(_incident_row, filter(_is_incident, audits)))
     # What other writers may want comes last, so that it is held for the shortest time.
     links.note(db, audits)
     waiting = read_waiting(db)
-    conversation_rows.add(db, parts, waiting)
+    conversation_rows.add(db, portions, waiting)
     totals.add(db, slots)
     revision.advance(db)
     return findings.update(db, audits, waiting)
@@ -118,11 +118,11 @@ def _incident_row(audit: Audit) -> sql.Row:
     return audit.time or 0, audit.app, audit.conversation, audit.error, record, scope_of_audit(audit)
 
 
-def _by_conversation(groups: dict[_Group, Tally], latest: dict[str, Audit]) -> dict[str, Part]:
+def _by_conversation(groups: dict[_Group, Tally], latest: dict[str, Audit]) -> dict[str, Portion]:
     tallies: defaultdict[str | None, list[Tally]] = defaultdict(list)
     for group, tally in groups.items():
         tallies[group.conversation].append(tally)
-    return {conversation: Part.of(last, _sum(tallies[conversation])) for conversation, last in latest.items()}
+    return {conversation: Portion.of(last, _sum(tallies[conversation])) for conversation, last in latest.items()}
 
 
 def _by_slot(groups: dict[_Group, Tally]) -> dict[Slot, list[Tally]]:

@@ -29,7 +29,7 @@ def checked_url(url: str) -> str:
 
 
 @dataclass(frozen=True, repr=False)
-class Address:
+class DatabaseAddress:
     url: str
 
     def __post_init__(self) -> None:

@@ -12,7 +12,7 @@ from psycopg.conninfo import conninfo_to_dict
 from psycopg.types.numeric import Int8BinaryDumper
 
 from cachewatch.databases import HistoryError, Rows, Schema, Values, closed_on_error
-from cachewatch.postgres.address import Address
+from cachewatch.postgres.address import DatabaseAddress
 from cachewatch.postgres.spelling import respelt
 from cachewatch.postgres.watchdog import Watchdog
 from cachewatch.text import printable
@@ -38,7 +38,7 @@ class _TextDumper(Dumper):
 
 
 class Connection:
-    def __init__(self, address: Address, schema: Schema, timeout_s: float) -> None:
+    def __init__(self, address: DatabaseAddress, schema: Schema, timeout_s: float) -> None:
         """`timeout_s` is for each statement."""
         self._address, self._schema, self._timeout_s = address, schema, timeout_s
         try:

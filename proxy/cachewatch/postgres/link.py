@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from cachewatch.databases import Database, HistoryError, Schema, closed_on_error
-from cachewatch.postgres.address import Address
+from cachewatch.postgres.address import DatabaseAddress
 from cachewatch.postgres.schemas import open_schema
 
 T = TypeVar("T")
@@ -25,10 +25,12 @@ class Away(Exception):
     """The database cannot be used now. The link is trying to get it back."""
 
 
-class Link:
+class ImpatientLink:
     """Use it from one thread. It connects from another. `on_problem` hears once of each spell of absence."""
 
-    def __init__(self, address: Address, schema: Schema, on_problem: Callable[[str], None] = lambda _: None) -> None:
+    def __init__(
+        self, address: DatabaseAddress, schema: Schema, on_problem: Callable[[str], None] = lambda _: None
+    ) -> None:
         self._address, self._schema, self._on_problem = address, schema, on_problem
         self._db: Database | None = None
         self._lag_s = 0.0

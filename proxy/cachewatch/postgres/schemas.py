@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from cachewatch.databases import Database, HistoryError, Schema, closed_on_error
-from cachewatch.postgres.address import Address
+from cachewatch.postgres.address import DatabaseAddress
 
 if TYPE_CHECKING:
     from cachewatch.postgres.connection import Connection
@@ -12,14 +12,14 @@ MIGRATION_TIMEOUT_S = 600
 """A migration may rewrite a large table, and the other replicas wait for it."""
 
 
-def connect(address: Address, schema: Schema, timeout_s: float) -> "Connection":
+def connect(address: DatabaseAddress, schema: Schema, timeout_s: float) -> "Connection":
     # The driver takes a fifth of a second to load.
     from cachewatch.postgres.connection import Connection
 
     return Connection(address, schema, timeout_s)
 
 
-def open_schema(address: Address, schema: Schema, timeout_s: float) -> "Connection":
+def open_schema(address: DatabaseAddress, schema: Schema, timeout_s: float) -> "Connection":
     """For writing, at the latest version."""
     db = connect(address, schema, timeout_s)
     with closed_on_error(db):
@@ -30,13 +30,13 @@ def open_schema(address: Address, schema: Schema, timeout_s: float) -> "Connecti
     return db
 
 
-def version_of(db: Database, address: Address, schema: Schema) -> int:
+def version_of(db: Database, address: DatabaseAddress, schema: Schema) -> int:
     """0 for a database that does not have the schema yet."""
     query = "SELECT 1 FROM pg_tables WHERE schemaname = ? AND tablename = 'schema_version'"
     return check_version(db, address, schema) if db.execute(query, (schema.namespace,)).fetchone() else 0
 
 
-def check_version(db: Database, address: Address, schema: Schema) -> int:
+def check_version(db: Database, address: DatabaseAddress, schema: Schema) -> int:
     """Within a transaction, it also keeps a migration from starting."""
     (version,) = db.execute(f"SELECT number FROM {schema.namespace}.schema_version").fetchone()
     if version > len(schema.migrations):
@@ -47,7 +47,7 @@ def check_version(db: Database, address: Address, schema: Schema) -> int:
     return int(version)
 
 
-def _migrate(db: "Connection", address: Address, schema: Schema) -> None:
+def _migrate(db: "Connection", address: DatabaseAddress, schema: Schema) -> None:
     # The lock comes before the transaction, which then sees all that the replica before it has made.
     db.execute("SELECT pg_advisory_lock(?)", (schema.application_id,))
     with db.transaction():

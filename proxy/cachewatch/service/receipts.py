@@ -10,7 +10,7 @@ from cachewatch.config import Config
 from cachewatch.databases import HistoryError
 from cachewatch.history import database, unstored
 from cachewatch.history.unstored import Missing
-from cachewatch.postgres.address import Address
+from cachewatch.postgres.address import DatabaseAddress
 from cachewatch.records import Audit
 from cachewatch.summary.counters import Cost
 
@@ -74,7 +74,7 @@ class Receipts:
 
     async def close(self) -> None:
         await self.write()
-        if self._is_enabled and isinstance(self.history, Address) and self._path.exists():
+        if self._is_enabled and isinstance(self.history, DatabaseAddress) and self._path.exists():
             await asyncio.to_thread(self._hand_over)
 
     def _hand_over(self) -> None:

@@ -12,8 +12,8 @@ from cachewatch.audit.likeness import marks_of, marks_of_twins
 from cachewatch.config import Config
 from cachewatch.history import database, once
 from cachewatch.lru import Lru
-from cachewatch.postgres.address import Address
-from cachewatch.postgres.link import Away, Link
+from cachewatch.postgres.address import DatabaseAddress
+from cachewatch.postgres.link import Away, ImpatientLink
 from cachewatch.records import Audit, TokenUsage
 from cachewatch.sqlite_files import open_read_only
 
@@ -25,7 +25,11 @@ class Repeats:
     def __init__(self, config: Config) -> None:
         place = database.history_of(config) if config.history.enabled else None
         self._path = place if isinstance(place, Path) else None
-        self._link = Link(place, database.schema()) if isinstance(place, Address) and config.ingest_listen else None
+        self._link = (
+            ImpatientLink(place, database.schema())
+            if isinstance(place, DatabaseAddress) and config.ingest_listen
+            else None
+        )
         self._recent: Lru[str, bool] = Lru(REMEMBERED_NAMES)
         self._db: sqlite3.Connection | None = None
         self._inode = 0

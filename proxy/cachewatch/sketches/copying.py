@@ -8,11 +8,11 @@ from pathlib import Path
 from cachewatch import sql
 from cachewatch.config import Config
 from cachewatch.databases import Database
-from cachewatch.postgres.address import Address
+from cachewatch.postgres.address import DatabaseAddress
 from cachewatch.postgres.schemas import open_schema
 from cachewatch.sketches import database, fleet_key, key, tables
 from cachewatch.sketches.home import key_of
-from cachewatch.sketches.tables import SCHEMA, SHARES, Row
+from cachewatch.sketches.tables import SCHEMA, SHARES, SketchRow
 from cachewatch.sqlite_files import explained, open_read_only
 
 TIMEOUT_S = 30.0
@@ -24,7 +24,7 @@ class OtherKey(Exception):
     """The sketches are sealed under a key that is not the fleet's."""
 
 
-def copy_sketches(config: Config, folder: Path, address: Address) -> None:
+def copy_sketches(config: Config, folder: Path, address: DatabaseAddress) -> None:
     """A fleet that has no key yet takes the folder's. Raises OtherKey, and UserError."""
     path = folder / database.FILE_NAME
     if not path.exists():
@@ -43,7 +43,9 @@ def copy_sketches(config: Config, folder: Path, address: Address) -> None:
 
 def _copy(source: Database, target: Database) -> None:
     stored = source.execute("SELECT id, last_seen, tip, stub, keys, sketch FROM conversations ORDER BY n")
-    rows = (Row(id, seen, tip, stub, set(array("q", keys)), sketch) for id, seen, tip, stub, keys, sketch in stored)
+    rows = (
+        SketchRow(id, seen, tip, stub, set(array("q", keys)), sketch) for id, seen, tip, stub, keys, sketch in stored
+    )
     for chunk in sql.chunks(rows, SKETCHES_PER_STEP):
         with sql.writing(target):
             tables.put(target, chunk, time.time())

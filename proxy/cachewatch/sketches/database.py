@@ -17,7 +17,7 @@ from cachewatch.databases import Database
 from cachewatch.errors import UserError
 from cachewatch.sketches import tables
 from cachewatch.sketches.key import ONLY_IN_MEMORY
-from cachewatch.sketches.tables import SCHEMA, Notes, Row, Shelf
+from cachewatch.sketches.tables import SCHEMA, Notes, Shelf, SketchRow
 from cachewatch.sql import MAX_ROWS
 from cachewatch.sqlite_files import explained, give_back_free_pages, open_file, used_bytes, writing
 
@@ -58,7 +58,7 @@ class LocalSketches:
     def use(self, action: Callable[[Database], T], _otherwise: T) -> T:
         return self._use(action)
 
-    def write(self, rows: Sequence[Row], notes: Notes) -> set[str]:
+    def write(self, rows: Sequence[SketchRow], notes: Notes) -> set[str]:
         self._use(lambda db: self._write(db, rows, notes))
         return set()
 
@@ -95,7 +95,7 @@ class LocalSketches:
         config = self._config
         return int(config.history.max_bytes * DISK_SHARE if self._path else config.limits.memory_bytes * MEMORY_SHARE)
 
-    def _write(self, db: sqlite3.Connection, rows: Sequence[Row], notes: Notes) -> None:
+    def _write(self, db: sqlite3.Connection, rows: Sequence[SketchRow], notes: Notes) -> None:
         now = time.time()
         with writing(db):
             self.conversations += tables.put(db, rows, now).added

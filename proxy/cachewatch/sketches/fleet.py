@@ -7,12 +7,12 @@ from typing import TypeVar
 from cachewatch import sql
 from cachewatch.config import Config
 from cachewatch.databases import Database
-from cachewatch.postgres.address import Address
-from cachewatch.postgres.link import Away, Link
+from cachewatch.postgres.address import DatabaseAddress
+from cachewatch.postgres.link import Away, ImpatientLink
 from cachewatch.sketches import tables
 from cachewatch.sketches.keeper import Keeper
 from cachewatch.sketches.key import DigestKey
-from cachewatch.sketches.tables import SCHEMA, Notes, Row
+from cachewatch.sketches.tables import SCHEMA, Notes, SketchRow
 
 T = TypeVar("T")
 
@@ -24,8 +24,10 @@ QUIET_S = 86_400
 class FleetSketches:
     memory_bytes = 0
 
-    def __init__(self, config: Config, address: Address, key: DigestKey, on_problem: Callable[[str], None]) -> None:
-        self._link = Link(address, SCHEMA, lambda problem: on_problem(f"{problem}. {WHILE_AWAY}"))
+    def __init__(
+        self, config: Config, address: DatabaseAddress, key: DigestKey, on_problem: Callable[[str], None]
+    ) -> None:
+        self._link = ImpatientLink(address, SCHEMA, lambda problem: on_problem(f"{problem}. {WHILE_AWAY}"))
         self._keeper = Keeper(config, address, key, on_problem)
 
     @property
@@ -46,7 +48,7 @@ class FleetSketches:
         except Away:
             return otherwise
 
-    def write(self, rows: Sequence[Row], notes: Notes) -> set[str]:
+    def write(self, rows: Sequence[SketchRow], notes: Notes) -> set[str]:
         """Returns the conversations that it could not store this time."""
 
         def write(db: Database) -> set[str]:

@@ -5,7 +5,7 @@ from contextlib import closing
 
 from cachewatch import sql
 from cachewatch.databases import Database
-from cachewatch.postgres.address import Address
+from cachewatch.postgres.address import DatabaseAddress
 from cachewatch.postgres.schemas import open_schema
 from cachewatch.sketches.key import DigestKey
 from cachewatch.sketches.tables import SCHEMA
@@ -14,7 +14,7 @@ TIMEOUT_S = 3.0
 """The relay waits for the key before it listens."""
 
 
-def key_at(address: Address, offered: DigestKey | None = None) -> DigestKey:
+def key_at(address: DatabaseAddress, offered: DigestKey | None = None) -> DigestKey:
     """The first key that is offered becomes the fleet's. Raises HistoryError."""
     with closing(open_schema(address, SCHEMA, TIMEOUT_S)) as db:
         db.execute("INSERT INTO made_key VALUES (1, ?) ON CONFLICT DO NOTHING", ((offered or DigestKey()).secret,))

@@ -3,15 +3,15 @@
 from pathlib import Path
 
 from cachewatch.config import Config
-from cachewatch.postgres.address import Address
+from cachewatch.postgres.address import DatabaseAddress
 from cachewatch.sketches.fleet_key import key_at
 from cachewatch.sketches.key import DigestKey, key_in
 
-Home = Path | Address
+Home = Path | DatabaseAddress
 """A folder, or the database of a fleet."""
 
 
-def home_beside(history: Path | Address) -> Home:
+def home_beside(history: Path | DatabaseAddress) -> Home:
     return history.parent if isinstance(history, Path) else history
 
 

@@ -9,7 +9,7 @@ from contextlib import closing, suppress
 from cachewatch import believed_time, sql
 from cachewatch.config import Config
 from cachewatch.databases import Database, HistoryError
-from cachewatch.postgres.address import Address
+from cachewatch.postgres.address import DatabaseAddress
 from cachewatch.postgres.schemas import open_schema
 from cachewatch.sketches import fleet_key, tables
 from cachewatch.sketches.database import DISK_SHARE
@@ -29,7 +29,9 @@ OTHER_KEY = (
 
 
 class Keeper:
-    def __init__(self, config: Config, address: Address, key: DigestKey, on_problem: Callable[[str], None]) -> None:
+    def __init__(
+        self, config: Config, address: DatabaseAddress, key: DigestKey, on_problem: Callable[[str], None]
+    ) -> None:
         self.conversations = 0
         self._config, self._address, self._key, self._on_problem = config, address, key, on_problem
         self._started_at = time.time()

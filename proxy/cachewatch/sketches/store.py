@@ -15,13 +15,13 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from cachewatch.config import Config
 from cachewatch.conversations.index import Filed, Stub, Tracked
-from cachewatch.postgres.address import Address
+from cachewatch.postgres.address import DatabaseAddress
 from cachewatch.sketches import tables
 from cachewatch.sketches.database import LocalSketches
 from cachewatch.sketches.fleet import FleetSketches
 from cachewatch.sketches.home import Home
 from cachewatch.sketches.key import DigestKey, KeyedDigests
-from cachewatch.sketches.tables import Row, Shelf
+from cachewatch.sketches.tables import Shelf, SketchRow
 
 T = TypeVar("T")
 
@@ -43,7 +43,7 @@ class SketchStore:
         self._unsaved: defaultdict[Shelf, dict[int, Any]] = defaultdict(dict)
         self._fleet: FleetSketches | None = None
         self._sketches: FleetSketches | LocalSketches
-        if isinstance(home, Address):
+        if isinstance(home, DatabaseAddress):
             self._sketches = self._fleet = FleetSketches(config, home, self.key, on_problem)
         else:
             self._sketches = LocalSketches(config, home, on_problem)
@@ -133,11 +133,11 @@ class SketchStore:
         if self._fleet:
             self._fleet.withdraw_warning(self._keyed(key))
 
-    def _row(self, tracked: Tracked[Any], sketch: bytes) -> Row:
+    def _row(self, tracked: Tracked[Any], sketch: bytes) -> SketchRow:
         left = Stub(tracked.id, tracked.parent, tracked.rounds, len(tracked.latest.history), tracked.run)
         stub = msgspec.msgpack.encode(left)
         keys = set(map(self._keyed, tracked.keys))
-        return Row(
+        return SketchRow(
             tracked.id, tracked.last_seen, self._keyed(tracked.tip), self._sealed(stub), keys, self._sealed(sketch)
         )
 

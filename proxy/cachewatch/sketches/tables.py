@@ -50,7 +50,7 @@ _KIND = "sketches"
 _COLUMNS = ("last_seen", "saved_at", "tip", "stub", "keys", "sketch")
 
 
-class Row(NamedTuple):
+class SketchRow(NamedTuple):
     id: str
     last_seen: int
     tip: int
@@ -109,7 +109,7 @@ class Written(NamedTuple):
     """Those that another process was writing. The caller tries them again."""
 
 
-def put(db: Database, rows: Sequence[Row], now: float) -> Written:
+def put(db: Database, rows: Sequence[SketchRow], now: float) -> Written:
     """Call it within a transaction. A row never replaces that of a later round."""
     ids = {row.id for row in rows}
     granted = sql.claim(db, _KIND, ids)
