@@ -26,10 +26,9 @@ x-replica: &replica
     <<: *proxy-environment
     CACHEWATCH_HISTORY__URL: postgresql://cachewatch@postgres/cachewatch
     CACHEWATCH_HISTORY__DIGEST_KEY: ${CACHEWATCH_HISTORY__DIGEST_KEY:-}
+    CACHEWATCH_HISTORY__MAX_BYTES: ${CACHEWATCH_HISTORY__MAX_BYTES:-20GiB}
     # Apart from the URL, it needs no percent-encoding.
     PGPASSWORD: &password ${POSTGRES_PASSWORD:-cachewatch}
-  volumes:
-    - ./config/cachewatch.yaml:/etc/cachewatch/cachewatch.yaml:ro
   depends_on:
     postgres:
       condition: service_healthy
@@ -41,7 +40,7 @@ services:
       - 127.0.0.1:8788:8788
       - 127.0.0.1:8789:8789
     volumes:
-      - ./config/cachewatch.yaml:/etc/cachewatch/cachewatch.yaml:ro
+      - &settings ./config/cachewatch.yaml:/etc/cachewatch/cachewatch.yaml:ro
       - history:/data
 
   prometheus:
@@ -130,11 +129,13 @@ services:
     <<: *replica
     ports:
       - 127.0.0.1:8791:8789
+    volumes: [*settings, "replica-1:/data"]
 
   cachewatch-2:
     <<: *replica
     ports:
       - 127.0.0.1:8792:8789
+    volumes: [*settings, "replica-2:/data"]
 
   balancer:
     <<: *service
@@ -155,6 +156,8 @@ services:
 volumes:
   history:
   postgres:
+  replica-1:
+  replica-2:
   prometheus:
   alertmanager:
   grafana:

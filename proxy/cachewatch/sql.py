@@ -20,7 +20,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 from xxhash import xxh32_intdigest
 
 from cachewatch import sqlite_files
-from cachewatch.databases import Database
+from cachewatch.databases import Database, Rows
 from cachewatch.postgres import size
 
 if TYPE_CHECKING:
@@ -29,8 +29,8 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 Row = Sequence[Any]
 
-MAX_ROWS = 200
-"""In one statement. SQLite allows an expression a depth of 1,000."""
+MAX_ROWS = 200 if sqlite3.sqlite_version_info >= (3, 32) else 75
+"""In one statement. SQLite allows an expression a depth of 1,000, and before 3.32 a statement 999 values."""
 LOCKS_PER_KIND = 1024
 """Subjects share locks, because a server with its default settings has room for only 6,400."""
 
@@ -39,10 +39,15 @@ def is_shared(db: Database) -> bool:
     return not isinstance(db, sqlite3.Connection)
 
 
+def on_server(db: Database) -> "Connection":
+    """For a database that is shared."""
+    return cast("Connection", db)
+
+
 def writing(db: Database) -> AbstractContextManager[None]:
     if isinstance(db, sqlite3.Connection):
         return sqlite_files.writing(db)
-    return cast("Connection", db).transaction()
+    return on_server(db).transaction()
 
 
 def used_bytes(db: Database) -> int:
@@ -59,15 +64,28 @@ def chunks(items: Iterable[T], most: int = MAX_ROWS) -> Iterator[list[T]]:
         yield chunk
 
 
-def insert(db: Database, table: str, rows: Iterable[Row], tail: str = "") -> list[Any]:
-    """`table` may name columns. Returns what a RETURNING in `tail` asks for."""
-    returned = []
+def insert(db: Database, table: str, rows: Iterable[Row], tail: str = "") -> None:
+    """`table` may name columns."""
     for chunk in chunks(rows):
-        values = ", ".join([f"({marks(len(chunk[0]))})"] * len(chunk))
-        result = db.execute(f"INSERT INTO {table} VALUES {values} {tail}", list(chain.from_iterable(chunk)))
-        if "RETURNING" in tail:
-            returned += result.fetchall()
-    return returned
+        _insert(db, table, chunk, tail)
+
+
+def insert_new(db: Database, table: str, rows: Iterable[Row]) -> set[Any]:
+    """Passes over the rows whose first column, `id`, the table has, and returns the ids of the others."""
+    new = set()
+    for chunk in chunks(rows):
+        if is_shared(db):
+            new |= {key for (key,) in _insert(db, table, chunk, "ON CONFLICT DO NOTHING RETURNING id")}
+        else:
+            ids = {row[0] for row in chunk}
+            new |= ids - {key for (key,) in among(db, f"SELECT id FROM {table} WHERE id IN ({{}})", ids)}
+            _insert(db, table, chunk, "ON CONFLICT DO NOTHING")
+    return new
+
+
+def _insert(db: Database, table: str, rows: Sequence[Row], tail: str) -> Rows:
+    values = ", ".join([f"({marks(len(rows[0]))})"] * len(rows))
+    return db.execute(f"INSERT INTO {table} VALUES {values} {tail}", list(chain.from_iterable(rows)))
 
 
 def or_update(key: str, *columns: str) -> str:
@@ -86,13 +104,22 @@ def among(db: Database, query: str, items: Iterable[object], values: Mapping[str
     return rows
 
 
-def take(db: Database, table: str, columns: Sequence[str], keys: Iterable[Row]) -> list[Any]:
+def take(db: Database, table: str, columns: Sequence[str], keys: Iterable[Row], returned: str = "*") -> list[Any]:
     """Removes and returns the free rows whose `columns` equal one of the keys."""
     condition = " AND ".join(f"{column} = ?" for column in columns)
     taken = []
     for chunk in chunks(keys):
         where = " OR ".join([f"({condition})"] * len(chunk))
-        taken += db.execute(f"{delete_free(db, table, where)} RETURNING *", list(chain.from_iterable(chunk))).fetchall()
+        taken += take_where(db, table, where, list(chain.from_iterable(chunk)), returned)
+    return taken
+
+
+def take_where(db: Database, table: str, where: str, values: Row = (), returned: str = "*") -> list[Any]:
+    if is_shared(db):
+        return db.execute(f"{delete_free(db, table, where)} RETURNING {returned}", values).fetchall()
+    # The SQLite of several systems that are still in use is too old for RETURNING.
+    taken = db.execute(f"SELECT {returned} FROM {table} WHERE {where}", values).fetchall()
+    db.execute(delete_free(db, table, where), values)
     return taken
 
 

@@ -185,3 +185,15 @@ def test_a_conversation_goes_by_its_latest_round_whichever_replica_stores_first(
         found = reader.conversation("c1")
         assert reader.listing(Selection()).roots(Search("late"), 9) == ["c1"]
     assert (found.model, found.parent, found.tally.main.spend) == ("late", "p", tally_of(*rounds).main.spend)
+
+
+def test_a_process_with_no_limits_of_its_own_keeps_to_the_fleets(address, tmp_path):
+    def audits_after_a_start(**limits):
+        with closing(HistoryWriter(Config(data_dir=tmp_path, history={"url": address.url} | limits), print)) as history:
+            history.flush()
+        with read_history(address) as reader:
+            return reader.tally(Selection()).audited
+
+    stored(address, [audit(time=time.time() - days * DAY, conversation=f"c{days}") for days in (200, 50, 0)])
+    starts = [{"max_age_days": 365}, {}, {"max_age_days": 100}, {"max_bytes": "1GiB"}]
+    assert [audits_after_a_start(**limits) for limits in starts] == [3, 3, 2, 2]

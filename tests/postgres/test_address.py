@@ -30,6 +30,7 @@ def test_a_password_that_would_be_misread_is_refused_with_the_way_out(between, m
     [
         ("mysql://me:Xyzzy@127.0.0.1/db", "expected postgresql://"),
         ("host=127.0.0.1 password=Xyzzy", "expected postgresql://"),
+        ("postgresql://127.0.0.1/db&user=me&password=Xyzzy", "a ? before"),
         ("postgresql://me:Xyzzy/db", "HOST:PORT"),
         ("postgresql://127.0.0.1/db?password=Xyzzy&Plugh", "a parameter"),
         ("postgresql://me:Xyzzy%ff@127.0.0.1:1/db", "history.url"),
@@ -60,4 +61,4 @@ def test_a_bad_digest_key_is_not_quoted(monkeypatch):
 
 def test_without_the_driver_it_names_the_extra(monkeypatch):
     monkeypatch.setattr(address_module, "find_spec", lambda _: None)
-    assert "cachewatch[postgres]" in failure("postgresql://127.0.0.1/db", monkeypatch)
+    assert ".[postgres]" in failure("postgresql://127.0.0.1/db", monkeypatch)

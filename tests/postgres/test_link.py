@@ -2,6 +2,7 @@
 
 import signal
 from contextlib import closing
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -49,3 +50,16 @@ def test_answers_that_are_each_in_time_but_all_slow_count_as_away(link, problems
             ask(link, "SELECT pg_sleep(0.3)::text")
     [problem] = problems
     assert "too slowly" in problem
+
+
+def test_a_distant_database_is_kept_while_there_is_time_between_its_uses(link, problems, monkeypatch):
+    clock = SimpleNamespace(now=1000.0)
+    monkeypatch.setattr(link_module, "time", SimpleNamespace(monotonic=lambda: clock.now))
+
+    def takes_long(_db):
+        clock.now += 0.3
+
+    for _ in range(100):
+        link.use(takes_long)
+        clock.now += 0.5
+    assert (link.is_up, problems) == (True, [])

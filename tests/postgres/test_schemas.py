@@ -72,3 +72,9 @@ def test_a_role_needs_only_its_schema_to_write_and_only_select_to_report(postgre
     place = address.url.rpartition("@")[2]
     stored(DatabaseAddress(f"postgresql://writer:w@{place}"), [audit()])
     assert audited(DatabaseAddress(f"postgresql://viewer:v@{place}")) == 1
+
+
+def test_a_database_that_cannot_hold_every_name_is_refused(postgres):
+    postgres.run("CREATE DATABASE latin ENCODING 'LATIN1' LOCALE_PROVIDER libc TEMPLATE template0")
+    with pytest.raises(HistoryError, match="encoding LATIN1"):
+        database.open_for_writing(DatabaseAddress(postgres.url("latin")))

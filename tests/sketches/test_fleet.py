@@ -1,6 +1,7 @@
 """Replicas that take turns, with their sketches in PostgreSQL, judge as one process does."""
 
 import itertools
+import random
 import time
 from contextlib import ExitStack, closing
 
@@ -8,16 +9,21 @@ import pytest
 
 from cachewatch import sql
 from cachewatch.audit.auditor import Auditor
-from cachewatch.config import Config
+from cachewatch.config import Config, History
+from cachewatch.history.reader import read_history
 from cachewatch.postgres import link
 from cachewatch.postgres.schemas import open_schema
 from cachewatch.sketches import keeper, tables
 from cachewatch.sketches.fleet_key import key_at
 from cachewatch.sketches.home import key_of
+from cachewatch.sketches.schema import SCHEMA
 from cachewatch.sketches.store import SketchStore
+from cachewatch.whatif.shapes import rebuild
 from tests.sketches.test_restarts import FAULTS, essence, run_with, set_line
 from tests.support.agents import Agent, Item, diagnosis, prose
+from tests.support.audits import stored
 from tests.support.crowds import MarkedCache, billed, healthy_crowd
+from tests.support.reports import report_from
 from tests.support.servers import wait_until
 
 
@@ -55,7 +61,7 @@ def fleet(address, monkeypatch):
 
 @pytest.fixture
 def db(address):
-    with closing(open_schema(address, tables.SCHEMA, 30)) as db:
+    with closing(open_schema(address, SCHEMA, 30)) as db:
         yield db
 
 
@@ -153,7 +159,7 @@ def test_sketches_are_kept_within_their_size_and_age(fleet, db, monkeypatch):
         first.fork(history=[Item("user", prose(number, 100))]).send(read="head")
 
     def prune(now, **history):
-        while keeper.prune_a_step(db, Config(history=history), now):
+        while keeper.prune_a_step(db, History(**history), now):
             pass
         return tables.count(db)
 
@@ -164,3 +170,48 @@ def test_sketches_are_kept_within_their_size_and_age(fleet, db, monkeypatch):
     assert first.work().send().forgotten
     assert prune(time.time() + 2 * 86_400, max_age_days=1) == 0
     assert [tables.count(db, table) for table in ("keys", "sizes", "stubs")] == [0, 0, 0]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_replicas_that_are_behind_say_so_and_their_rounds_can_all_be_replayed(fleet, address, seed):
+    auditors, chance, agent = fleet.start(2).auditors, random.Random(seed), Agent()
+    for number in range(14):
+        agent.auditor = auditors[number % 2]
+        set_line(agent, f"It is 2026-10-01 10:{number:02}:00.")
+        agent.work().send(read=0)
+        if number == 0 or chance.random() < 0.5:
+            agent.auditor.save()
+    rounds = [audit.round for audit in agent.audits]
+    assert len(set(rounds)) < len(rounds)
+    assert sum(audit.forgotten for audit in agent.audits) >= len(rounds) - len(set(rounds))
+    stored(address, agent.audits[1::2] + agent.audits[::2])
+    assert report_from(address).what_if.report.rounds == 14
+    with read_history(address) as reader:
+        rebuilt = {audit.id: len(pieces) for audit, pieces in rebuild(reader.rounds(agent.audits[0].conversation, 99))}
+    assert [rebuilt[audit.id] for audit in agent.audits] == [8 + 3 * number for number in range(14)]
+
+
+def test_a_request_that_is_early_waits_for_the_sketch_of_the_round_before(fleet):
+    [first], asked = fleet.start(1).auditors, []
+
+    def pauses(_exchange, _save):
+        asked.append(True)
+        yield
+        first.save()
+        yield
+
+    agent = Agent(auditor=first).warmed(rounds=1)
+    agent.auditor = Auditor(Config(), fleet.start(1).stores[1], pauses)
+    assert [(audit.round, audit.forgotten) for audit in (agent.work().send(), agent.work().send())] == [
+        (3, False),
+        (4, False),
+    ]
+    assert asked == [True]
+
+
+def test_a_replica_gives_its_key_to_a_database_that_was_made_anew(fleet, db, address, monkeypatch):
+    monkeypatch.setattr(keeper, "INTERVAL_S", 0.05)
+    [store] = fleet.start(1).stores
+    db.execute("DELETE FROM made_key")
+    wait_until(lambda: tables.count(db, "made_key"))
+    assert key_at(address) == store.key

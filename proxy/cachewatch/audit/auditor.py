@@ -14,7 +14,7 @@ from cachewatch.audit.calls import address_of_call, audit_about
 from cachewatch.audit.ids import Ids
 from cachewatch.audit.reading import FailedCall, NotARound, StillRunning
 from cachewatch.audit.reply_only import with_reply, with_usage
-from cachewatch.audit.stages import BACKGROUND_SHARE, Stages
+from cachewatch.audit.stages import BACKGROUND_SHARE, Pauses, Stages
 from cachewatch.config import Config
 from cachewatch.errors import OverLimit, Unparsed, locate
 from cachewatch.exchange import Exchange
@@ -26,9 +26,11 @@ from cachewatch.vocabulary import Result
 class Auditor:
     """Feed it exchanges in the order in which they ended. Without a store, it writes nothing to disk."""
 
-    def __init__(self, config: Config | None = None, store: SketchStore | None = None) -> None:
+    def __init__(
+        self, config: Config | None = None, store: SketchStore | None = None, pauses: Pauses | None = None
+    ) -> None:
         self._config = config = config or Config()
-        self._stages = Stages(config, store or SketchStore(config))
+        self._stages = Stages(config, store or SketchStore(config), pauses)
         self._ids = Ids()
         background_bytes = int(config.limits.memory_bytes * BACKGROUND_SHARE)
         self._background = BackgroundCalls(background_bytes, config.limits.body_bytes)

@@ -11,6 +11,7 @@ A request goes through these steps. Any of them may raise, and `auditor` contain
 A call whose prompt was not recorded has nothing to read or compare. It gets a stand-in, and is placed by its names.
 """
 
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -41,7 +42,7 @@ from cachewatch.config import Config
 from cachewatch.conversations.comparison import Comparison
 from cachewatch.conversations.index import Tracked
 from cachewatch.conversations.sequel import as_sequel
-from cachewatch.conversations.tracker import Placement, Tracker
+from cachewatch.conversations.tracker import Placement, Tracker, skips_a_round
 from cachewatch.diagnosis.aftermath import Aftermath
 from cachewatch.diagnosis.precedent import Relative
 from cachewatch.diagnosis.verdict import Inquiry, Judge, Judgement
@@ -55,6 +56,9 @@ from cachewatch.sketches.key import KeyedDigests
 from cachewatch.sketches.packing import seal_all
 from cachewatch.sketches.store import SketchStore
 from cachewatch.tokens.encoder import encoding
+
+Pauses = Callable[[Exchange, Callable[[], None]], Iterator[None]]
+"""Waits before each item, for as long as an exchange may be early. It is given the way to save sketches meanwhile."""
 
 CONVERSATION_ID_CHARS = 12
 PIECE_DIGEST_BYTES = 6
@@ -78,8 +82,8 @@ class _Notes:
 class Stages:
     """Each method that takes an `audit` returns it with what the stages have found."""
 
-    def __init__(self, config: Config, store: SketchStore) -> None:
-        self._config = config
+    def __init__(self, config: Config, store: SketchStore, pauses: Pauses | None) -> None:
+        self._config, self._pauses = config, pauses
         self._store = store
         self._memory = ParseMemory(int(config.limits.memory_bytes * ITEM_SHARE))
         self._upstreams = KnownUpstreams(config, store)
@@ -149,7 +153,7 @@ class Stages:
 
     def _audit(self, reading: Reading, audit: Audit) -> Audit:
         upstream = self._upstreams.of(reading)
-        placement = self._place(reading, upstream, audit.id[:CONVERSATION_ID_CHARS])
+        placement = self._place_in_turn(reading, upstream, audit.id[:CONVERSATION_ID_CHARS])
         inquiry = self._upstreams.learn(upstream, self._inquire(placement))
         charged, judgement = self._charge_and_judge(reading, upstream, inquiry)
         audit = _with_verdict(audit, reading, placement, charged, judgement)
@@ -177,6 +181,16 @@ class Stages:
         arguments = arguments_in(reading.events) if reading.reply.called else ""
         duration_s = reading.exchange.duration_s
         self._tracker.kin.note(placement.new, placement.conversation, placement.run, arguments, duration_s)
+
+    def _place_in_turn(self, reading: Reading, upstream: Upstream, new_id: str) -> Placement[_Notes]:
+        """Another replica may be about to save the round before."""
+        placement = self._place(reading, upstream, new_id)
+        if self._pauses and self._store.is_shared and not self._store.is_away and skips_a_round(placement):
+            for _ in self._pauses(reading.exchange, self.save):
+                placement = self._place(reading, upstream, new_id)
+                if not skips_a_round(placement):
+                    break
+        return placement
 
     def _place(self, reading: Reading, upstream: Upstream, new_id: str) -> Placement[_Notes]:
         exchange, continues = reading.exchange, reading.prompt.continues

@@ -48,6 +48,7 @@ def trace_of(judgement: Judgement, is_whole: bool, tool_at: dict[int, str], rate
         agent=_keyed_sample(agent_sample(new), keyed),
         markers_are_assumed="markers" in new.prompt.unrecorded,
         idle_s=_idle_s(new, inquiry.precedent),
+        base_pieces=len(previous.old.blocks) if previous else None,
     )
 
 

@@ -111,12 +111,13 @@ class Tracker(Generic[Notes]):
         return self.kin.run_and_parent(new)
 
     def may_lack_round_before(self, placement: Placement[Notes]) -> bool:
-        """Its sketch is gone, or it may lie with another replica that cannot be asked."""
-        if placement.forgotten or not self._archive.is_away:
-            return placement.forgotten is not None
+        """Its sketch is gone, or lies with another replica that has not saved it or cannot be asked."""
+        if placement.forgotten:
+            return True
         if placement.previous:
-            return _added_turns(placement.previous[1]) > 1
-        return placement.new.opening_end < len(placement.new.blocks)
+            return self._archive.is_shared and skips_a_round(placement)
+        # Many a first request has turns of its own, such as examples.
+        return self._archive.is_away and skips_a_round(placement)
 
     def expect_retry(self, placement: Placement[Notes]) -> None:
         """A conversation whose first request was refused keeps that id when the request is sent again."""
@@ -177,6 +178,15 @@ class Tracker(Generic[Notes]):
         self.index.put(tracked)
 
 
+def skips_a_round(placement: Placement[Notes]) -> bool:
+    """The request follows a reply of the model whose own request is not known."""
+    new = placement.new
+    if placement.previous is None:
+        return new.opening_end < len(new.blocks) or bool(new.prompt.continues)
+    comparison = placement.previous[1]
+    return _added_turns(comparison) > 1 and not _changes_history(comparison)
+
+
 def _next_round_of(found: Iterable[Tracked[Notes]], new: Round, compared: _Compared[Notes]) -> Tracked[Notes] | None:
     """Stops at a conversation that fits so well that no other can fit better. Notes each comparison on the way."""
     candidates = islice((tracked for tracked in found if tracked not in compared), MAX_CANDIDATES)
@@ -200,7 +210,11 @@ def _latest_first_if_repeated(candidates: Iterator[Tracked[Notes]], new: Round) 
 
 def _is_next_round(comparison: Comparison) -> bool:
     """The same history and one more turn at most."""
-    return _added_turns(comparison) <= 1 and all(change.level != "messages" for change in comparison.changes)
+    return _added_turns(comparison) <= 1 and not _changes_history(comparison)
+
+
+def _changes_history(comparison: Comparison) -> bool:
+    return any(change.level == "messages" for change in comparison.changes)
 
 
 def _added_turns(comparison: Comparison) -> int:

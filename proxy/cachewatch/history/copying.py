@@ -17,7 +17,7 @@ from typing import NamedTuple
 from xxhash import xxh3_128_hexdigest
 
 from cachewatch import sql
-from cachewatch.databases import Database
+from cachewatch.databases import Database, HistoryError
 from cachewatch.errors import UserError
 from cachewatch.history import conversation_rows, database, findings, links, once, revision, store, totals, unstored
 from cachewatch.history.codec import unpack
@@ -45,7 +45,7 @@ class Copied(NamedTuple):
 def copy_history(file: Path, address: DatabaseAddress) -> Copied:
     """The file is only read. Raises UserError, and has then copied nothing."""
     with _snapshot(file) as source, closing(database.open_for_writing(address)) as target:
-        with database.explained(file), sql.writing(target):
+        with _explained(file), sql.writing(target):
             if not sql.claim_all(target, "copying"):
                 raise UserError(f"another copy into {address} is under way; try again when it has ended")
             copied = _copy(source, target)
@@ -55,11 +55,22 @@ def copy_history(file: Path, address: DatabaseAddress) -> Copied:
 
 
 @contextmanager
+def _explained(file: Path) -> Iterator[None]:
+    """The usual advice is for a history that cachewatch has to write to."""
+    try:
+        with database.explained(file):
+            yield
+    except HistoryError as error:
+        problem = str(error).rpartition(";")[0] if str(file) in str(error) else error
+        raise UserError(f"{problem}; nothing was copied") from None
+
+
+@contextmanager
 def _snapshot(file: Path) -> Iterator[Database]:
     """At the latest schema. The file itself is not migrated, so the release that wrote it can still open it."""
     with tempfile.TemporaryDirectory(prefix="cachewatch-") as folder:
         path = Path(folder, database.FILE_NAME)
-        with database.explained(file):
+        with _explained(file):
             with closing(open_read_only(file)) as original, closing(sqlite3.connect(path)) as copy:
                 database.check_version(original, file)
                 original.backup(copy)
@@ -70,7 +81,7 @@ def _snapshot(file: Path) -> Iterator[Database]:
 
 def _copy(source: Database, target: Database) -> Copied:
     (audits,) = source.execute("SELECT count(*) FROM audits").fetchone()
-    if not sql.insert(target, "copies", [(_fingerprint(source),)], "ON CONFLICT DO NOTHING RETURNING id"):
+    if not sql.insert_new(target, "copies", [(_fingerprint(source),)]):
         return Copied(audits, 0)
     if _overlaps(source, target):
         return Copied(audits, _add_missing(source, target))

@@ -41,7 +41,7 @@ class KeptHistory:
         if self._db:
             # The server may have restarted, or been migrated, since the last read.
             with suppress(HistoryError):
-                self._db.execute("BEGIN")
+                sql.on_server(self._db).begin_at_once()
                 database.check_version(self._db, self._place)
                 return self._db
             self.close()

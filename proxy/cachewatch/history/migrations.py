@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from cachewatch import believed_time
+from cachewatch import believed_time, fleet_limits
 from cachewatch.databases import Statement
 from cachewatch.history.findings import adopt_from_schema_1
 from cachewatch.history.outlay import fill_lost_usd
@@ -114,6 +114,7 @@ MIGRATIONS: Sequence[Sequence[Statement]] = (
         " reason TEXT, requests INTEGER NOT NULL, tokens INTEGER NOT NULL, usd REAL NOT NULL,"
         " unpriced INTEGER NOT NULL)",
         "CREATE TABLE copies (id TEXT PRIMARY KEY)",
+        fleet_limits.TABLE,
     ),
 )
 """Step N takes version N to N + 1. A released step is never edited: append a new one."""

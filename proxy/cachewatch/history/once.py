@@ -46,7 +46,7 @@ def is_new_batch(db: Database, name: str, audits: Sequence[Audit]) -> bool:
 
 def note(db: Database, times: Mapping[int, float]) -> set[int]:
     """Returns the keys that were new. Two writers that note the same ones take them in one order, so one wins."""
-    return {key for (key,) in sql.insert(db, "calls", sorted(times.items()), "ON CONFLICT DO NOTHING RETURNING id")}
+    return sql.insert_new(db, "calls", sorted(times.items()))
 
 
 def would_repeat(db: Database, audit: Audit) -> bool:

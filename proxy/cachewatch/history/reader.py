@@ -190,10 +190,11 @@ class Reader:
         """Newest first."""
         order = "ORDER BY time DESC, n DESC"
         if selection.tags:
-            # With a limit, PostgreSQL would go back through all requests until it has met enough that have the tags.
+            # PostgreSQL would go back through all requests until it has met enough that have the tags. It plans a
+            # subquery with a limit of its own apart, and then uses their index.
             selection = self._without_older(selection, limit + offset)
-            among = f"WITH selected AS MATERIALIZED (SELECT n, time FROM audits WHERE {selection.where('audits')})"
-            candidates = f"{among} SELECT n FROM selected"
+            selected = f"SELECT n, time FROM audits WHERE {selection.where('audits')} LIMIT {2**62}"
+            candidates = f"SELECT n FROM ({selected}) AS selected"
         else:
             candidates = f"SELECT n FROM audits WHERE {selection.where('audits')}"
         # They are chosen first, so that only the records that are wanted are read.

@@ -9,5 +9,5 @@ def read(db: Database) -> int:
 
 
 def advance(db: Database) -> None:
-    parts = db.execute(f"{sql.delete_free(db, 'revision', 'true')} RETURNING number").fetchall()
+    parts = sql.take_where(db, "revision", "true")
     db.execute("INSERT INTO revision VALUES (?)", (1 + sum(number for (number,) in parts),))

@@ -37,7 +37,7 @@ def roots(db: Database, selection: Selection, search: Search, limit: int, offset
     column, joined = _SORT_KEYS[search.order]
     # Each conversation is read once, and UNION ALL ends, because no loop of parents has a root.
     query = f"""
-        WITH RECURSIVE members AS MATERIALIZED (
+        WITH RECURSIVE members AS (
             SELECT id, parent, {column} AS key, CASE WHEN {_matches(search)} THEN 1 ELSE 0 END AS matches
             FROM conversations AS member WHERE {selection.has_requests("member")}
         ), family AS (

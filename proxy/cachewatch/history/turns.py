@@ -44,10 +44,8 @@ def take_turn(
     numbers = waiting.get(kind, {})
     granted = sql.claim(db, kind, additions.keys() | numbers.keys())
     due: defaultdict[str, list[T]] = defaultdict(list)
-    wanted = [number for subject in granted for number in numbers.get(subject, ())]
-    for _, subject, blob in sorted(
-        sql.among(db, "DELETE FROM postponed WHERE n IN ({}) RETURNING n, subject, record", wanted)
-    ):
+    wanted = [(number,) for subject in granted for number in numbers.get(subject, ())]
+    for _, subject, blob in sorted(sql.take(db, "postponed", ["n"], wanted, "n, subject, record")):
         due[subject].append(unpack(blob, record))
     postponed = []
     for subject, addition in additions.items():

@@ -95,7 +95,7 @@ def share(db: Database, rows: Iterable[Missing]) -> None:
         (xxh3_128_hexdigest(msgspec.json.encode(row)), row.time, row.app, row.result, row.reason, *astuple(row.spend))
         for row in rows
     ]
-    if sql.insert(db, "unstored", values, "ON CONFLICT DO NOTHING RETURNING id"):
+    if sql.insert_new(db, "unstored", values):
         revision.advance(db)
 
 

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 
-from cachewatch import sql
+from cachewatch import fleet_limits, sql
 from cachewatch.believed_time import PROOF_S
 from cachewatch.config import Config
 from cachewatch.databases import Database
@@ -18,7 +18,8 @@ TURN_S = 0.25
 
 class Upkeep:
     def __init__(self, config: Config, on_notice: Callable[[str], None]) -> None:
-        self._settings, self._unstored, self._on_notice = config.history, unstored.file_of(config), on_notice
+        self._settings = self._own_settings = config.history
+        self._unstored, self._on_notice = unstored.file_of(config), on_notice
         self._next_check = self._believed_time = 0.0
         self._pruning: Iterator[None] | None = None
         self._has_told_of_leap = False
@@ -35,6 +36,7 @@ class Upkeep:
         if time.monotonic() < self._next_check:
             return
         now = time.time()
+        self._settings = fleet_limits.agree(db, self._own_settings)
         believed = retention.time_to_prune_by(db, now)
         self._next_check = time.monotonic() + CHECK_INTERVAL_S
         if believed is None:

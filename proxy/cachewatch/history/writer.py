@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from cachewatch import sql
 from cachewatch.config import Config
-from cachewatch.databases import Database
+from cachewatch.databases import Database, HistoryError
 from cachewatch.history import database, store, unstored, upkeep
 from cachewatch.history.database import Place
 from cachewatch.records import Audit, FindingNews
@@ -128,7 +128,7 @@ class HistoryWriter:
             with database.explained(self._place):
                 self._store_backlog(is_awaited)
             self._problem = None
-        except database.HistoryError as error:
+        except HistoryError as error:
             self._fail(str(error))
         except Exception as error:  # Damage can surface as anything, and a dead thread would lose audits in silence.
             self._fail(f"cannot write the history at {self._place}: {type(error).__name__}")
@@ -162,6 +162,11 @@ class HistoryWriter:
         except sqlite3.OperationalError as error:
             if error.sqlite_errorcode == sqlite3.SQLITE_FULL:
                 self._upkeep.prune_for_a_turn(db)
+            raise
+        except HistoryError:
+            # A server that is full may take audits again once it has been pruned.
+            with suppress(HistoryError):
+                self._upkeep.prune_if_needed(db)
             raise
         if sql.is_shared(db):
             self._serve_the_fleet(db, has_audits, is_awaited)

@@ -22,6 +22,8 @@ def checked_url(url: str) -> str:
         raise ValueError(
             "percent-encode a space or any of @ / ? # % [ ] in the user name or password, such as @ as %40"
         )
+    if re.search(r"[=&]", place.partition("?")[0]):
+        raise ValueError("expected a ? before the parameters")
     hosts = re.split(r"[/?]", place)[0].split(",")
     if not all(re.fullmatch(r"(\[[0-9a-fA-F:.]+\]|[^:\[\]]*)(:\d{1,5})?", host) for host in hosts):
         raise ValueError("expected HOST or HOST:PORT after the @")
@@ -34,9 +36,7 @@ class DatabaseAddress:
 
     def __post_init__(self) -> None:
         if find_spec("psycopg") is None:
-            raise UserError(
-                "history.url needs the PostgreSQL driver; install it with: pip install 'cachewatch[postgres]'"
-            )
+            raise UserError("history.url needs the extra `postgres`; in a clone, run: pip install '.[postgres]'")
 
     def __repr__(self) -> str:
         """Without the login and the parameters, one of which may be a password too."""

@@ -55,6 +55,7 @@ class Connection:
         self._connection.adapters.register_dumper(int, Int8BinaryDumper)
         self._watchdog = Watchdog(self._connection.fileno())
         with closed_on_error(self):
+            self._check_encoding()
             self.configure(
                 search_path=schema.namespace,
                 statement_timeout=f"{timeout_s}s",
@@ -64,6 +65,11 @@ class Connection:
                 jit="off",
             )
 
+    def _check_encoding(self) -> None:
+        encoding = self._connection.info.parameter_status("server_encoding")
+        if encoding not in ("UTF8", "SQL_ASCII"):
+            raise self._failure(f"its encoding {encoding} cannot hold every name; make a database with ENCODING 'UTF8'")
+
     def configure(self, **settings: str) -> None:
         calls = ", ".join(["set_config(?, ?, false)"] * len(settings))
         self.execute(f"SELECT {calls}", [part for setting in settings.items() for part in setting])
@@ -71,6 +77,14 @@ class Connection:
     def set_timeout(self, timeout_s: float) -> None:
         self.configure(statement_timeout=f"{timeout_s}s")
         self._timeout_s = timeout_s
+
+    def begin_at_once(self) -> None:
+        """Fails as soon as a new connection would, if the server has frozen since the last statement."""
+        timeout_s, self._timeout_s = self._timeout_s, CONNECT_TIMEOUT_S
+        try:
+            self.execute("BEGIN")
+        finally:
+            self._timeout_s = timeout_s
 
     def execute(self, query: str, values: Values = (), /) -> Rows:
         query, names = respelt(query)

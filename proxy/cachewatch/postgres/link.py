@@ -16,7 +16,7 @@ TIMEOUT_S = 1.0
 ORDINARY_S = 0.05
 """For one use. A database in the same region takes a few milliseconds."""
 MAX_LAG_S = 1.0
-"""How far the uses may fall behind that pace."""
+"""How far the uses may fall behind that pace. The time between them makes up for it."""
 RETRY_INTERVAL_S = 2.0
 FIRST_WAIT_S = 5.0
 
@@ -33,7 +33,7 @@ class ImpatientLink:
     ) -> None:
         self._address, self._schema, self._on_problem = address, schema, on_problem
         self._db: Database | None = None
-        self._lag_s = 0.0
+        self._lag_s = self._used_at = 0.0
         self._has_told = False
         self._closed, self._has_tried = threading.Event(), threading.Event()
         self._connect_after(0)
@@ -53,7 +53,8 @@ class ImpatientLink:
         except HistoryError as error:
             self._give_up(db, str(error))
             raise Away from None
-        self._lag_s = max(0.0, self._lag_s + time.monotonic() - start - ORDINARY_S)
+        between_s, self._used_at = start - self._used_at, time.monotonic()
+        self._lag_s = max(0.0, self._lag_s - between_s) + max(0.0, self._used_at - start - ORDINARY_S)
         if self._lag_s > MAX_LAG_S:
             self._give_up(db, f"the {self._schema.noun} at {self._address} answers too slowly")
         elif not self._lag_s:

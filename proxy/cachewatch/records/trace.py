@@ -127,3 +127,5 @@ class Trace(Record, frozen=True):
     """The source did not record them."""
     idle_s: float | None = None
     """Since the request whose cache it could have read."""
+    base_pieces: int | None = None
+    """How many pieces the round that it edits had. Two replicas can give one number to different rounds."""

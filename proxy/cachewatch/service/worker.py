@@ -20,6 +20,7 @@ from cachewatch.records import Audit
 from cachewatch.service import messages
 from cachewatch.service.channel import Channel, run_child
 from cachewatch.service.messages import Audited, Flush, Flushed, Job, Opened, Problem, Ready, Repeated, Settled
+from cachewatch.service.patience import pauses
 from cachewatch.service.setup import Setup
 from cachewatch.sketches.home import Home
 from cachewatch.sketches.key import DigestKey
@@ -89,7 +90,7 @@ def _work(channel: Channel, resources: ExitStack) -> None:
 
     def start_auditor(key: DigestKey, home: Home | None) -> Auditor:
         store = SketchStore(config, key, home, partial(tell, messages.SKETCH_PROBLEM))
-        started = Auditor(config, resources.enter_context(closing(store)))
+        started = Auditor(config, resources.enter_context(closing(store)), pauses)
         resources.callback(started.save)
         return started
 

@@ -12,7 +12,8 @@ from cachewatch.postgres.address import DatabaseAddress
 from cachewatch.postgres.schemas import open_schema
 from cachewatch.sketches import database, fleet_key, key, tables
 from cachewatch.sketches.home import key_of
-from cachewatch.sketches.tables import SCHEMA, SHARES, SketchRow
+from cachewatch.sketches.schema import SCHEMA
+from cachewatch.sketches.tables import SHARES, SketchRow
 from cachewatch.sqlite_files import explained, open_read_only
 
 TIMEOUT_S = 30.0

@@ -17,7 +17,8 @@ from cachewatch.databases import Database
 from cachewatch.errors import UserError
 from cachewatch.sketches import tables
 from cachewatch.sketches.key import ONLY_IN_MEMORY
-from cachewatch.sketches.tables import SCHEMA, Notes, Shelf, SketchRow
+from cachewatch.sketches.schema import SCHEMA
+from cachewatch.sketches.tables import Notes, Shelf, SketchRow
 from cachewatch.sql import MAX_ROWS
 from cachewatch.sqlite_files import explained, give_back_free_pages, open_file, used_bytes, writing
 

@@ -12,7 +12,8 @@ from cachewatch.postgres.link import Away, ImpatientLink
 from cachewatch.sketches import tables
 from cachewatch.sketches.keeper import Keeper
 from cachewatch.sketches.key import DigestKey
-from cachewatch.sketches.tables import SCHEMA, Notes, SketchRow
+from cachewatch.sketches.schema import SCHEMA
+from cachewatch.sketches.tables import Notes, SketchRow
 
 T = TypeVar("T")
 

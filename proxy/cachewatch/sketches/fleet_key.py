@@ -8,7 +8,7 @@ from cachewatch.databases import Database
 from cachewatch.postgres.address import DatabaseAddress
 from cachewatch.postgres.schemas import open_schema
 from cachewatch.sketches.key import DigestKey
-from cachewatch.sketches.tables import SCHEMA
+from cachewatch.sketches.schema import SCHEMA
 
 TIMEOUT_S = 3.0
 """The relay waits for the key before it listens."""
@@ -17,8 +17,12 @@ TIMEOUT_S = 3.0
 def key_at(address: DatabaseAddress, offered: DigestKey | None = None) -> DigestKey:
     """The first key that is offered becomes the fleet's. Raises HistoryError."""
     with closing(open_schema(address, SCHEMA, TIMEOUT_S)) as db:
-        db.execute("INSERT INTO made_key VALUES (1, ?) ON CONFLICT DO NOTHING", ((offered or DigestKey()).secret,))
+        offer(db, offered or DigestKey())
         return DigestKey(db.execute("SELECT secret FROM made_key").fetchone()[0])
+
+
+def offer(db: Database, key: DigestKey) -> None:
+    db.execute("INSERT INTO made_key VALUES (1, ?) ON CONFLICT DO NOTHING", (key.secret,))
 
 
 def has_rival(db: Database, key: DigestKey, since: float) -> bool:

@@ -6,15 +6,16 @@ import time
 from collections.abc import Callable
 from contextlib import closing, suppress
 
-from cachewatch import believed_time, sql
-from cachewatch.config import Config
+from cachewatch import believed_time, fleet_limits, sql
+from cachewatch.config import Config, History
 from cachewatch.databases import Database, HistoryError
 from cachewatch.postgres.address import DatabaseAddress
 from cachewatch.postgres.schemas import open_schema
 from cachewatch.sketches import fleet_key, tables
 from cachewatch.sketches.database import DISK_SHARE
 from cachewatch.sketches.key import DigestKey
-from cachewatch.sketches.tables import SCHEMA, SHARES, Shelf
+from cachewatch.sketches.schema import SCHEMA
+from cachewatch.sketches.tables import SHARES, Shelf
 
 INTERVAL_S = 30.0
 TIMEOUT_S = 30.0
@@ -23,8 +24,8 @@ KEPT_SHARE = 0.9
 """Of a full shelf, so that it need not be sorted again at the next round."""
 KIND = "pruning of sketches"
 OTHER_KEY = (
-    "another replica has a different digest key, so neither reads the other's conversations and the loss is "
-    "understated. Give all replicas the same history.digest_key, or none of them, and restart them."
+    "another cachewatch uses this database with a different digest key. If it is a replica, neither reads the other's "
+    "conversations and the loss is understated: give all the same history.digest_key, or none, and restart them."
 )
 
 
@@ -48,24 +49,27 @@ class Keeper:
             # The audit's own connection reports a database that is away.
             with suppress(HistoryError), closing(open_schema(self._address, SCHEMA, TIMEOUT_S)) as db:
                 self._check_key(db)
-                while not self._stopped.is_set() and prune_a_step(db, self._config, time.time()):
+                limits = fleet_limits.agree(db, self._config.history)
+                while not self._stopped.is_set() and prune_a_step(db, limits, time.time()):
                     pass
                 self.conversations = tables.count(db)
             pause_s = INTERVAL_S
 
     def _check_key(self, db: Database) -> None:
+        if self._config.history.digest_key is None:
+            fleet_key.offer(db, self._key)  # The database may have been made anew.
         if fleet_key.has_rival(db, self._key, since=self._started_at) and not self._has_told:
             self._has_told = True
             self._on_problem(OTHER_KEY)
 
 
-def prune_a_step(db: Database, config: Config, now: float) -> bool:
+def prune_a_step(db: Database, limits: History, now: float) -> bool:
     """Whether to go on. A replica that finds another at work leaves the rest to it."""
-    max_bytes = int(config.history.max_bytes * DISK_SHARE)
+    max_bytes = int(limits.max_bytes * DISK_SHARE)
     with sql.writing(db):
         if not sql.claim_all(db, KIND):
             return False
-        expiry = believed_time.advance(db, now) - config.history.max_age_days * 86_400
+        expiry = believed_time.advance(db, now) - limits.max_age_days * 86_400
         if tables.forget(db, tables.oldest(db, expiry, MAX_PER_STEP)):
             return True
         tables.expire_notes(db, expiry)

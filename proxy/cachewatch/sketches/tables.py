@@ -1,13 +1,13 @@
-"""The sketches' schema and queries, for SQLite and PostgreSQL. They see only keyed digests and sealed values."""
+"""The sketches' queries, for SQLite and PostgreSQL. They see only keyed digests and sealed values."""
 
 from array import array
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple
 
-from cachewatch import believed_time, sql
+from cachewatch import sql
 from cachewatch.conversations.index import PER_KEY, Filed
-from cachewatch.databases import Database, Schema
+from cachewatch.databases import Database
 
 NOTE_BYTES = 128
 """A row of a shelf, with its index."""
@@ -17,34 +17,6 @@ Shelf = Literal["sizes", "stubs", "servers"]
 Notes = Mapping[Shelf, Mapping[int, bytes]]
 SHARES: dict[Shelf, float] = {"sizes": 1 / 4, "stubs": 1 / 8, "servers": 1 / 64}
 """Of the room. Sketches get what these leave."""
-
-SCHEMA = Schema(
-    "store of sketches",
-    int.from_bytes(b"cwsk"),
-    "cachewatch_sketches",
-    (
-        (
-            # The sketch comes last, so that reading the other columns does not touch its pages.
-            "CREATE TABLE conversations (n INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE,"
-            " last_seen INTEGER NOT NULL, saved_at REAL NOT NULL, tip INTEGER NOT NULL, stub BLOB NOT NULL,"
-            " keys BLOB NOT NULL, sketch BLOB NOT NULL)",
-            "CREATE INDEX conversations_by_age ON conversations (saved_at)",
-            "CREATE TABLE keys (key INTEGER NOT NULL, n INTEGER NOT NULL, PRIMARY KEY (key, n)) WITHOUT ROWID",
-            believed_time.TABLE,
-            *(
-                f"CREATE TABLE {shelf} (key INTEGER NOT NULL UNIQUE, saved_at REAL NOT NULL, value BLOB NOT NULL)"
-                for shelf in ("sizes", "stubs", "servers")
-            ),
-        ),
-        (
-            # Only a fleet fills these.
-            "CREATE TABLE warnings (key INTEGER PRIMARY KEY, saved_at REAL NOT NULL)",
-            "CREATE TABLE made_key (id INTEGER PRIMARY KEY, secret BLOB NOT NULL)",
-            "CREATE TABLE keys_in_use (fingerprint BLOB PRIMARY KEY, saved_at REAL NOT NULL)",
-        ),
-    ),
-)
-
 
 _KIND = "sketches"
 _COLUMNS = ("last_seen", "saved_at", "tip", "stub", "keys", "sketch")
@@ -109,24 +81,36 @@ class Written(NamedTuple):
     """Those that another process was writing. The caller tries them again."""
 
 
+class _Filing(NamedTuple):
+    number: int
+    last_seen: int
+    keys: set[int]
+
+
+_UNFILED = _Filing(0, 0, set())
+
+
 def put(db: Database, rows: Sequence[SketchRow], now: float) -> Written:
     """Call it within a transaction. A row never replaces that of a later round."""
     ids = {row.id for row in rows}
     granted = sql.claim(db, _KIND, ids)
-    query = "SELECT id, last_seen, keys FROM conversations WHERE id IN ({})"
-    stored = {id: (last_seen, set(array("q", keys))) for id, last_seen, keys in sql.among(db, query, granted)}
-    absent = 0, set[int]()
-    due = [row for row in rows if row.id in granted and row.last_seen >= stored.get(row.id, absent)[0]]
+    stored = _filings(db, granted)
+    due = [row for row in rows if row.id in granted and row.last_seen >= stored.get(row.id, _UNFILED).last_seen]
     values = [(it.id, it.last_seen, now, it.tip, it.stub, array("q", it.keys).tobytes(), it.sketch) for it in due]
-    tail = f"{sql.or_update('id', *_COLUMNS)} RETURNING id, n"
-    numbers = dict(sql.insert(db, f"conversations (id, {', '.join(_COLUMNS)})", values, tail))
+    sql.insert(db, f"conversations (id, {', '.join(_COLUMNS)})", values, sql.or_update("id", *_COLUMNS))
+    added = _filings(db, granted - stored.keys())
     new_keys = []
     for row in due:
-        filed = stored.get(row.id, absent)[1]
-        _unfile(db, numbers[row.id], filed - row.keys)
-        new_keys += [(key, numbers[row.id]) for key in row.keys - filed]
+        number, _, filed = stored.get(row.id) or added[row.id]._replace(keys=set())
+        _unfile(db, number, filed - row.keys)
+        new_keys += [(key, number) for key in row.keys - filed]
     sql.insert(db, "keys", new_keys, "ON CONFLICT DO NOTHING")
-    return Written(len(granted) - len(stored), ids - granted)
+    return Written(len(added), ids - granted)
+
+
+def _filings(db: Database, conversations: Iterable[str]) -> dict[str, _Filing]:
+    rows = sql.among(db, "SELECT id, n, last_seen, keys FROM conversations WHERE id IN ({})", conversations)
+    return {id: _Filing(number, last_seen, set(array("q", keys))) for id, number, last_seen, keys in rows}
 
 
 def _unfile(db: Database, number: int, keys: Iterable[int]) -> None:
@@ -147,8 +131,8 @@ def oldest(db: Database, before: float, most: int) -> list[str]:
 
 def forget(db: Database, conversations: Collection[str]) -> int:
     """Call it within a transaction. Only their stubs are left. Returns how many it forgot."""
-    query = "DELETE FROM conversations WHERE id IN ({}) RETURNING n, saved_at, tip, stub, keys"
-    forgotten = sql.among(db, query, sql.claim(db, _KIND, conversations))
+    granted = [(conversation,) for conversation in sql.claim(db, _KIND, conversations)]
+    forgotten = sql.take(db, "conversations", ["id"], granted, "n, saved_at, tip, stub, keys")
     for number, _, _, _, keys in forgotten:
         _unfile(db, number, array("q", keys))
     stubs = {tip: (tip, saved_at, stub) for _, saved_at, tip, stub, _ in forgotten}

@@ -1,6 +1,7 @@
 """Serves the pages and the API from the history. It shares a process with the relay, so the work is in a thread."""
 
 import asyncio
+import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -82,8 +83,12 @@ class Site:
                 reader.tally(Selection())
 
     async def _stop(self, _app: web.Application) -> None:
-        self._thread.submit(self._history.close)
-        self._thread.shutdown(wait=False)
+        self._thread.shutdown(wait=False, cancel_futures=True)
+        threading.Thread(target=self._close_when_idle, daemon=True).start()
+
+    def _close_when_idle(self) -> None:
+        self._thread.shutdown()
+        self._history.close()
 
     async def _static(self, name: str, _request: web.Request) -> web.Response:
         return web.Response(text=templating.static(name), content_type=STATIC_TYPES[name], headers=HEADERS)
