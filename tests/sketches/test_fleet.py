@@ -215,3 +215,16 @@ def test_a_replica_gives_its_key_to_a_database_that_was_made_anew(fleet, db, add
     db.execute("DELETE FROM made_key")
     wait_until(lambda: tables.count(db, "made_key"))
     assert key_at(address) == store.key
+
+
+def test_a_reply_in_which_the_provider_ran_tools_is_no_missed_round(fleet):
+    search = {"type": "server_tool_use", "id": "srvtoolu_1", "name": "web_search", "input": {"query": "x"}}
+    found = {"type": "web_search_tool_result", "tool_use_id": "srvtoolu_1", "content": []}
+    reply = {"role": "assistant", "content": [search, found, {"type": "text", "text": "Found it."}]}
+    agent = Agent(
+        auditor=fleet.start(2), marks=("system",), fields={"messages": [{"role": "user", "content": "Look."}]}
+    )
+    agent.send(read=0)
+    agent.fields["messages"] += [reply, {"role": "user", "content": "Go on."}]
+    audit = agent.send(read="head")
+    assert (audit.round, audit.forgotten) == (2, False)

@@ -183,8 +183,12 @@ def skips_a_round(placement: Placement[Notes]) -> bool:
     new = placement.new
     if placement.previous is None:
         return new.opening_end < len(new.blocks) or bool(new.prompt.continues)
+    if new.prompt.continues:
+        return False  # It names the round before.
     comparison = placement.previous[1]
-    return _added_turns(comparison) > 1 and not _changes_history(comparison)
+    # A reply goes on after the result of a tool that the provider ran.
+    replies = [start for start in _added_turns(comparison) if not new.blocks[start - 1].by_provider]
+    return len(replies) > 1 and not _changes_history(comparison)
 
 
 def _next_round_of(found: Iterable[Tracked[Notes]], new: Round, compared: _Compared[Notes]) -> Tracked[Notes] | None:
@@ -210,16 +214,17 @@ def _latest_first_if_repeated(candidates: Iterator[Tracked[Notes]], new: Round) 
 
 def _is_next_round(comparison: Comparison) -> bool:
     """The same history and one more turn at most."""
-    return _added_turns(comparison) <= 1 and not _changes_history(comparison)
+    return len(_added_turns(comparison)) <= 1 and not _changes_history(comparison)
 
 
 def _changes_history(comparison: Comparison) -> bool:
     return any(change.level == "messages" for change in comparison.changes)
 
 
-def _added_turns(comparison: Comparison) -> int:
+def _added_turns(comparison: Comparison) -> list[int]:
+    """Where each begins."""
     blocks = comparison.new.blocks
-    return sum(opens_turn(blocks, index) for index in range(comparison.known_end, len(blocks)))
+    return [index for index in range(comparison.known_end, len(blocks)) if opens_turn(blocks, index)]
 
 
 def _closest_predecessor(compared: _Compared[Notes]) -> Tracked[Notes] | None:
