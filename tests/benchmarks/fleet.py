@@ -18,7 +18,7 @@ from tests.benchmarks.workload import ROUND_BYTES, Loop
 from tests.support.audits import loop, place_in
 from tests.support.postgres import AS_INSTALLED, running_server
 
-LOOPS, ROUNDS, RUNS = 8, 24, 3
+LOOPS, ROUNDS, RUNS = 9, 20, 3
 PACED_PER_S = 40
 STORED_AUDITS = 12_000
 BATCHES = (20, 1000)
@@ -44,42 +44,34 @@ def wal_bytes(address):
 
 
 async def audit_cpu(session, provider):
-    print("| Request | Pace | History | Audit | × SQLite | PostgreSQL | Its log | Stored |")
-    print("|---|---|---|--:|--:|--:|--:|--:|")
-    with running_server(AS_INSTALLED) as server:
-        for size in (160_000, 600_000):
-            await _compare(session, provider, server, size, is_paced=False)
-            await _compare(session, provider, server, size, is_paced=True)
-
-
-async def _compare(session, provider, server, size, is_paced):
+    print("| Request | Replicas | Pace | SQLite | PostgreSQL | × | The server's CPU | Its log | Record | Sketch |")
+    print("|---|--:|---|--:|--:|--:|--:|--:|--:|--:|")
     # Flat out, a round would reach the next replica before the one before it is audited. No model answers that fast.
-    fleets = {"SQLite": (None, 1), "PostgreSQL": (server.new_database(), 1)}
-    if is_paced:
-        fleets["PostgreSQL, 3 in turn"] = server.new_database(), 3
+    loads = ((1, False), (1, True), (3, True))
+    with running_server(AS_INSTALLED) as server:
+        for size, (replicas, is_paced) in itertools.product((160_000, 600_000), loads):
+            print(
+                f"| {size // 1000} KB | {replicas} | {f'{PACED_PER_S} a second' if is_paced else 'flat out'} | ", end=""
+            )
+            print(await _compare(session, provider, server, size, replicas, is_paced), flush=True)
+
+
+async def _compare(session, provider, server, size, replicas, is_paced):
+    """Replicas with SQLite keep each loop on one, as they must. Those with PostgreSQL take turns."""
+    address, runs = server.new_database(), []
     with ExitStack() as stack:
-        replicas = {}
-        for name, (address, count) in fleets.items():
-            variables = {"CACHEWATCH_HISTORY__URL": address.url} if address else {}
-            replicas[name] = [
-                stack.enter_context(start("cachewatch", provider.address, **variables)) for _ in range(count)
-            ]
-        runs = {name: [] for name in fleets}
+        fleets = []
+        for variables in ({}, {"CACHEWATCH_HISTORY__URL": address.url}):
+            started = [stack.enter_context(start("cachewatch", provider.address, **variables)) for _ in range(replicas)]
+            fleets.append(_Fleet(started, bool(variables), server, address))
         for number in range(RUNS):
             loops = [Loop(f"{number} {each}", size - (ROUNDS + 2) // 2 * ROUND_BYTES) for each in range(LOOPS)]
             requests = [[(each.next_body(), each.usage) for _ in range(1 + ROUNDS)] for each in loops]
-            for name in fleets:
-                meter = _Meter(replicas[name], server, fleets["PostgreSQL"][0])
-                runs[name].append(await _one_run(session, meter, requests, is_paced))
-
-    on_sqlite_ms = median(run[0] for run in runs["SQLite"])
-    for name, (address, _) in fleets.items():
-        audit_ms, server_ms, log_bytes = map(median, zip(*runs[name], strict=True))
-        of_server = f"{server_ms:.2f} ms | {log_bytes / 1000:.0f} KB | {_stored(address)}" if address else " | | "
-        pace = f"{PACED_PER_S} a second" if is_paced else "flat out"
-        print(
-            f"| {size // 1000} KB | {pace} | {name} | {audit_ms:.2f} ms | {audit_ms / on_sqlite_ms:.2f} | {of_server} |"
-        )
+            runs.append([await _one_run(session, fleet, requests, is_paced) for fleet in fleets])
+    local_ms = median(local[0] for local, _ in runs)
+    shared_ms, server_ms, log_bytes = map(median, zip(*(shared for _, shared in runs), strict=True))
+    of_audits = f"{local_ms:.1f} ms | {shared_ms:.1f} ms | {shared_ms / local_ms:.2f}"
+    return f"{of_audits} | {server_ms:.1f} ms | {log_bytes / 1000:.0f} KB | {_stored(address)} |"
 
 
 def _stored(address):
@@ -88,15 +80,18 @@ def _stored(address):
     assert (tally.audited, tally.conversations.count) == (RUNS * LOOPS * (1 + ROUNDS), RUNS * LOOPS), tally.results
     record_bytes = value_of(address, "SELECT avg(length(record)) FROM audits")
     sketch_bytes = value_of(address, "SELECT avg(length(sketch)) FROM cachewatch_sketches.conversations")
-    return f"record {record_bytes / 1000:.1f} KB, sketch {sketch_bytes / 1000:.0f} KB"
+    return f"{record_bytes / 1000:.1f} KB | {sketch_bytes / 1000:.0f} KB"
 
 
-class _Meter:
-    def __init__(self, replicas, server, address):
-        self.replicas, self._server, self._address = replicas, server, address
+class _Fleet:
+    def __init__(self, replicas, takes_turns, server, address):
+        self._replicas, self._takes_turns, self._server, self._address = replicas, takes_turns, server, address
+
+    def replica_for(self, loop_number, turn):
+        return self._replicas[(loop_number + turn if self._takes_turns else loop_number) % len(self._replicas)]
 
     def _audit_cpu_s(self):
-        return sum(sum(replica.cpu_s_by_process()[1:]) for replica in self.replicas)
+        return sum(sum(replica.cpu_s_by_process()[1:]) for replica in self._replicas)
 
     async def once_idle(self):
         """Milliseconds of the audit workers and of the server, and the bytes of its write-ahead log."""
@@ -107,19 +102,18 @@ class _Meter:
                 return spent * 1000, server_cpu_s(self._server) * 1000, wal_bytes(self._address)
 
 
-async def _one_run(session, meter, requests, is_paced):
+async def _one_run(session, fleet, requests, is_paced):
     async def send_all(number, rounds):
         for turn, (body, usage) in enumerate(rounds[1:], start=1):
             if is_paced:
                 await asyncio.sleep(started + (turn * LOOPS + number) / PACED_PER_S - time.monotonic())
-            await replicas[(number + turn) % len(replicas)].send(session, body, usage, batch=EVENTS_PER_WRITE)
+            await fleet.replica_for(number, turn).send(session, body, usage, batch=EVENTS_PER_WRITE)
 
-    replicas = meter.replicas
     for number, rounds in enumerate(requests):
-        await replicas[number % len(replicas)].ready(session, *rounds[0])
-    before, started = await meter.once_idle(), time.monotonic()
+        await fleet.replica_for(number, 0).ready(session, *rounds[0])
+    before, started = await fleet.once_idle(), time.monotonic()
     await asyncio.gather(*itertools.starmap(send_all, enumerate(requests)))
-    return [(end - begin) / (LOOPS * ROUNDS) for begin, end in zip(before, await meter.once_idle(), strict=True)]
+    return [(end - begin) / (LOOPS * ROUNDS) for begin, end in zip(before, await fleet.once_idle(), strict=True)]
 
 
 async def writers(_session, _provider):

@@ -62,6 +62,8 @@ Pauses = Callable[[Exchange, Callable[[], None]], Iterator[None]]
 
 CONVERSATION_ID_CHARS = 12
 PIECE_DIGEST_BYTES = 6
+FLEET_WHOLE_EVERY_ROUNDS = 10
+"""In a fleet nearly every round is resumed. So an audit that is lost costs the replay up to this many rounds."""
 
 # Shares of `limits.memory_bytes`. Conversations get what these leave.
 TEXT_SHARE = 1 / 4
@@ -227,10 +229,16 @@ class Stages:
         audit, contents = describe_contents(audit, judgement, charged, earlier, counted, self._config)
         notes = _Notes(judgement.aftermath, contents)
         self._tracker.record(judgement.inquiry.new, placement, notes, contents.inventory.size_bytes)
-        # A process that was killed may have stored a sketch and not its audit, so a resumed trace stands alone.
-        is_whole = placement.number % WHOLE_EVERY_ROUNDS == 1 or (previous is not None and previous.is_resumed)
+        is_whole = self._needs_whole_trace(placement)
         trace = trace_of(judgement, is_whole, contents.inventory.tool_at, charged.bill.rates, self._keyed)
         return replace(audit, trace=trace, forgotten=self._tracker.may_lack_round_before(placement))
+
+    def _needs_whole_trace(self, placement: Placement[_Notes]) -> bool:
+        """A process that was killed may have stored a sketch and not its audit, so a resumed trace stands alone."""
+        if self._store.is_shared:
+            return placement.number % FLEET_WHOLE_EVERY_ROUNDS == 1
+        is_resumed = placement.previous is not None and placement.previous[0].is_resumed
+        return is_resumed or placement.number % WHOLE_EVERY_ROUNDS == 1
 
 
 def _relative(conversation: Tracked[_Notes], comparison: Comparison) -> Relative:
