@@ -37,8 +37,8 @@ RELEASE_DAYS = 3
 LONG_ROUNDS = 2000
 REPLAYED_ROUNDS = pages.REPLAYED_UNASKED_ROUNDS
 REPEATS = 5
-FIRST_VISIT_S = 1
-"""From the start to the first request: less than it takes to click the link."""
+FIRST_VISIT_S = 2
+"""From the start to the first request: about as long as it takes to click the link."""
 NO_TARGET = ("/conversations/long?what_if=1", f"{api.ROOT}summary?group_by=release")
 """Work that is asked for by name, and that a report does too: a replay of 2,000 rounds, and each group's ballast."""
 

@@ -22,7 +22,7 @@ READ_TIMEOUT_S = 30
 """These two are for one statement on PostgreSQL."""
 
 READ_MEMORY = "32MB"
-"""A sorted list joins all conversations. With the default of 4 MB, that spills to disk from about 30,000 on."""
+"""A sorted list joins all conversations, fastest by hashing. With the default of 4 MB, 30,000 would spill to disk."""
 
 Place = Path | DatabaseAddress
 
@@ -96,5 +96,6 @@ def _read_only_server(address: DatabaseAddress) -> tuple[Database, int]:
             default_transaction_read_only="on",
             plan_cache_mode="force_custom_plan",
             work_mem=READ_MEMORY,
+            enable_mergejoin="off",
         )
         return db, schemas.version_of(db, address, schema())

@@ -11,7 +11,7 @@ from cachewatch.text import printable
 
 Order = Literal["latest", "started", "spend", "lost"]
 
-WIDENING = 4
+WIDENING = 2
 """The latest families are looked for among this many times as many conversations, and then again as many times."""
 
 _SORT_KEYS: dict[Order, tuple[str, str]] = {
