@@ -182,8 +182,10 @@ def drop_before(db: Database, time: float) -> None:
     Summing it again instead would race with writers that add to it.
     """
     hour, day = floor(time, HOUR), floor(time, DAY)
-    loses_an_hour = "SELECT 1 FROM totals WHERE span = ? AND start >= ? AND start < ? LIMIT 1"
-    if day not in cut_days(db) and db.execute(loses_an_hour, (HOUR, day, hour)).fetchone():
+    (last_lost,) = db.execute("SELECT max(start) FROM totals WHERE span = ? AND start < ?", (HOUR, hour)).fetchone()
+    if last_lost is None:
+        return  # A busy hour takes many steps, and the rest of this reads every sum.
+    if last_lost >= day and day not in cut_days(db):
         db.execute("INSERT INTO cut_days VALUES (?)", (day,))
     db.execute("DELETE FROM cut_days WHERE start < ?", (day,))
     is_gone = f"start + span <= ? OR (span = {DAY} AND start IN (SELECT start FROM cut_days))"

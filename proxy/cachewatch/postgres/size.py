@@ -3,7 +3,7 @@
 from cachewatch.databases import Database
 
 SAMPLED_PAGES = 500
-"""Of each table. That puts the estimate within a few percent."""
+"""Of each table. That puts the estimate within about 5%."""
 ROW_BYTES = 28
 INDEX_ENTRY_BYTES = 48
 """With the room that a B-tree leaves free."""
