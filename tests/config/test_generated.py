@@ -1,10 +1,13 @@
 import json
 import re
+from types import SimpleNamespace
 
 import pytest
 
 from cachewatch.config import Config
 from cachewatch.outputs.metrics import Metrics
+from cachewatch.service.ingest import Ingest
+from cachewatch.service.receiver import Receiver
 from config.generate.files import generated_files
 from tests.support.requirements import CHECKOUT
 
@@ -18,10 +21,17 @@ def test_the_committed_file_is_current(path):
     assert path.read_text(encoding="utf-8") == GENERATED[path], "run `make generate`"
 
 
+def registry_with_telemetry():
+    config = Config()
+    registry = Metrics(config).registry
+    Receiver("127.0.0.1:0", config, Ingest(config, SimpleNamespace(), registry), registry)
+    return registry
+
+
 @pytest.mark.parametrize("path", GENERATED, ids=lambda path: path.name)
 def test_every_metric_that_is_named_is_exported(path):
     suffixes = {"counter": ["_total"], "gauge": [""], "histogram": ["", "_bucket", "_sum", "_count"]}
-    exported = {f.name + suffix for f in Metrics(Config()).registry.collect() for suffix in suffixes[f.type]}
+    exported = {f.name + suffix for f in registry_with_telemetry().collect() for suffix in suffixes[f.type]}
     # The names of recording rules have a colon on either side.
     assert set(re.findall(r"(?<!:)\bcachewatch_\w+", path.read_text(encoding="utf-8"))) <= exported
 
