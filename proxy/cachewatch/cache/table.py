@@ -19,10 +19,10 @@ For example, with markers (*) and a lifetime of five minutes:
 The verdict, the prediction for a request with no reply, and the what-if replay all go through this table.
 """
 
+import math
 from collections import OrderedDict
 from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import groupby
 from typing import Literal, NamedTuple, Protocol
 
 from cachewatch.cache.rules import Rules
@@ -249,7 +249,7 @@ def _obstacles(query: Query, entry: Entry, blocks: int) -> tuple[Obstacle, ...]:
         look_back = query.rules.look_back
         if marker is None:
             obstacles.append("unmarked")
-        elif look_back and marker - blocks >= look_back and positions(query, blocks, marker) >= look_back:
+        elif look_back and marker - blocks >= look_back and positions(query, blocks, marker, look_back) >= look_back:
             obstacles.append("out_of_reach")
     return tuple(obstacles)
 
@@ -261,13 +261,17 @@ def next_breakpoint(query: Query, blocks: int) -> int | None:
     return None
 
 
-def positions(query: Query, start: int, end: int) -> int:
-    """The distance between two places, as the provider counts it when it looks back."""
+def positions(query: Query, start: int, end: int, most: float = math.inf) -> int:
+    """The distance between two places, as the provider counts it when it looks back. Counting may stop at `most`."""
     if not query.rules.joins_tool_runs:
         return end - start
-    count = 0
-    for tool_run, run in groupby(map(query.tool_run, range(start, end))):
-        count += 1 if tool_run else len(list(run))
+    count, run_before = 0, ""
+    for tool_run in map(query.tool_run, range(start, end)):
+        if not tool_run or tool_run != run_before:
+            count += 1
+            if count >= most:
+                break
+        run_before = tool_run
     return count
 
 
