@@ -23,7 +23,12 @@ def pack(record: msgspec.Struct) -> bytes:
 
 
 def unpack(blob: bytes, kind: type[T]) -> T:
+    # `zstd.decompress` looks for further frames, and so takes twice as long.
+    frame = zstd.ZstdDecompressor()
     try:
-        return msgspec.msgpack.decode(zstd.decompress(blob), type=kind)
+        record = msgspec.msgpack.decode(frame.decompress(blob), type=kind)
     except (zstd.ZstdError, msgspec.DecodeError, TypeError) as error:
         raise Undecodable from error
+    if not frame.eof:
+        raise Undecodable
+    return record

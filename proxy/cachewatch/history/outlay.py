@@ -46,6 +46,16 @@ class _BriefLedger(msgspec.Struct):
 class _BriefTally(msgspec.Struct):
     results: dict[Result, int] = {}
     ledgers: dict[Basis, _BriefLedger] = {}
+
+    def as_tally(self) -> Tally:
+        fields = asdict(self)
+        fields["ledgers"] = {basis: Ledger(**asdict(ledger)) for basis, ledger in self.ledgers.items()}
+        return Tally(**fields)
+
+
+class _BriefTallyWithRuns(_BriefTally):
+    """Its thousands of hashes are most of the work. A tally of schema 1 has its conversations for runs."""
+
     conversations: Distinct = field(default_factory=Distinct)
     runs: Distinct = field(default_factory=Distinct)
 
@@ -65,9 +75,11 @@ class _BriefAudit(msgspec.Struct):
 
 
 def brief_tally(blob: bytes) -> Tally:
-    brief = unpack(blob, _BriefTally)
-    ledgers = {basis: Ledger(**asdict(ledger)) for basis, ledger in brief.ledgers.items()}
-    return Tally(brief.results, conversations=brief.conversations, runs=brief.runs, ledgers=ledgers)
+    return unpack(blob, _BriefTally).as_tally()
+
+
+def brief_tally_with_runs(blob: bytes) -> Tally:
+    return unpack(blob, _BriefTallyWithRuns).as_tally()
 
 
 def brief_audit(blob: bytes) -> Audit:

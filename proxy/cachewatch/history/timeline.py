@@ -1,11 +1,11 @@
 """Spend and loss over time, in steps that add up to the totals of the same selection."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 
 from cachewatch.databases import Database
-from cachewatch.history.outlay import brief_audit, brief_tally
+from cachewatch.history.outlay import brief_audit, brief_tally, brief_tally_with_runs
 from cachewatch.history.selection import Selection
 from cachewatch.history.spans import SPANS, cover, scopes_of
 from cachewatch.history.totals import DAY, HOUR, SLICE, Stretch, floor, merged, rows_of
@@ -37,7 +37,7 @@ def read_timeline(db: Database, selection: Selection, whole: Tally) -> Timeline:
     """`whole` is the tally of the selection."""
     step_s = _step_s(db, selection, whole)
     by_start: defaultdict[int, Ledger] = defaultdict(Ledger)
-    for time, tally in _sums(db, selection, step_s):
+    for time, tally in _sums(db, selection, step_s, brief_tally):
         if ledger := tally.ledgers.get(whole.main_basis):
             by_start[floor(time, step_s)].merge(ledger)
     starts = range(min(by_start), max(by_start) + 1, step_s) if by_start else ()
@@ -46,7 +46,7 @@ def read_timeline(db: Database, selection: Selection, whole: Tally) -> Timeline:
 
 def read_brief(db: Database, selection: Selection) -> Tally:
     """A tally that has only what `history.outlay` names."""
-    return merged((tally for _, tally in _sums(db, selection, DAY)))
+    return merged(tally for _, tally in _sums(db, selection, DAY, brief_tally_with_runs))
 
 
 def _step(start: int, ledger: Ledger) -> Step:
@@ -74,12 +74,14 @@ def _outermost(end: str, table: str, selection: Selection) -> str:
     return f"SELECT {end}(time) FROM {table} WHERE {selection.where(table)}"
 
 
-def _sums(db: Database, selection: Selection, step_s: int) -> Iterator[tuple[float, Tally]]:
+def _sums(
+    db: Database, selection: Selection, step_s: int, decode: Callable[[bytes], Tally]
+) -> Iterator[tuple[float, Tally]]:
     """Each lies within one step."""
     for part in cover(db, selection, [span for span in SPANS if step_s % span == 0]):
         if isinstance(part, Stretch):
             rows = rows_of(db, "start, tally FROM totals", scopes_of(db, selection, part.span), part)
-            yield from ((start, brief_tally(blob)) for start, blob in rows)
+            yield from ((start, decode(blob)) for start, blob in rows)
         else:
             yield from _sums_of_audits(db, part, step_s).items()
 
