@@ -13,7 +13,7 @@ from cachewatch.config import Config, History
 from cachewatch.history.reader import read_history
 from cachewatch.postgres import link
 from cachewatch.postgres.schemas import open_schema
-from cachewatch.sketches import keeper, tables
+from cachewatch.sketches import keeper, packing, tables
 from cachewatch.sketches.fleet_key import key_at
 from cachewatch.sketches.home import key_of
 from cachewatch.sketches.schema import SCHEMA
@@ -89,6 +89,13 @@ def test_a_retry_on_a_replica_that_is_one_round_behind_is_a_retry(fleet):
         return [(audit.round, diagnosis(audit)) for audit in agent.audits]
 
     assert rounds(fleet.start(2)) == rounds(Auditor())
+
+
+def test_no_replica_works_out_the_facts_that_another_has_stored(fleet, monkeypatch):
+    sealed, seal = [], packing.seal
+    monkeypatch.setattr(packing, "seal", lambda block, facts: (sealed.append(block.digest), seal(block, facts)))
+    Agent(auditor=fleet.start(3)).warmed(rounds=7)
+    assert len(sealed) == len(set(sealed)) > 7
 
 
 def warnings_of(agent, hour):

@@ -2,8 +2,9 @@
 
 A request goes through these steps. Any of them may raise, and `auditor` contains that.
 
-    read        its bytes become blocks, whose facts are worked out while their text is at hand
+    read        its bytes become blocks, whose tokens are counted
     place       it becomes a Round under the rules of its upstream, and finds its conversation
+    seal        the facts of its new blocks are worked out while their text is at hand
     inquire     the model of the cache says what it could have read
     judge       its usage is priced, and set against that
     describe    its sections, ballast and window are added, and its conversation remembers it
@@ -19,6 +20,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from cachewatch.apis.arguments import arguments_in
+from cachewatch.apis.blocks import Block
 from cachewatch.apis.call import Call
 from cachewatch.apis.identity import user_of
 from cachewatch.apis.reply import Usage
@@ -124,7 +126,7 @@ class Stages:
         if call.reply.usage and can_be_chained(call):
             return self._audit_by_usage(call, call.reply.usage, audit)
         reading = read_call(call, self._memory, self._config.limits.body_bytes)
-        return self._audit(self._sealed(reading), audit)
+        return self._audit(self._counted(reading), audit)
 
     def place_failed(self, exchange: Exchange, audit: Audit) -> Audit:
         """The request is placed as if it had no reply, and is not remembered: the provider stored nothing."""
@@ -145,17 +147,17 @@ class Stages:
 
     def _read(self, exchange: Exchange) -> Reading:
         find_bookmarks = partial(self._tracker.bookmarks, (exchange.source, exchange.app))
-        return self._sealed(read_exchange(exchange, self._memory, self._config.limits.body_bytes, find_bookmarks))
+        return self._counted(read_exchange(exchange, self._memory, self._config.limits.body_bytes, find_bookmarks))
 
-    def _sealed(self, reading: Reading) -> Reading:
-        unsealed = [block for block in reading.blocks if not block.facts]
-        self._archive.count_tokens(unsealed)
-        seal_all(unsealed)
+    def _counted(self, reading: Reading) -> Reading:
+        self._archive.count_tokens(_unsealed(reading))
         return self._upstreams.with_real_model(reading)
 
     def _audit(self, reading: Reading, audit: Audit) -> Audit:
         upstream = self._upstreams.of(reading)
         placement = self._place_in_turn(reading, upstream, audit.id[:CONVERSATION_ID_CHARS])
+        # Not sooner: a sketch that was read back brings the facts of the rounds that went to other replicas.
+        seal_all(_unsealed(reading))
         inquiry = self._upstreams.learn(upstream, self._inquire(placement))
         charged, judgement = self._charge_and_judge(reading, upstream, inquiry)
         audit = _with_verdict(audit, reading, placement, charged, judgement)
@@ -239,6 +241,10 @@ class Stages:
             return placement.number % FLEET_WHOLE_EVERY_ROUNDS == 1
         is_resumed = placement.previous is not None and placement.previous[0].is_resumed
         return is_resumed or placement.number % WHOLE_EVERY_ROUNDS == 1
+
+
+def _unsealed(reading: Reading) -> list[Block]:
+    return [block for block in reading.blocks if not block.facts]
 
 
 def _relative(conversation: Tracked[_Notes], comparison: Comparison) -> Relative:

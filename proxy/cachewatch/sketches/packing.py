@@ -76,7 +76,7 @@ class Packer(Generic[Notes]):
         for number, slot in enumerate(slots):
             own = self._pool.adopt(slot.block)
             if own is not slot.block:
-                slots[number] = slot._replace(block=own)
+                slots[number] = Slot(own, slot.path, slot.breakpoint_s)
         rendered, replied, bookmarked = (
             list(map(slots.__getitem__, numbers)) for numbers in (sketch.rendered, sketch.replied, sketch.bookmarked)
         )
