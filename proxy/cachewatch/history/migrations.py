@@ -107,6 +107,9 @@ MIGRATIONS: Sequence[Sequence[Statement]] = (
         "ALTER TABLE audits ADD COLUMN round INTEGER NOT NULL DEFAULT 0",
         "DROP INDEX audits_by_conversation",
         "CREATE INDEX audits_by_conversation ON audits (conversation, round, n)",
+        # With the number in it, PostgreSQL finds a late page of requests without reading the rows before.
+        "DROP INDEX audits_by_time",
+        "CREATE INDEX audits_by_time ON audits (time, n)",
         "CREATE TABLE cut_days (start INTEGER NOT NULL)",
         "CREATE TABLE postponed (n INTEGER PRIMARY KEY AUTOINCREMENT, kind TEXT NOT NULL, subject TEXT NOT NULL,"
         " record BLOB NOT NULL)",
