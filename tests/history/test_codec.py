@@ -13,3 +13,9 @@ def test_a_record_that_is_cut_anywhere_does_not_open():
     for length in range(len(blob)):
         with pytest.raises(Undecodable):
             unpack(blob[:length], Audit)
+
+
+@pytest.mark.parametrize("tail", [b"x", pack(Audit())], ids=["a byte", "a record"])
+def test_a_record_that_has_bytes_after_it_does_not_open(tail):
+    with pytest.raises(Undecodable):
+        unpack(pack(Audit()) + tail, Audit)

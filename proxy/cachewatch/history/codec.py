@@ -29,6 +29,6 @@ def unpack(blob: bytes, kind: type[T]) -> T:
         record = msgspec.msgpack.decode(frame.decompress(blob), type=kind)
     except (zstd.ZstdError, msgspec.DecodeError, TypeError) as error:
         raise Undecodable from error
-    if not frame.eof:
+    if not frame.eof or frame.unused_data:
         raise Undecodable
     return record
