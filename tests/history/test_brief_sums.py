@@ -43,6 +43,12 @@ def test_every_sum_is_that_of_the_selected_audits(history, length_s, tags):
         assert sums == pytest.approx((wanted.main.spend.usd, wanted.main.lost.usd))
 
 
+def test_a_brief_tally_counts_the_runs(history):
+    path, audits = history
+    with read_history(path) as reader:
+        assert reader.brief_tally(Selection()).runs.count == len({it.run_id for it in audits}) > 1
+
+
 def test_audits_from_before_there_were_slices_are_read_one_by_one(home):
     path = stored(home, [audit(time=MIDNIGHT + 700), audit(time=MIDNIGHT + 1000)])
     with closing(database.open_for_writing(path)) as db:
