@@ -1,10 +1,10 @@
 """A source that omits markers or the system prompt proves nothing about them."""
 
 import json
-from dataclasses import replace
 
 import pytest
 from msgspec import structs
+from msgspec.structs import replace
 
 from cachewatch.audit import stages
 from tests.support.agents import Agent, diagnosis, with_line

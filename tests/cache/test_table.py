@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import pytest
+from msgspec import structs
 
 from cachewatch.cache.rules import Rules
 from cachewatch.cache.table import ENTRY_BYTES, Billed, Overlap, Query, Table, chain
@@ -26,7 +27,7 @@ def query(prompt, at=0, rules=MARKED, **fields):
         time=at,
         first_byte_s=2,
     )
-    return replace(made, **fields)
+    return structs.replace(made, **fields)
 
 
 def send(table, *arguments, billed=None, **fields):

@@ -1,7 +1,8 @@
 """Anthropic Messages, also as Vertex and Bedrock invoke carry it."""
 
-from dataclasses import replace
 from typing import Any
+
+from msgspec.structs import replace
 
 from cachewatch.apis import parts
 from cachewatch.apis.anthropic_usage import fallback_model, read_usage, unless_refused_for_free

@@ -1,13 +1,13 @@
 """Blocks: the neutral pieces of a prompt. A block holds no text of its own, so it can be kept for long and stored."""
 
 import re
-from dataclasses import dataclass
 from typing import Any, Literal
 
 import msgspec
 from xxhash import xxh3_64_intdigest
 
 from cachewatch.apis.media import Media
+from cachewatch.records import Record
 from cachewatch.vocabulary import Section
 
 Form = Literal[
@@ -51,8 +51,7 @@ _SECTION_OF_FORM: dict[Form, Section] = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Part:
+class Part(Record, frozen=True):
     """What an API module makes of one JSON value."""
 
     form: Form
@@ -69,8 +68,7 @@ class Part:
     """The result of a tool that the provider ran. The user has no say in its form."""
 
 
-@dataclass(frozen=True, slots=True)
-class Breakpoint:
+class Breakpoint(Record, frozen=True):
     """A cache marker. It covers everything up to the part before it."""
 
     lifetime_s: float = DEFAULT_LIFETIME

@@ -8,12 +8,12 @@ first. A page only nominates: the digest of all the bytes decides.
 import re
 import secrets
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from functools import cache
 
 from xxhash import xxh3_64_intdigest
 
 from cachewatch.apis.prompt import Slot
+from cachewatch.records import Record
 
 PAGE_BYTES = 8192
 """A shorter history is scanned faster than it is bookmarked."""
@@ -23,8 +23,7 @@ SENTINEL = b'"%s"' % secrets.token_hex(8).encode()
 """Stands in for the skipped elements. Finding it at the start of the array proves that the cut was sound."""
 
 
-@dataclass(frozen=True, slots=True)
-class Bookmark:
+class Bookmark(Record, frozen=True):
     """It covers the first `elements` elements of the history, and the comma after them."""
 
     size_bytes: int

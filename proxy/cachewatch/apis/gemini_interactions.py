@@ -5,8 +5,9 @@ A history is a list of steps. Earlier revisions sent turns with a role, and call
 
 import json
 from collections import defaultdict
-from dataclasses import replace
 from typing import Any
+
+from msgspec.structs import replace
 
 from cachewatch.apis import gemini, parts
 from cachewatch.apis.blocks import Role, text_part

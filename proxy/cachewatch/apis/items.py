@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
 from xxhash import xxh3_64_intdigest
 
 from cachewatch.apis.blocks import Breakpoint, Part
@@ -54,7 +55,7 @@ class ItemCache:
             self._keep(key, item)
         if item.path == path:
             return item
-        moved = tuple(Slot(block, path + was[len(item.path) :], marker) for block, was, marker in item.slots)
+        moved = tuple(replace(slot, path=path + slot.path[len(item.path) :]) for slot in item.slots)
         return Item(path, moved, *item[2:])
 
     def _has_text(self, item: Item) -> bool:
@@ -76,7 +77,7 @@ class ItemCache:
                 slots.append(Slot(self.pool.intern(part, opens_prompt), path + part.path))
                 check_length(len(slots))
             elif slots:
-                slots[-1] = slots[-1]._replace(breakpoint_s=part.lifetime_s)
+                slots[-1] = replace(slots[-1], breakpoint_s=part.lifetime_s)
             else:
                 leading = part.lifetime_s
         size = sum(slot.block.chars // CHARS_PER_BYTE_OF_LINES + SLOT_BYTES for slot in slots) + SLOT_BYTES

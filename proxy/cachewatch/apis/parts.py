@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
+
+from msgspec.structs import replace
 
 from cachewatch.apis import media
 from cachewatch.apis.blocks import DEFAULT_LIFETIME, Breakpoint, Part, Role

@@ -1,14 +1,16 @@
 """A request in neutral terms: blocks in cache order, and the settings that bear on the cache."""
 
-from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
+
+from msgspec import field
 
 from cachewatch.apis.blocks import Block, digest_of
 from cachewatch.apis.jsonish import compact
+from cachewatch.records import Record
 from cachewatch.vocabulary import Cause
 
 
-class Slot(NamedTuple):
+class Slot(Record, frozen=True, array_like=True):
     """A block at its place in one request."""
 
     block: Block
@@ -27,8 +29,7 @@ class Hint(NamedTuple):
     detail: str
 
 
-@dataclass(frozen=True, slots=True)
-class Prompt:
+class Prompt(Record, frozen=True):
     slots: list[Slot]
     model: str = ""
     parameters: dict[str, int] = field(default_factory=dict)

@@ -3,6 +3,8 @@
 from contextlib import suppress
 from typing import Any
 
+from msgspec.structs import replace
+
 from cachewatch.apis.blocks import Block, Part
 from cachewatch.apis.bookmarks import PAGE_BYTES, SENTINEL, Bookmark, FindBookmarks, HistoryBytes
 from cachewatch.apis.items import Item, ItemCache, Parse, check_length
@@ -120,7 +122,7 @@ class RequestBody:
     def _take(self, raw: Slice, path: str, parse: Parse) -> Item:
         item, slots = self._memory.items.fetch(raw, path, parse, self._opens_prompt), self.slots
         if item.leading_breakpoint_s is not None and slots:
-            slots[-1] = slots[-1]._replace(breakpoint_s=item.leading_breakpoint_s)
+            slots[-1] = replace(slots[-1], breakpoint_s=item.leading_breakpoint_s)
         slots += item.slots
         self._opens_prompt &= not item.has_dialogue
         check_length(len(slots))

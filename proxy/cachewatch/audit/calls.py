@@ -64,7 +64,7 @@ def read_call(call: Call, memory: ParseMemory, limit_bytes: int) -> Reading:
         raise Unparsed("its prompt was not recorded")
     api = APIS_BY_NAME[call.api]
     request = api.request(call.request, call.headers, "", memory)
-    prompt = replace(api.read_prompt(request), unrecorded=call.unrecorded)
+    prompt = structs.replace(api.read_prompt(request), unrecorded=call.unrecorded)
     identity = replace(call.identity, client=call.identity.client or read_identity(request).client)
     return _reading(call, request, identity, prompt)
 

@@ -1,7 +1,5 @@
 """What fills a prompt: its sections, its ballast, and the room that is left."""
 
-from dataclasses import dataclass
-
 from msgspec.structs import replace
 
 from cachewatch.audit.sections import split_sections
@@ -15,14 +13,13 @@ from cachewatch.conversations.round import Round
 from cachewatch.diagnosis.precedent import Relative
 from cachewatch.diagnosis.verdict import Judgement
 from cachewatch.prices.pricer import Charged
-from cachewatch.records import Audit
+from cachewatch.records import Audit, Record
 from cachewatch.vocabulary import Section
 from cachewatch.window import fill
 from cachewatch.window.position import report_position
 
 
-@dataclass(frozen=True, slots=True)
-class Contents:
+class Contents(Record, frozen=True):
     """What this stage carries from one round of a conversation to the next."""
 
     inventory: Inventory

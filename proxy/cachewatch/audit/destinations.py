@@ -1,6 +1,8 @@
 """Which rules apply to a request, and what its reply teaches about the server."""
 
-from dataclasses import dataclass, replace
+import dataclasses
+
+from msgspec.structs import replace
 
 from cachewatch.audit.reading import Reading
 from cachewatch.cache.rules import Destination, Rulebook, Rules
@@ -11,6 +13,7 @@ from cachewatch.conversations.round import Round
 from cachewatch.diagnosis.verdict import Inquiry
 from cachewatch.lru import Lru
 from cachewatch.prices.catalogue import find_listing
+from cachewatch.records import Record
 from cachewatch.sketches.store import SketchStore
 from cachewatch.text import name
 
@@ -18,8 +21,7 @@ MAX_SERVERS = 1000
 MAX_PATH_CHARS = 500
 
 
-@dataclass(frozen=True, slots=True)
-class Upstream:
+class Upstream(Record, frozen=True):
     destination: Destination
     server: Server
     rules: Rules
@@ -36,7 +38,7 @@ class KnownUpstreams:
         rules = self.rulebook.rules(_destination(reading, marked=False))
         for header in rules.model_headers:
             if model := name(reading.exchange.response_headers.get(header)):
-                return replace(reading, reply=replace(reading.reply, model=model))
+                return replace(reading, reply=dataclasses.replace(reading.reply, model=model))
         return reading
 
     def of(self, reading: Reading) -> Upstream:

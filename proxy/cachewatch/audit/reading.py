@@ -1,6 +1,6 @@
 """The first stage: an exchange's bytes as a prompt and a reply, or the reason why it is no round."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
@@ -14,6 +14,7 @@ from cachewatch.apis.reply import Events, Reply
 from cachewatch.apis.request import ParseMemory, RequestBody
 from cachewatch.errors import OverLimit, Unparsed
 from cachewatch.exchange import Exchange
+from cachewatch.records import Record
 from cachewatch.text import name
 from cachewatch.wire.coding import decode
 
@@ -47,8 +48,7 @@ class Address(NamedTuple):
     origin: str
 
 
-@dataclass(frozen=True, slots=True)
-class Reading:
+class Reading(Record, frozen=True):
     exchange: Exchange
     api: Api
     host: str

@@ -66,7 +66,7 @@ def build_round(reading: Reading, rules: Rules, server: Server, held: list[Slot]
         scope=_scope(reading, rules),
         routing=_routing(reading, rules),
         parameters=parameters_of(reading.prompt, rules, blocks),
-        reply=replace(reply, output=None),
+        reply=replace(reply, output=None) if reply.output else reply,
         rules=rules,
         slots=slots,
         blocks=blocks,

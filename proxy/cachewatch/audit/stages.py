@@ -14,7 +14,6 @@ A call whose prompt was not recorded has nothing to read or compare. It gets a s
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 
 from msgspec.structs import replace
@@ -52,7 +51,7 @@ from cachewatch.diagnosis.zero_reads import ZeroReadWatch
 from cachewatch.errors import NotAuditable
 from cachewatch.exchange import Exchange
 from cachewatch.prices.pricer import Charged, Pricer
-from cachewatch.records import WHOLE_EVERY_ROUNDS, Audit, TokenUsage
+from cachewatch.records import WHOLE_EVERY_ROUNDS, Audit, Record, TokenUsage
 from cachewatch.sketches.archive import SketchArchive
 from cachewatch.sketches.key import KeyedDigests
 from cachewatch.sketches.packing import seal_all
@@ -75,8 +74,7 @@ TABLE_SHARE = 1 / 16
 """Conversations keep their own latest entries, so the table can be small."""
 
 
-@dataclass(frozen=True, slots=True)
-class _Notes:
+class _Notes(Record, frozen=True):
     """What a conversation carries from one round to the next."""
 
     aftermath: Aftermath

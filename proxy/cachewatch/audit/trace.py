@@ -104,7 +104,7 @@ def _shared_pieces(judgement: Judgement) -> int:
 def _loans(judgement: Judgement, shared_pieces: int) -> Iterator[Loan]:
     inquiry, reads = judgement.inquiry, judgement.reads
     new, query = inquiry.new, inquiry.query
-    found, blocked = inquiry.lookup
+    found, blocked = inquiry.lookup.found, inquiry.lookup.blocked
     if found and found.entry.user != query.sender:
         yield _loan_of(found, found.entry.writer)
     if blocked and blocked.entry.user != query.sender:

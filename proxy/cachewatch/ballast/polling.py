@@ -3,13 +3,14 @@
 In a *polling loop* the model repeats a call. In *idle heartbeats* a timer repeats a message, and the model its answer.
 """
 
-from dataclasses import dataclass, replace
+from msgspec.structs import replace
 
 from cachewatch.apis.blocks import Block
 from cachewatch.apis.lines import lines_of
 from cachewatch.config import Ballast
 from cachewatch.conversations.outline import outline_of
 from cachewatch.conversations.round import Round
+from cachewatch.records import Record
 
 RESENT_PER_NEW_TOKEN = 20
 """Below this, a small round is just a short conversation."""
@@ -17,8 +18,7 @@ MIN_BEAT_S = 30
 """Messages that differ in a number and come faster than this are a batch of work, not a timer."""
 
 
-@dataclass(frozen=True, slots=True)
-class Polling:
+class Polling(Record, frozen=True):
     calls: frozenset[int] = frozenset()
     """What this round and the one before asked, since a wait and a check often alternate."""
     latest: frozenset[int] = frozenset()

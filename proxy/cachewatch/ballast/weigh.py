@@ -2,9 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple
 
 import msgspec
 
@@ -13,12 +11,11 @@ from cachewatch.ballast.spoken_tools import AS_MESSAGES
 from cachewatch.cache.bill import Bill
 from cachewatch.config import Ballast
 from cachewatch.conversations.round import Round
-from cachewatch.records import Amount, ToolBallast, ToolUse
+from cachewatch.records import Amount, Record, ToolBallast, ToolUse
 from cachewatch.vocabulary import BallastKind
 
 
-@dataclass(frozen=True, slots=True)
-class Weights:
+class Weights(Record, frozen=True):
     by_kind: dict[BallastKind, Amount]
     by_tool: tuple[ToolBallast, ...]
     tools: tuple[ToolUse, ...]
@@ -36,7 +33,7 @@ class _Sum(msgspec.Struct, gc=False):
             self.rounds = rounds
 
 
-class Course(NamedTuple):
+class Course(Record, frozen=True):
     """What the conversation so far says about a prompt."""
 
     inventory: Inventory

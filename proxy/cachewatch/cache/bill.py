@@ -1,17 +1,15 @@
 """The price of any stretch of a prompt. The cache is a prefix, so states are laid along it: read, written, uncached."""
 
 from bisect import bisect_right
-from dataclasses import dataclass
 
 from cachewatch.apis.reply import Usage
 from cachewatch.cache.table import Query
-from cachewatch.records import Rates
+from cachewatch.records import Rates, Record
 
 _FREE = Rates(0.0, 0.0, 0.0, 0.0, 0.0)
 
 
-@dataclass(frozen=True, slots=True)
-class Bill:
+class Bill(Record, frozen=True):
     read_end: int
     long_end: int
     """Writes with the longer lifetime come before the others."""

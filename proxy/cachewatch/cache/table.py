@@ -22,10 +22,12 @@ The verdict, the prediction for a request with no reply, and the what-if replay 
 import math
 from collections import OrderedDict
 from collections.abc import Callable, Container, Iterable, Sequence
-from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol
 
+from msgspec.structs import replace
+
 from cachewatch.cache.rules import Rules
+from cachewatch.records import Record
 
 ESTIMATE_ERROR = 0.15
 """How far off the size of a stretch can be where no usage has measured it: nine in ten estimates are closer."""
@@ -54,8 +56,7 @@ class Overlap(NamedTuple):
     """What matches of the block after those."""
 
 
-@dataclass(frozen=True, slots=True)
-class Query:
+class Query(Record, frozen=True):
     """A request as the cache sees it."""
 
     keys: list[int]
@@ -86,7 +87,7 @@ class Query:
         return self.edges[self.breakpoints[-1][0]] if self.breakpoints else 0
 
 
-class Entry(NamedTuple):
+class Entry(Record, frozen=True, array_like=True):
     tokens: int
     error_tokens: int
     """How far off `tokens` can be. It is 0 once a reply has measured the entry."""
@@ -106,7 +107,7 @@ class Entry(NamedTuple):
         return now is not None and self.readable_at is not None and now < self.readable_at
 
 
-class Match(NamedTuple):
+class Match(Record, frozen=True):
     """An entry, and how much of a prompt it holds."""
 
     key: int
@@ -118,7 +119,7 @@ class Match(NamedTuple):
     obstacles: tuple[Obstacle, ...]
 
 
-class Lookup(NamedTuple):
+class Lookup(Record, frozen=True):
     found: Match | None = None
     """The longest entry that can be read."""
     blocked: Match | None = None
@@ -129,7 +130,7 @@ class Lookup(NamedTuple):
         return self.found.tokens if self.found else 0
 
 
-class Billed(NamedTuple):
+class Billed(Record, frozen=True):
     """What the provider said of a request."""
 
     read: int
@@ -165,12 +166,12 @@ class Table:
         for match in self._matches(query):
             entry = match.entry
             if entry.lifetime_s is not None and entry.lifetime_s < least_lifetime_s:
-                entry = entry._replace(lifetime_s=least_lifetime_s)
+                entry = replace(entry, lifetime_s=least_lifetime_s)
             obstacles = _obstacles(query, entry, match.blocks)
             if not obstacles:
                 return Lookup(match, blocked)
             if blocked is None:
-                blocked = match._replace(obstacles=obstacles)
+                blocked = replace(match, obstacles=obstacles)
         return Lookup(None, blocked)
 
     def _matches(self, query: Query) -> Iterable[Match]:
@@ -322,7 +323,7 @@ def _measure(touched: dict[int, Entry], query: Query, billed: Billed) -> None:
         return
     key = query.keys[query.breakpoints[-1][0]]
     if key in touched:
-        touched[key] = touched[key]._replace(tokens=cached_tokens, error_tokens=0)
+        touched[key] = replace(touched[key], tokens=cached_tokens, error_tokens=0)
 
 
 def _reply_begins(query: Query) -> float | None:

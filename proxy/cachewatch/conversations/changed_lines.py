@@ -6,8 +6,9 @@ texts exactly, so it needs both, and it decides nothing.
 
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import pairwise, zip_longest
+
+from msgspec.structs import replace
 
 from cachewatch.apis.blocks import Block
 from cachewatch.apis.lines import lines_of

@@ -1,7 +1,9 @@
 """How a request differs from an earlier one, block by block. Knows nothing of usage or verdicts."""
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from cachewatch.apis.blocks import Block
 from cachewatch.conversations.outline import outline_of
@@ -9,6 +11,7 @@ from cachewatch.conversations.places import TextChange, excerpt
 from cachewatch.conversations.round import Round, opens_turn
 from cachewatch.conversations.sequences import Run, common_prefix, equal_runs, gaps
 from cachewatch.conversations.text_changes import TextComparison, compare_texts, likeness
+from cachewatch.records import Record
 from cachewatch.vocabulary import Kind, Level
 
 MAX_TEXT_DIFFS = 40
@@ -19,8 +22,7 @@ SUMMARY_MIN_TOKENS = 40
 """What replaces dropped turns is a summary from this size on; anything shorter is a notice."""
 
 
-@dataclass(frozen=True, slots=True)
-class Change:
+class Change(Record, frozen=True):
     level: Level
     kind: Kind
     path: str
@@ -36,16 +38,15 @@ class Change:
     """Otherwise it lies inside the block's text."""
 
 
-@dataclass(slots=True)
-class Comparison:
+class Comparison(Struct):
     old: Round
     new: Round
     shared: int
     """Leading blocks that are identical."""
-    changes: list[Change] = field(default_factory=list)
-    runs: list[Run] = field(default_factory=list)
+    changes: list[Change] = []
+    runs: list[Run] = []
     """Identical stretches, in order."""
-    akin: set[int] = field(default_factory=set)
+    akin: set[int] = set()
     """Old blocks past the shared ones that are still there in substance."""
     known_end: int = 0
     """Blocks of the new round from here on are what this round adds."""

@@ -3,7 +3,6 @@
 import json
 import re
 from bisect import bisect_right
-from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
@@ -11,7 +10,7 @@ from cachewatch.apis.blocks import Block, digest_of
 from cachewatch.apis.jsonish import compact
 from cachewatch.apis.lines import lines_of
 from cachewatch.conversations.volatile import values_in
-from cachewatch.records import ChangedLine, Passage
+from cachewatch.records import ChangedLine, Passage, Record
 from cachewatch.vocabulary import VOLATILE_KINDS, Kind
 
 EXCERPT_BEFORE_CHARS, EXCERPT_AFTER_CHARS = 24, 56
@@ -21,8 +20,7 @@ PASSAGE_CHARS = 500
 _WORD = re.compile(r"[^\W\d_]+")
 
 
-@dataclass(frozen=True, slots=True)
-class TextChange:
+class TextChange(Record, frozen=True):
     kind: Kind
     offset: int = 0
     """In the new text."""

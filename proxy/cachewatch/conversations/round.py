@@ -1,21 +1,19 @@
 """One request as later requests need to know it. It holds no text."""
 
-from dataclasses import dataclass
-
 from cachewatch.apis.blocks import Block
 from cachewatch.apis.bookmarks import Bookmark
 from cachewatch.apis.identity import Identity
 from cachewatch.apis.prompt import Prompt, Slot
 from cachewatch.apis.reply import Reply
 from cachewatch.cache.rules import Rules
+from cachewatch.records import Record
 from cachewatch.tokens.layout import Layout
 
 SUMMARY_WITHIN_BLOCKS = 20
 """After a compaction, the summary is looked for among this many blocks at the start of the history."""
 
 
-@dataclass(frozen=True, slots=True)
-class Round:
+class Round(Record, frozen=True):
     """A prompt is its *head* (tools, system prompt) and its *history*. Its *opening* ends at the first model turn."""
 
     namespace: tuple[str, str]

@@ -7,12 +7,13 @@ summary or a handoff quotes the task. That text is held for the latest conversat
 
 import re
 from collections import OrderedDict
-from dataclasses import dataclass, replace
+
+from msgspec.structs import replace
 
 from cachewatch.apis.blocks import digest_of
 from cachewatch.conversations.keys import agent_sample
 from cachewatch.conversations.round import Round
-from cachewatch.records import AgentSample
+from cachewatch.records import AgentSample, Record
 from cachewatch.text import letters_of
 
 RUN_ID_CHARS = 12
@@ -40,8 +41,7 @@ def run_of_session(new: Round) -> str:
     return f"{digest_of(ascii((app, new.identity.session))):016x}"[:RUN_ID_CHARS]
 
 
-@dataclass(frozen=True, slots=True)
-class Kin:
+class Kin(Record, frozen=True):
     """A conversation, as far as it can tie another to its run. Texts are their letters alone."""
 
     namespace: tuple[str, str]

@@ -1,6 +1,6 @@
 """What a round takes over from the round before, because its own request and reply say it less well."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from cachewatch.conversations.comparison import Comparison
 from cachewatch.conversations.round import Round

@@ -8,7 +8,8 @@ Then its lines are matched by digest, and those that are left over by their shap
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+
+from msgspec.structs import replace
 
 from cachewatch.apis.blocks import Block
 from cachewatch.apis.lines import BLANK_LINE, lines_of
@@ -17,6 +18,7 @@ from cachewatch.conversations.outline import MAX_VALUES, outline_of
 from cachewatch.conversations.places import TextChange, place_in
 from cachewatch.conversations.sequences import common_ends, common_prefix, equal_runs, gaps
 from cachewatch.conversations.volatile import values_in
+from cachewatch.records import Record
 from cachewatch.vocabulary import VOLATILE_KINDS, Kind
 
 MAX_CHANGES = 12
@@ -30,8 +32,7 @@ TELLING_LINE_CHARS = 12
 _JSON_KEY = re.compile(r"[\"']\s?:")
 
 
-@dataclass(frozen=True, slots=True)
-class TextComparison:
+class TextComparison(Record, frozen=True):
     changes: list[TextChange]
     similarity: float
     """The share of the longer text that is the same, volatile values aside."""

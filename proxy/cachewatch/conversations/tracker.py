@@ -5,7 +5,6 @@ look-alikes, roughly, and line by line only with the closest.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import chain, islice, tee
 from typing import Generic
 
@@ -18,6 +17,7 @@ from cachewatch.conversations.round import Round, opens_turn
 from cachewatch.conversations.runs import RecentKin, run_of_session
 from cachewatch.conversations.threads import ThreadKeys
 from cachewatch.lru import Lru
+from cachewatch.records import Record
 
 MAX_CANDIDATES = 5
 """Per kind of key. Each costs a rough comparison."""
@@ -30,8 +30,7 @@ BYTES_PER_BLOCK = 800
 _Compared = dict[Tracked[Notes], Comparison]
 
 
-@dataclass(frozen=True, slots=True)
-class Placement(Generic[Notes]):
+class Placement(Record, Generic[Notes], frozen=True):
     new: Round
     keys: Keys
     conversation: str

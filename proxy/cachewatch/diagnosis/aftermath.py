@@ -1,26 +1,23 @@
 """What the diagnosis of a round leaves for the requests that follow it. It holds no text."""
 
-from dataclasses import dataclass
-
 from cachewatch.cache.table import Entry
 from cachewatch.diagnosis.rewrites import Rewrites
 from cachewatch.diagnosis.suspect import Suspect
 from cachewatch.diagnosis.zero_reads import Streak
+from cachewatch.records import Record
 
 MAX_EARLIER_ENTRIES = 128
 """About as many rounds. Older ones are left to the table, which a restart empties."""
 
 
-@dataclass(frozen=True, slots=True)
-class Break:
+class Break(Record, frozen=True):
     """A conversation's latest change. It also voided the entries that its earlier rounds had left for forks."""
 
     suspects: tuple[Suspect, ...]
     blocks: int
 
 
-@dataclass(frozen=True, slots=True)
-class Aftermath:
+class Aftermath(Record, frozen=True):
     keys: list[int]
     entries: dict[int, Entry]
     """What it stored or refreshed, in case the table has no room to keep them."""

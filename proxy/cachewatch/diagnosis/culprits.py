@@ -1,9 +1,8 @@
 """The culprits of a miss, each with its share of the loss."""
 
-from dataclasses import dataclass, replace
 from itertools import pairwise
 
-from msgspec import structs
+from msgspec.structs import replace
 from xxhash import xxh3_64_hexdigest
 
 from cachewatch.cache.bill import Bill
@@ -17,7 +16,7 @@ from cachewatch.diagnosis.obstacles import obstacles
 from cachewatch.diagnosis.provider_side import explain_shortfall
 from cachewatch.diagnosis.rewrites import Rewrites
 from cachewatch.diagnosis.suspect import Suspect
-from cachewatch.records import ChangedLine, Culprit
+from cachewatch.records import ChangedLine, Culprit, Record
 from cachewatch.text import printable
 
 MAX_CULPRITS = 10
@@ -26,8 +25,7 @@ _MARKER_CAUSES = ("no_breakpoint", "breakpoint_misplaced", "below_minimum")
 _REWORDINGS = ("added", "removed", "edited")
 
 
-@dataclass(frozen=True, slots=True)
-class Blame:
+class Blame(Record, frozen=True):
     culprits: tuple[Culprit, ...]
     lost_usd: float
     changes: tuple[Suspect, ...]
@@ -49,7 +47,7 @@ def blame(evidence: Evidence, bill: Bill, rewrites: Rewrites) -> Blame:
     culprits = []
     for culprit, (start, end) in zip(as_culprits(new, suspects, rewrites), stretches, strict=True):
         usd = bill.above_read_usd(start, end) * lost_usd / gross_usd if gross_usd else 0.0
-        culprits.append(structs.replace(culprit, lost_tokens=end - start, lost_usd=bill.known(usd)))
+        culprits.append(replace(culprit, lost_tokens=end - start, lost_usd=bill.known(usd)))
     broke_unseen = any(suspect.cause != "unexplained" for suspect in of_provider)
     textless = tuple(
         replace(change, before=None, after=None, passage=None, changed_lines=()) for change in changes[:MAX_CULPRITS]
@@ -95,7 +93,7 @@ def _lines_for(first: Suspect, later: Suspect) -> tuple[ChangedLine, ...]:
     """A culprit names one block, so the lines of another lose their numbers."""
     if later.path == first.path:
         return later.changed_lines
-    return tuple(structs.replace(line, number=None) for line in later.changed_lines)
+    return tuple(replace(line, number=None) for line in later.changed_lines)
 
 
 def _stretches(evidence: Evidence, suspects: list[Suspect], provider_is_first: bool) -> list[tuple[int, int]]:
@@ -143,11 +141,11 @@ def as_culprits(new: Round, suspects: list[Suspect], rewrites: Rewrites) -> list
         culprit = as_culprit(new, suspect)
         if suspect in deliberate:
             fix = fix_for(new, replace(suspect, variant="deliberate", wording=""))
-            culprit = structs.replace(culprit, fix=fix.text, remedy=fix.remedy, deliberate=True)
+            culprit = replace(culprit, fix=fix.text, remedy=fix.remedy, deliberate=True)
         elif event := event_of.get(suspect):
             whole = as_culprit(new, event)
             detail = suspect.detail if event in told else event.detail
-            culprit = structs.replace(culprit, detail=detail, fix=whole.fix, remedy=whole.remedy, finding=whole.finding)
+            culprit = replace(culprit, detail=detail, fix=whole.fix, remedy=whole.remedy, finding=whole.finding)
             told.add(event)
         culprits.append(culprit)
     return culprits

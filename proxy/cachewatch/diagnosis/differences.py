@@ -1,7 +1,8 @@
 """What the client changed since the precedent: the model, the scope, a parameter or the text."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from cachewatch.cache.rules import NEGLIGIBLE_TOKENS
 from cachewatch.conversations.comparison import Change

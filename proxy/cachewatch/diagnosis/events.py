@@ -7,7 +7,7 @@
 An accident, such as a clock or an unstable order, has a fix of its own. It joins only a switch of model.
 """
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from cachewatch.diagnosis.suspect import Suspect
 from cachewatch.vocabulary import ACCIDENTAL_KINDS, Cause

@@ -1,17 +1,15 @@
 """The facts about a miss that its culprits rest on."""
 
-from dataclasses import dataclass
-
 from cachewatch.cache.table import Lookup, Query, Table
 from cachewatch.conversations.comparison import Comparison
 from cachewatch.conversations.round import Round
 from cachewatch.diagnosis.precedent import Precedent
 from cachewatch.diagnosis.reads import Reads
 from cachewatch.diagnosis.recurrence import Recurrence
+from cachewatch.records import Record
 
 
-@dataclass(frozen=True, slots=True)
-class Evidence:
+class Evidence(Record, frozen=True):
     precedent: Precedent
     reads: Reads
     query: Query

@@ -5,7 +5,8 @@ fault that another one hides is still named.
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from cachewatch.cache.table import Lookup, Match, Overlap, Query, chain, next_breakpoint, positions
 from cachewatch.conversations.round import Round

@@ -6,7 +6,8 @@ nobody would call a subagent's first request a miss.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+
+from msgspec.structs import replace
 
 from cachewatch.cache.rules import MARGIN_TOKENS
 from cachewatch.conversations import kinship
@@ -15,6 +16,7 @@ from cachewatch.conversations.round import Round
 from cachewatch.diagnosis.aftermath import Aftermath
 from cachewatch.diagnosis.queries import scope_of
 from cachewatch.diagnosis.recurrence import Recurrence, in_other_conversation, in_round_before
+from cachewatch.records import Record
 
 RECENT_S = 3600.0
 """A new conversation after a longer silence is cold: no lifetime worth buying would have bridged it."""
@@ -22,8 +24,7 @@ MAX_PEERS = 3
 """How many of an agent's latest requests must agree on the fixed text of a first message."""
 
 
-@dataclass(frozen=True, slots=True)
-class Relative:
+class Relative(Record, frozen=True):
     """The latest round of a conversation, beside the request in hand."""
 
     conversation: str
@@ -35,8 +36,7 @@ class Relative:
         return self.comparison.old
 
 
-@dataclass(frozen=True, slots=True)
-class Precedent:
+class Precedent(Record, frozen=True):
     relative: Relative
     recurrence: Recurrence
     carries_history: bool

@@ -1,6 +1,8 @@
 """A round as the table of the cache sees it: digests, sizes, markers and times."""
 
-from dataclasses import replace
+import dataclasses
+
+from msgspec.structs import replace
 
 from cachewatch.apis.blocks import digest_of
 from cachewatch.apis.lines import lines_of
@@ -22,7 +24,7 @@ def query_of(new: Round, sender: str) -> Query:
 
     rules = new.rules
     if new.prompt.only_marked and rules.caching == "implicit":
-        rules = replace(rules, caching="none")
+        rules = dataclasses.replace(rules, caching="none")
     return Query(
         keys=chain(digests, start=[digest_of(ascii(new.namespace))]),
         edges=new.layout.edges,

@@ -7,15 +7,13 @@
 From ideal down to expected is the client's doing. From expected down to billed is the provider's.
 """
 
-from dataclasses import dataclass
-
 from cachewatch.cache.rules import NEGLIGIBLE_TOKENS, Rules
 from cachewatch.cache.table import Lookup
 from cachewatch.diagnosis.precedent import Precedent
+from cachewatch.records import Record
 
 
-@dataclass(frozen=True, slots=True)
-class Reads:
+class Reads(Record, frozen=True):
     ideal: int
     expected: int
     billed: int

@@ -10,8 +10,9 @@ line recurs, although the cache can read none of it:
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from msgspec import field
 
 from cachewatch.apis.blocks import Block
 from cachewatch.apis.lines import lines_of
@@ -20,6 +21,7 @@ from cachewatch.conversations.comparison import Comparison
 from cachewatch.conversations.outline import outline_of
 from cachewatch.conversations.round import Round, last_turn, next_turn, opens_turn
 from cachewatch.conversations.sequences import common_prefix, equal_runs
+from cachewatch.records import Record
 
 MIN_RUN_CHARS = 200
 """Shorter runs of lines, such as a heading or a closing brace, repeat by chance."""
@@ -35,8 +37,7 @@ class Share(NamedTuple):
     """How far into the block it reaches."""
 
 
-@dataclass(frozen=True, slots=True)
-class Recurrence:
+class Recurrence(Record, frozen=True):
     new: Round
     same: int = 0
     """Leading blocks that recur whole and in place."""

@@ -3,12 +3,11 @@
 What the rewrite is called plays no part: a summary in every round is a loss, and one large trim is not.
 """
 
-from dataclasses import dataclass
-
 from cachewatch.cache.rules import NEGLIGIBLE_TOKENS
 from cachewatch.conversations.comparison import Comparison
 from cachewatch.conversations.round import next_turn
 from cachewatch.diagnosis.recurrence import Recurrence
+from cachewatch.records import Record
 
 RARE_ROUNDS = 5
 """A rewrite is rare if the history was left alone for this many rounds before it, or always."""
@@ -16,8 +15,7 @@ REAL_SHARE = 0.2
 """Of the prompt. Freeing less does not put the next rewrite off for long."""
 
 
-@dataclass(frozen=True, slots=True)
-class Rewrites:
+class Rewrites(Record, frozen=True):
     """How a conversation has been making room, up to and with its latest round."""
 
     quiet_rounds: int = RARE_ROUNDS

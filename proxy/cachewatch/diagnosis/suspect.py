@@ -1,13 +1,10 @@
 """A culprit before it is priced."""
 
-from dataclasses import dataclass
-
-from cachewatch.records import ChangedLine, Passage
+from cachewatch.records import ChangedLine, Passage, Record
 from cachewatch.vocabulary import Cause, Kind
 
 
-@dataclass(frozen=True, slots=True)
-class Suspect:
+class Suspect(Record, frozen=True):
     cause: Cause
     detail: str
     offset: int = 0

@@ -8,9 +8,8 @@
 """
 
 from collections.abc import Container, Sequence
-from dataclasses import dataclass, replace
 
-from msgspec import structs
+from msgspec.structs import replace
 
 from cachewatch.apis.reply import Usage
 from cachewatch.cache.bill import Bill
@@ -32,14 +31,13 @@ from cachewatch.diagnosis.rewrites import Rewrites
 from cachewatch.diagnosis.ticking import are_gone, ticking_lines
 from cachewatch.diagnosis.unreported import predicted_changes
 from cachewatch.diagnosis.zero_reads import Streak, ZeroReadWatch
-from cachewatch.records import CacheReport, ZeroReadWarning
+from cachewatch.records import CacheReport, Record, ZeroReadWarning
 
 ZERO_READ_SHARE = 0.1
 """Of a very short prefix, a negligible read can be a real part."""
 
 
-@dataclass(frozen=True, slots=True)
-class Inquiry:
+class Inquiry(Record, frozen=True):
     """Steps 1 and 2: what is known of a request before its bill is looked at."""
 
     new: Round
@@ -64,8 +62,7 @@ class Inquiry:
         return Usage(self.new.layout.total, bill.read_end, written, cache_write_long=written_long, reports_cache=True)
 
 
-@dataclass(frozen=True, slots=True)
-class Judgement:
+class Judgement(Record, frozen=True):
     inquiry: Inquiry
     reads: Reads
     report: CacheReport
@@ -109,7 +106,7 @@ class Judge:
         rewrites = _rewrites(inquiry)
         report, found = _unknown(new, reads, bill), None
         if usage:
-            report = structs.replace(report, longer_lifetime_usd=self._longer_lifetime_saving(inquiry, bill))
+            report = replace(report, longer_lifetime_usd=self._longer_lifetime_saving(inquiry, bill))
             if precedent and reads.is_miss:
                 evidence = Evidence(precedents.with_diff(precedent), reads, inquiry.query, lookup, self._table)
                 found = blame(evidence, bill, rewrites)
@@ -120,7 +117,7 @@ class Judge:
             predicted = replace(reads, billed=reads.expected)
             if predicted.is_miss:
                 evidence = Evidence(precedents.with_diff(precedent), predicted, inquiry.query, lookup, self._table)
-                report = structs.replace(report, causes=predicted_changes(evidence, rewrites, is_whole_stream))
+                report = replace(report, causes=predicted_changes(evidence, rewrites, is_whole_stream))
         report = with_accepted(report, self._accepted)
         streak = precedent.relative.aftermath.streak if precedent else Streak()
         streak, warning = self._zero_reads.observe(new.namespace[0], streak, report)
@@ -197,7 +194,7 @@ def _unknown(new: Round, reads: Reads, bill: Bill) -> CacheReport:
 
 def _as_miss(report: CacheReport, reads: Reads, found: Blame, bill: Bill) -> CacheReport:
     is_deliberate = all(culprit.deliberate for culprit in found.culprits)
-    return structs.replace(
+    return replace(
         report,
         verdict="miss",
         causes=found.culprits,
@@ -214,11 +211,11 @@ def _without_miss(report: CacheReport, new: Round, usage: Usage, bill: Bill) -> 
         cacheable_tokens = new.marked_tokens
     if cacheable_tokens < new.rules.min_tokens and not usage.cache_read and not usage.cache_write:
         note = as_culprit(new, below_minimum(new, cacheable_tokens))
-        return structs.replace(report, verdict="uncacheable", causes=(note,))
+        return replace(report, verdict="uncacheable", causes=(note,))
     was_read = bill.read_end >= min(NEGLIGIBLE_TOKENS, new.layout.prompt_tokens / 2)
     clock = running_clock(new)
     notes = (as_culprit(new, clock, lost_usd=bill.known(0.0)),) if clock else ()
-    return structs.replace(report, verdict="hit" if was_read else "cold", reusable_tokens=bill.read_end, causes=notes)
+    return replace(report, verdict="hit" if was_read else "cold", reusable_tokens=bill.read_end, causes=notes)
 
 
 def _billed(new: Round, usage: Usage | None) -> Billed | None:

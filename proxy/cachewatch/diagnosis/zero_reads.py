@@ -1,17 +1,15 @@
 """When reads have stayed zero for long enough to warn, once per culprit."""
 
-from dataclasses import dataclass
 from typing import Protocol
 
 from cachewatch.conversations.keys import key_of
 from cachewatch.lru import Lru
-from cachewatch.records import CacheReport, ZeroReadWarning
+from cachewatch.records import CacheReport, Record, ZeroReadWarning
 
 MAX_REMEMBERED = 1000
 
 
-@dataclass(frozen=True, slots=True)
-class Streak:
+class Streak(Record, frozen=True):
     """Cacheable requests in a row that read nothing. It passes from each request to the next that shares its prefix."""
 
     requests: int = 0

@@ -1,8 +1,6 @@
 """What one request cost, by the user's prices, or else what the reply states, or else the listed prices."""
 
-from dataclasses import dataclass, replace
-
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
 from cachewatch.apis.reply import Usage
 from cachewatch.cache.bill import Bill
@@ -12,11 +10,10 @@ from cachewatch.conversations.round import Round
 from cachewatch.prices.catalogue import find_listing, listed_sheet
 from cachewatch.prices.names import in_profile_of
 from cachewatch.prices.sheets import Tariff, configured_sheet, tariff_of
-from cachewatch.records import Rates
+from cachewatch.records import Rates, Record
 
 
-@dataclass(frozen=True, slots=True)
-class Charged:
+class Charged(Record, frozen=True):
     bill: Bill
     """Of the prompt."""
     cost_usd: float | None
@@ -25,8 +22,7 @@ class Charged:
     assumed_from: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Pricer:
+class Pricer(Record, frozen=True):
     models: dict[str, Model]
     origin: str
     names: tuple[str, str]

@@ -1,11 +1,10 @@
 """A sheet is one model's prices, whichever source they come from. A tariff is a sheet at one size of prompt."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 
 from cachewatch.config import Price, TokenPrices
 from cachewatch.prices.supplement import PerMillion
-from cachewatch.records import Rates
+from cachewatch.records import Rates, Record
 
 MILLION = 1_000_000
 READ = "cache_read_mtok"
@@ -24,12 +23,11 @@ Sheet = dict[int, Tier]
 """A tier holds for a prompt that is larger than its key. There is always one at 0."""
 
 
-@dataclass(frozen=True, slots=True)
-class Tariff:
+class Tariff(Record, frozen=True):
     rates: Rates
-    per_unit: dict[str, float] = field(default_factory=dict)
+    per_unit: dict[str, float]
     """USD per unit, on top of the token rates."""
-    per_request: float = 0.0
+    per_request: float
 
 
 def sheet_of_rows(rows: Mapping[int, PerMillion], fees: Tier) -> Sheet:

@@ -4,10 +4,11 @@ The format is MessagePack of the records themselves. A field that is added to on
 of an array-like one may move, or the sketches that users have stored no longer open.
 """
 
-from dataclasses import replace
+import dataclasses
 from typing import Any, Generic
 
 import msgspec
+from msgspec.structs import replace
 
 from cachewatch.apis.blocks import Block, Recent
 from cachewatch.apis.clients import client_in
@@ -68,7 +69,8 @@ class Packer(Generic[Notes]):
         slots = list(dict.fromkeys(lists[0] + lists[1] + lists[2]))
         numbers = dict(zip(slots, range(len(slots)), strict=True))
         numbered = [list(map(numbers.__getitem__, each)) for each in lists]
-        return self._encode(_Sketch(replace(tracked, latest=_shell(latest)), self._process, slots, *numbered))
+        shell = dataclasses.replace(tracked, latest=_shell(latest))
+        return self._encode(_Sketch(shell, self._process, slots, *numbered))
 
     def unpack(self, packed: bytes) -> Tracked[Notes]:
         sketch: _Sketch[Notes] = self._decode(packed)
@@ -101,7 +103,7 @@ def _shell(latest: Round) -> Round:
         reply_slots=[],
         bookmark=latest.bookmark and replace(latest.bookmark, slots=[]),
         prompt=replace(latest.prompt, slots=[], schema=None, cache_key="", server_thread=""),
-        reply=replace(latest.reply, id="", price_context={}),
+        reply=dataclasses.replace(latest.reply, id="", price_context={}),
     )
 
 

@@ -1,12 +1,14 @@
 """Where each block sits in the provider's count. Estimates give the proportions; usage gives the total."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
 from itertools import accumulate, takewhile
+
+from msgspec.structs import replace
 
 from cachewatch.apis.blocks import Block
 from cachewatch.apis.prompt import Prompt
 from cachewatch.apis.reply import Usage
+from cachewatch.records import Record
 from cachewatch.tokens.estimate import estimate, estimate_all
 from cachewatch.tokens.families import VENDOR_PROMPT_TOKENS, Family
 from cachewatch.vocabulary import Section
@@ -17,8 +19,7 @@ PLAUSIBLE_FACTOR = 2.5
 """Growth further than this from the estimate has another cause, such as content that the provider dropped."""
 
 
-@dataclass(frozen=True, slots=True)
-class Layout:
+class Layout(Record, frozen=True):
     """In order: `unseen_lead`, `overhead`, the blocks, and what a server-side loop added."""
 
     total: int

@@ -1,11 +1,11 @@
 """Feeds steps through the table of the cache, and adds up what they would be billed. Knows nothing of remedies."""
 
 from collections.abc import Collection, Iterable
-from dataclasses import replace
 from itertools import accumulate
 from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from cachewatch.cache.bill import Bill
 from cachewatch.cache.table import Entry, Overlap, Query, Table, chain
