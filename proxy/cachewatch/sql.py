@@ -97,10 +97,12 @@ def among(db: Database, query: str, items: Iterable[object], values: Mapping[str
     """Runs a query that has `IN ({})` for the items, and returns its rows. `values` are for its other placeholders."""
     rows = []
     for chunk in chunks(items):
+        if values is None:
+            # SQLite searches all names for each named placeholder.
+            rows += db.execute(query.format(marks(len(chunk))), chunk).fetchall()
+            continue
         named = {f"item{number}": item for number, item in enumerate(chunk)}
-        rows += db.execute(
-            query.format(", ".join(f":{name}" for name in named)), {**named, **(values or {})}
-        ).fetchall()
+        rows += db.execute(query.format(", ".join(f":{name}" for name in named)), {**named, **values}).fetchall()
     return rows
 
 

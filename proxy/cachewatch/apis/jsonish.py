@@ -86,14 +86,16 @@ def as_text(value: Any) -> str:
 
 def dig(value: Any, *keys: str) -> Any:
     for key in keys:
-        value = as_object(value).get(key)
+        if not isinstance(value, dict):
+            return None
+        value = value.get(key)
     return value
 
 
 def count(value: Any, *keys: str) -> int:
     """A token count; anything missing or absurd is 0."""
     number = dig(value, *keys)
-    return int(number) if isinstance(number, int | float) and 0 < number < MAX_COUNT else 0
+    return int(number) if isinstance(number, (int, float)) and 0 < number < MAX_COUNT else 0
 
 
 def without(value: Object, *keys: str) -> Object:

@@ -64,10 +64,11 @@ class Reading(Record, frozen=True):
     """The reply, where the server adds it to a history that it holds."""
 
     @property
-    def blocks(self) -> list[Block]:
-        """All that were read, whether or not the model sees them."""
-        blocks = [slot.block for slot in (*self.prompt.slots, *self.reply_slots)]
-        return [*blocks, self.prompt.schema] if self.prompt.schema else blocks
+    def unsealed(self) -> list[Block]:
+        """The blocks that lack their facts, whether or not the model sees them."""
+        blocks = [slot.block for slot in self.prompt.slots + self.reply_slots if not slot.block.facts]
+        schema = self.prompt.schema
+        return [*blocks, schema] if schema and not schema.facts else blocks
 
     @property
     def model(self) -> str:

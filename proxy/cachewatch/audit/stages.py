@@ -19,7 +19,6 @@ from functools import partial
 from msgspec.structs import replace
 
 from cachewatch.apis.arguments import arguments_in
-from cachewatch.apis.blocks import Block
 from cachewatch.apis.call import Call
 from cachewatch.apis.identity import user_of
 from cachewatch.apis.reply import Usage
@@ -36,7 +35,7 @@ from cachewatch.audit.destinations import KnownUpstreams, Upstream
 from cachewatch.audit.reading import NotARound, Reading, read_exchange, recover_text
 from cachewatch.audit.rounds import build_round, held_history
 from cachewatch.audit.stand_ins import stand_in
-from cachewatch.audit.trace import trace_of
+from cachewatch.audit.trace import AgentSamples, trace_of
 from cachewatch.cache.rules import Rulebook
 from cachewatch.cache.table import ENTRY_BYTES, Table
 from cachewatch.config import Config
@@ -94,6 +93,7 @@ class Stages:
         self._table = Table(max(1, int(config.limits.memory_bytes * TABLE_SHARE / ENTRY_BYTES)))
         self._judge = Judge(self._table, ZeroReadWatch(config.warnings.zero_reads, store), config.accepted_reasons)
         self._keyed = KeyedDigests(store.key, "pieces", PIECE_DIGEST_BYTES)
+        self._agents = AgentSamples(self._keyed)
         encoding()
 
     @property
@@ -148,14 +148,14 @@ class Stages:
         return self._counted(read_exchange(exchange, self._memory, self._config.limits.body_bytes, find_bookmarks))
 
     def _counted(self, reading: Reading) -> Reading:
-        self._archive.count_tokens(_unsealed(reading))
+        self._archive.count_tokens(reading.unsealed)
         return self._upstreams.with_real_model(reading)
 
     def _audit(self, reading: Reading, audit: Audit) -> Audit:
         upstream = self._upstreams.of(reading)
         placement = self._place_in_turn(reading, upstream, audit.id[:CONVERSATION_ID_CHARS])
         # Not sooner: a sketch that was read back brings the facts of the rounds that went to other replicas.
-        seal_all(_unsealed(reading))
+        seal_all(reading.unsealed)
         inquiry = self._upstreams.learn(upstream, self._inquire(placement))
         charged, judgement = self._charge_and_judge(reading, upstream, inquiry)
         audit = _with_verdict(audit, reading, placement, charged, judgement)
@@ -229,8 +229,8 @@ class Stages:
         audit, contents = describe_contents(audit, judgement, charged, earlier, counted, self._config)
         notes = _Notes(judgement.aftermath, contents)
         self._tracker.record(judgement.inquiry.new, placement, notes, contents.inventory.size_bytes)
-        is_whole = self._needs_whole_trace(placement)
-        trace = trace_of(judgement, is_whole, contents.inventory.tool_at, charged.bill.rates, self._keyed)
+        is_whole, agent = self._needs_whole_trace(placement), self._agents.of(placement.new)
+        trace = trace_of(judgement, is_whole, contents.inventory.tool_at, charged.bill.rates, self._keyed, agent)
         return replace(audit, trace=trace, forgotten=self._tracker.may_lack_round_before(placement))
 
     def _needs_whole_trace(self, placement: Placement[_Notes]) -> bool:
@@ -239,10 +239,6 @@ class Stages:
             return placement.number % FLEET_WHOLE_EVERY_ROUNDS == 1
         is_resumed = placement.previous is not None and placement.previous[0].is_resumed
         return is_resumed or placement.number % WHOLE_EVERY_ROUNDS == 1
-
-
-def _unsealed(reading: Reading) -> list[Block]:
-    return [block for block in reading.blocks if not block.facts]
 
 
 def _relative(conversation: Tracked[_Notes], comparison: Comparison) -> Relative:

@@ -9,15 +9,34 @@ from cachewatch.conversations.keys import agent_sample
 from cachewatch.conversations.round import Round, opens_turn
 from cachewatch.conversations.sequences import Run, common_prefix
 from cachewatch.diagnosis.precedent import Precedent, Relative
-from cachewatch.diagnosis.queries import salts_of
 from cachewatch.diagnosis.verdict import Judgement
+from cachewatch.lru import Lru
 from cachewatch.records import AgentSample, Carried, Edit, Loan, Piece, Rates, Trace
 
 Keyed = Callable[[int], int]
 """Turns a digest into one that confirms no guess at the text to whoever reads the history."""
+MAX_HEADS = 1000
 
 
-def trace_of(judgement: Judgement, is_whole: bool, tool_at: dict[int, str], rates: Rates | None, keyed: Keyed) -> Trace:
+class AgentSamples:
+    """The keyed sample of each recent head, since nearly every request repeats one."""
+
+    def __init__(self, keyed: Keyed) -> None:
+        self._keyed = keyed
+        self._by_head: Lru[int, AgentSample] = Lru(MAX_HEADS)
+
+    def of(self, new: Round) -> AgentSample:
+        head = hash(tuple([block.digest for block in new.blocks[: new.head_end]]))
+        if known := self._by_head.get(head):
+            return known
+        plain = agent_sample(new)
+        keyed = AgentSample(tuple(map(self._keyed, plain.lines)), tuple(map(self._keyed, plain.tools)))
+        return self._by_head.setdefault(head, keyed)
+
+
+def trace_of(
+    judgement: Judgement, is_whole: bool, tool_at: dict[int, str], rates: Rates | None, keyed: Keyed, agent: AgentSample
+) -> Trace:
     inquiry = judgement.inquiry
     new, query, rules = inquiry.new, inquiry.query, inquiry.query.rules
     previous = inquiry.previous.comparison if inquiry.previous else None
@@ -39,21 +58,17 @@ def trace_of(judgement: Judgement, is_whole: bool, tool_at: dict[int, str], rate
         lifetime_s=new.default_lifetime_s,
         long_lifetime_s=rules.long_lifetime_s,
         rates=rates,
-        salts=tuple(map(keyed, salts_of(new))),
+        salts=tuple(map(keyed, inquiry.salts)),
         joins_tool_runs=rules.joins_tool_runs,
         inner_tokens=overlap.inner_tokens if overlap and overlap.blocks == shared_pieces else 0,
         lost_older_entries=query.only_keys is not None,
         loans=tuple(_loans(judgement, shared_pieces)),
         carried=_carried(judgement, inquiry.precedent) if inquiry.precedent else None,
-        agent=_keyed_sample(agent_sample(new), keyed),
+        agent=agent,
         markers_are_assumed="markers" in new.prompt.unrecorded,
         idle_s=_idle_s(new, inquiry.precedent),
         base_pieces=len(previous.old.blocks) if previous else None,
     )
-
-
-def _keyed_sample(sample: AgentSample, keyed: Keyed) -> AgentSample:
-    return AgentSample(tuple(map(keyed, sample.lines)), tuple(map(keyed, sample.tools)))
 
 
 def _idle_s(new: Round, precedent: Precedent | None) -> float | None:

@@ -17,9 +17,10 @@ class SeenLines(msgspec.Struct):
         """Returns those that had been seen."""
         buckets, seen = self.buckets, set()
         for digest in digests:
-            packed = digest.to_bytes(4)
-            if packed in buckets[digest % BUCKETS]:
+            packed, number = digest.to_bytes(4), digest % BUCKETS
+            # `in` first tries to read it as one byte, and raises an error to itself.
+            if buckets[number].find(packed) >= 0:
                 seen.add(digest)
             else:
-                buckets[digest % BUCKETS] += packed
+                buckets[number] += packed
         return seen

@@ -1,6 +1,6 @@
 """Ballast and each tool's part of one prompt, priced in the state that each token was billed in."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
 
@@ -33,6 +33,9 @@ class _Sum(msgspec.Struct, gc=False):
             self.rounds = rounds
 
 
+_NOTHING = _Sum()
+
+
 class Course(Record, frozen=True):
     """What the conversation so far says about a prompt."""
 
@@ -57,72 +60,104 @@ def server_of(tool: str) -> str | None:
 
 
 def weigh(new: Round, bill: Bill, course: Course, settings: Ballast) -> Weights:
-    blocks, edges, inventory = new.blocks, new.layout.edges, course.inventory
-    spent = bill.running_usd(edges)
-    ballast: dict[tuple[BallastKind, str], _Sum] = defaultdict(_Sum)
-    definitions: dict[str, _Sum] = defaultdict(_Sum)
-    results: dict[str, _Sum] = defaultdict(_Sum)
+    scales = _Scales(new, bill, course)
+    scales.add_definitions()
+    scales.add_resent_history()
+    scales.add_stock(settings)
+    return Weights(scales.by_kind(), scales.by_tool(), scales.tools())
 
-    for index, block in enumerate(blocks[: new.tools_end]):
-        tokens, usd = edges[index + 1] - edges[index], spent[index + 1] - spent[index]
-        definitions[block.name].add(tokens, usd)
-        if block.form == "definition" and block.name not in course.called:
-            ballast["unused_tools", block.name].add(tokens, usd, course.number)
 
-    for index in course.sent_again:
-        tokens, usd = edges[index + 1] - edges[index], spent[index + 1] - spent[index]
-        ballast["resent_history", ""].add(tokens, usd, course.number)
+class _Scales:
+    """The sums of one prompt. Its loops run over the whole history in every round, so they make few calls."""
 
-    for entry in inventory.entries:
-        index = entry.index
-        tokens, usd = edges[index + 1] - edges[index], spent[index + 1] - spent[index]
-        if entry.tool:
-            results[entry.tool].add(tokens, usd)
-        age, block = inventory.turns - entry.turn, blocks[index]
-        stale: BallastKind | None = None
-        if block.media:
-            stale = "stale_media" if age >= settings.stale_media_after_rounds else None
-        elif tokens >= settings.stale_min_tokens and age >= settings.stale_after_rounds:
-            stale = "stale_results" if entry.tool or block.form == "result" else None
-        superseded = entry.answer in inventory.superseded
-        if (stale or superseded or entry.has_excess) and not block.by_provider and index not in course.sent_again:
-            for kind, taken in _by_kind(tokens, entry, superseded, stale):
-                ballast[kind, entry.tool].add(taken, usd * taken / tokens, age + 1)
+    def __init__(self, new: Round, bill: Bill, course: Course) -> None:
+        self._new, self._bill, self._course = new, bill, course
+        self._edges = new.layout.edges
+        self._spent = bill.running_usd(self._edges)
+        self._ballast: dict[tuple[BallastKind, str], _Sum] = defaultdict(_Sum)
+        self._definitions: dict[str, _Sum] = defaultdict(_Sum)
+        self._results: dict[str, _Sum] = defaultdict(_Sum)
 
-    by_kind: dict[BallastKind, _Sum] = defaultdict(_Sum)
-    for (kind, _), total in ballast.items():
-        by_kind[kind].add(total.tokens, total.usd)
-    calls = _new_calls(new, course)
-    outputs = _new_outputs(new, inventory, course.fresh_from)
-    if AS_MESSAGES in outputs:
-        calls[AS_MESSAGES] = len(outputs[AS_MESSAGES])
-    return Weights(
-        {kind: Amount(total.tokens, bill.known(total.usd)) for kind, total in by_kind.items()},
-        tuple(
-            ToolBallast(kind, tool, server_of(tool), total.tokens, bill.known(total.usd), total.rounds)
-            for (kind, tool), total in ballast.items()
-        ),
-        tuple(
-            ToolUse(
-                tool,
-                server_of(tool),
-                definitions[tool].tokens,
-                results[tool].tokens,
-                bill.known(definitions[tool].usd + results[tool].usd),
-                calls.get(tool, 0),
-                outputs.get(tool, ()),
+    def add_definitions(self) -> None:
+        edges, spent, course = self._edges, self._spent, self._course
+        for index, block in enumerate(self._new.blocks[: self._new.tools_end]):
+            tokens, usd = edges[index + 1] - edges[index], spent[index + 1] - spent[index]
+            self._definitions[block.name].add(tokens, usd)
+            if block.form == "definition" and block.name not in course.called:
+                self._ballast["unused_tools", block.name].add(tokens, usd, course.number)
+
+    def add_resent_history(self) -> None:
+        edges, spent = self._edges, self._spent
+        for index in self._course.sent_again:
+            tokens, usd = edges[index + 1] - edges[index], spent[index + 1] - spent[index]
+            self._ballast["resent_history", ""].add(tokens, usd, self._course.number)
+
+    def add_stock(self, settings: Ballast) -> None:
+        edges, spent, blocks, inventory = self._edges, self._spent, self._new.blocks, self._course.inventory
+        # A setting is slow to read.
+        stale_tokens, stale_age = settings.stale_min_tokens, settings.stale_after_rounds
+        for entry in inventory.entries:
+            index = entry.index
+            tokens, usd = edges[index + 1] - edges[index], spent[index + 1] - spent[index]
+            if entry.tool:
+                results = self._results[entry.tool]
+                results.tokens += tokens
+                results.usd += usd
+            age, block = inventory.turns - entry.turn, blocks[index]
+            if not tokens or block.by_provider or index in self._course.sent_again:
+                continue
+            stale: BallastKind | None = None
+            if block.media:
+                stale = "stale_media" if age >= settings.stale_media_after_rounds else None
+            elif tokens >= stale_tokens and age >= stale_age:
+                stale = "stale_results" if entry.tool or block.form == "result" else None
+            if entry.answer in inventory.superseded:
+                self._ballast["superseded", entry.tool].add(tokens, usd, age + 1)
+            elif entry.has_excess:
+                for kind, taken in _by_kind(tokens, entry, stale):
+                    self._ballast[kind, entry.tool].add(taken, usd * taken / tokens, age + 1)
+            elif stale:
+                self._ballast[stale, entry.tool].add(tokens, usd, age + 1)
+
+    def by_kind(self) -> dict[BallastKind, Amount]:
+        totals: dict[BallastKind, _Sum] = defaultdict(_Sum)
+        for (kind, _), total in self._ballast.items():
+            totals[kind].add(total.tokens, total.usd)
+        return {kind: Amount(total.tokens, self._bill.known(total.usd)) for kind, total in totals.items()}
+
+    def by_tool(self) -> tuple[ToolBallast, ...]:
+        rows = [
+            ToolBallast(kind, tool, server_of(tool), total.tokens, self._bill.known(total.usd), total.rounds)
+            for (kind, tool), total in self._ballast.items()
+        ]
+        return tuple(rows)
+
+    def tools(self) -> tuple[ToolUse, ...]:
+        calls = _new_calls(self._new, self._course)
+        outputs = _new_outputs(self._new, self._course.inventory, self._course.fresh_from)
+        if AS_MESSAGES in outputs:
+            calls[AS_MESSAGES] = len(outputs[AS_MESSAGES])
+        rows = []
+        for tool in dict.fromkeys([*self._definitions, *self._results, *calls]):
+            definition, results = self._definitions.get(tool, _NOTHING), self._results.get(tool, _NOTHING)
+            usd = self._bill.known(definition.usd + results.usd)
+            rows.append(
+                ToolUse(
+                    tool,
+                    server_of(tool),
+                    definition.tokens,
+                    results.tokens,
+                    usd,
+                    calls.get(tool, 0),
+                    outputs.get(tool, ()),
+                )
             )
-            for tool in dict.fromkeys([*definitions, *results, *calls])
-        ),
-    )
+        return tuple(rows)
 
 
-def _by_kind(
-    tokens: int, entry: Stock, is_superseded: bool, stale: BallastKind | None
-) -> Iterator[tuple[BallastKind, int]]:
+def _by_kind(tokens: int, entry: Stock, stale: BallastKind | None) -> Iterator[tuple[BallastKind, int]]:
     """Each kind takes its share of what the kinds before it left, so no token is counted twice."""
     shares: tuple[tuple[BallastKind | None, float], ...] = (
-        ("superseded", is_superseded),
         ("duplicates", entry.duplicate_share),
         ("repeated_payload", entry.repeated_share),
         ("markup", entry.markup_share),
@@ -130,20 +165,27 @@ def _by_kind(
         (stale, 1.0),
     )
     for kind, share in shares:
-        if kind and (taken := round(tokens * share)):
+        if kind and share and (taken := round(tokens * share)):
             yield kind, taken
             tokens -= taken
 
 
-def _new_calls(new: Round, course: Course) -> Counter[str]:
+def _new_calls(new: Round, course: Course) -> dict[str, int]:
     """A call counts when a reply makes it. One whose reply was not seen counts when it is first sent back."""
-    fresh = (index for index in range(course.fresh_from, len(new.blocks)) if index not in course.sent_again)
-    sent_back = Counter(new.blocks[index].name for index in fresh if new.blocks[index].form == "call")
-    return sent_back - Counter(course.counted_calls) + Counter(new.reply.called)
+    sent_back: dict[str, int] = defaultdict(int)
+    for index in range(course.fresh_from, len(new.blocks)):
+        if new.blocks[index].form == "call" and index not in course.sent_again:
+            sent_back[new.blocks[index].name] += 1
+    for tool in course.counted_calls:
+        sent_back[tool] -= 1
+    calls = {tool: count for tool, count in sent_back.items() if count > 0}
+    for tool in new.reply.called:
+        calls[tool] = calls.get(tool, 0) + 1
+    return calls
 
 
 def _new_outputs(new: Round, inventory: Inventory, fresh_from: int) -> dict[str, tuple[int, ...]]:
-    answers: Counter[tuple[str, object]] = Counter()
+    answers: dict[tuple[str, int], int] = defaultdict(int)
     for index in range(fresh_from, len(new.blocks)):
         if tool := inventory.tool_at.get(index):
             answers[tool, new.blocks[index].call_id or index] += new.layout.tokens(index)

@@ -16,12 +16,15 @@ _Share = tuple[InsertKind, str, int, float]
 
 
 def weigh_inserts(new: Round, bill: Bill, inventory: Inventory) -> tuple[Insert, ...]:
-    definitions = [(server_of(block.name), block.name) for block in new.blocks[: new.tools_end]]
-    shares = list(_in_text(new, inventory, {server for server, _ in definitions if server}))
+    tools = [block.name for block in new.blocks[: new.tools_end]]
+    servers = list(map(server_of, tools))
+    shares = list(_in_text(new, inventory, set(filter(None, servers))))
     with_instructions = [name for kind, name, _, _ in shares if kind == "mcp_server"]
-    for index, (server, tool) in enumerate(definitions):
-        # OpenCode's SERVER_TOOL looks like any other name, unless the server's instructions give it away.
-        if server := server or next((name for name in with_instructions if tool.startswith(f"{name}_")), None):
+    for index, server in enumerate(servers):
+        if with_instructions and not server:
+            # OpenCode's SERVER_TOOL looks like any other name, unless the server's instructions give it away.
+            server = next((name for name in with_instructions if tools[index].startswith(f"{name}_")), None)
+        if server:
             shares.append(("mcp_server", server, index, 1.0))
     if not shares:
         return ()

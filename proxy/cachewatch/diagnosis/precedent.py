@@ -35,6 +35,12 @@ class Relative(Record, frozen=True):
     def round(self) -> Round:
         return self.comparison.old
 
+    @property
+    def keys_of_shared_blocks(self) -> list[int]:
+        if self.round.head_end != self.comparison.new.head_end:
+            return []
+        return self.aftermath.keys[: self.comparison.shared + 1]
+
 
 class Precedent(Record, frozen=True):
     relative: Relative

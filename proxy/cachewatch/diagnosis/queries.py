@@ -12,12 +12,8 @@ from cachewatch.conversations.sequences import common_prefix
 from cachewatch.vocabulary import LEVELS, Level
 
 
-def query_of(new: Round, sender: str) -> Query:
+def query_of(new: Round, sender: str, keys: list[int]) -> Query:
     blocks = new.blocks
-    digests = [block.digest for block in blocks]
-    for start, salt in zip((0, new.tools_end, new.head_end), salts_of(new), strict=True):
-        if start < len(digests):
-            digests[start] += salt
 
     def tool_run(index: int) -> str:
         return blocks[index].form if blocks[index].form in ("call", "result") else ""
@@ -26,7 +22,7 @@ def query_of(new: Round, sender: str) -> Query:
     if new.prompt.only_marked and rules.caching == "implicit":
         rules = dataclasses.replace(rules, caching="none")
     return Query(
-        keys=chain(digests, start=[digest_of(ascii(new.namespace))]),
+        keys=keys,
         edges=new.layout.edges,
         head_ends=(new.tools_end, new.head_end),
         breakpoints=new.breakpoints,
@@ -37,6 +33,21 @@ def query_of(new: Round, sender: str) -> Query:
         first_byte_s=new.first_byte_s,
         sender=sender,
     )
+
+
+def keys_of(new: Round, salts: tuple[int, ...], earlier_keys: list[int]) -> list[int]:
+    """`earlier_keys` are those of another round, as far as it has the same head and the same blocks.
+
+    A salt enters with the first block of its level. If the keys agree past the last salt, the rest agree too.
+    """
+    digests = [block.digest for block in new.blocks[: new.head_end + 1]]
+    for start, salt in zip((0, new.tools_end, new.head_end), salts, strict=True):
+        if start < len(digests):
+            digests[start] += salt
+    keys = chain(digests, start=[digest_of(ascii(new.namespace))])
+    if earlier_keys[: len(keys)] == keys:
+        keys = earlier_keys
+    return chain([block.digest for block in new.blocks[len(keys) - 1 :]], start=keys)
 
 
 def salts_of(new: Round) -> tuple[int, ...]:

@@ -25,7 +25,7 @@ from cachewatch.diagnosis.culprits import Blame, as_culprit, blame
 from cachewatch.diagnosis.evidence import Evidence
 from cachewatch.diagnosis.obstacles import below_minimum
 from cachewatch.diagnosis.precedent import Precedent, Relative
-from cachewatch.diagnosis.queries import overlapping, query_of
+from cachewatch.diagnosis.queries import keys_of, overlapping, query_of, salts_of
 from cachewatch.diagnosis.reads import Reads, expected_read, ideal_read
 from cachewatch.diagnosis.rewrites import Rewrites
 from cachewatch.diagnosis.ticking import are_gone, ticking_lines
@@ -45,6 +45,7 @@ class Inquiry(Record, frozen=True):
     precedent: Precedent | None
     query: Query
     lookup: Lookup
+    salts: tuple[int, ...]
 
     @property
     def resent_tokens(self) -> int:
@@ -80,19 +81,22 @@ class Judge:
     def inquire(self, new: Round, sender: str, previous: Relative | None, relatives: Sequence[Relative]) -> Inquiry:
         """`previous` is the conversation's round before. Without one, `relatives` are the look-alikes, latest first."""
         precedent = precedents.of_next_round(previous) if previous else precedents.of_first_round(new, relatives)
-        query = query_of(new, sender)
-        if precedent:
-            relative = precedent.relative
-            query = overlapping(query, new, relative.round, relative.aftermath.keys)
-            self._restore(relative.aftermath, query)
-        return Inquiry(new, previous, precedent, query, self._table.lookup(query))
+        salts = salts_of(new)
+        query = query_of(new, sender, keys_of(new, salts, previous.keys_of_shared_blocks if previous else []))
+        if precedent is None:
+            return Inquiry(new, previous, None, query, self._table.lookup(query), salts)
+        relative = precedent.relative
+        query = overlapping(query, new, relative.round, relative.aftermath.keys)
+        return Inquiry(new, previous, precedent, query, self._look_up_after(relative.aftermath, query), salts)
 
-    def _restore(self, aftermath: Aftermath, query: Query) -> None:
+    def _look_up_after(self, aftermath: Aftermath, query: Query) -> Lookup:
         """Earlier entries matter unless the request can read on from where that round ended."""
         self._table.restore(aftermath.entries.items())
-        found = self._table.lookup(query).found
-        if found is None or found.blocks < len(aftermath.keys) - 1:
-            self._table.restore(aftermath.earlier_entries.items())
+        lookup = self._table.lookup(query)
+        if lookup.found and lookup.found.blocks >= len(aftermath.keys) - 1:
+            return lookup
+        self._table.restore(aftermath.earlier_entries.items())
+        return self._table.lookup(query)
 
     def judge(self, inquiry: Inquiry, usage: Usage | None, bill: Bill, is_whole_stream: bool = False) -> Judgement:
         """Steps 3 to 5. `usage` is None where the reply says nothing of the cache."""

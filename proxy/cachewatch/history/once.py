@@ -63,6 +63,12 @@ def is_counted(db: Database, name: str) -> bool:
     return db.execute("SELECT 1 FROM calls WHERE id = ?", (_key(name),)).fetchone() is not None
 
 
+def counted_among(db: Database, names: list[str]) -> set[str]:
+    """As `is_counted`, in few queries."""
+    by_key = dict(zip(_keys(names), names, strict=True))
+    return {by_key[key] for key in _known(db, by_key)}
+
+
 def _keys(names: list[str]) -> list[int]:
     return list(map(_key, names))
 

@@ -62,7 +62,7 @@ class Scan:
         self._before: dict[Path, Scanned] = {}
         self._after: dict[Path, Scanned] = {}
         self._stamps: dict[Path, _Stamp] = {}
-        self._audited: set[str] = set()
+        self._counted: set[str] = set()
         self._resources = ExitStack()
 
     def changed(self, files: Sequence[Path], since: float | None) -> list[Source]:
@@ -125,6 +125,7 @@ class Scan:
         if transcript is None:
             return []
         entries = [entry for entry in transcript.entries if self._has_ended(entry)]
+        self._counted |= once.counted_among(self._db, [_name_of(entry.call) for entry in entries])
         size, modified_ns = self._stamps[source.path]
         first = min(entries, key=lambda entry: entry.call.time or math.inf, default=None)
         first_call = _name_of(first.call) if first else None
@@ -148,9 +149,9 @@ class Scan:
         for turn in turns:
             call = turn.entry.call
             call_name = _name_of(call)
-            if call_name in self._audited or once.is_counted(self._db, call_name):
+            if call_name in self._counted:
                 continue
-            self._audited.add(call_name)
+            self._counted.add(call_name)
             pruned = self._before.get(turn.source.path)
             auditor = self._auditor_apart if pruned and (call.time or 0) <= pruned.last_time else self._auditor
             audit = auditor.audit_call(turn.call())

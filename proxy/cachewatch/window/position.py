@@ -1,5 +1,7 @@
 """Where the instruction and the injected context sit. The notes are heuristics, never alerts."""
 
+from bisect import bisect_left
+
 from cachewatch.apis.blocks import Block
 from cachewatch.apis.facts import fact
 from cachewatch.conversations.round import Round
@@ -43,9 +45,9 @@ def report_position(new: Round, sections: list[Section]) -> PositionReport:
 def _largest_injected(edges: list[int], sections: list[Section]) -> tuple[tuple[int, int], ...]:
     """Spans of tokens, in the order of the prompt. Blocks that touch make one span."""
     spans: list[tuple[int, int]] = []
-    for index, section in enumerate(sections):
-        if section != "injected":
-            continue
+    index = -1
+    for _ in range(sections.count("injected")):
+        index = sections.index("injected", index + 1)
         start, end = edges[index], edges[index + 1]
         if spans and spans[-1][1] == start:
             start, _ = spans.pop()
@@ -62,14 +64,16 @@ def _is_buried(instruction: tuple[int, int], middle: tuple[int, int], total: int
 def _buried_stack(new: Round, sections: list[Section], middle: tuple[int, int]) -> int:
     """The longest run of sizeable blocks that no model turn separates."""
     edges = new.layout.edges
+    first, end = (bisect_left(edges, tokens, new.head_end, len(sections)) for tokens in middle)
     longest = run = 0
-    for index in range(new.head_end, len(sections)):
-        if sections[index] == "assistant":
+    for index in range(first, end):
+        section = sections[index]
+        if section == "assistant":
             run = 0
-        elif edges[index + 1] - edges[index] >= DOCUMENT_MIN_TOKENS and middle[0] <= edges[index] < middle[1]:
-            block = new.blocks[index]
-            run += max(1, documents_in(block)) if sections[index] == "injected" else 1
-            longest = max(longest, run)
+        elif edges[index + 1] - edges[index] >= DOCUMENT_MIN_TOKENS:
+            run += (documents_in(new.blocks[index]) or 1) if section == "injected" else 1
+            if run > longest:
+                longest = run
     return longest if longest >= STACK_DOCUMENTS else 0
 
 
