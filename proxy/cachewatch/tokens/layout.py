@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from itertools import accumulate, takewhile
+from math import trunc
 
 from msgspec.structs import replace
 
@@ -108,8 +109,8 @@ def scaled_like(layout: Layout, earlier: Layout) -> Layout:
 
 
 def _edges(unseen: int, overhead: int, sizes: list[int], scale: float) -> list[int]:
-    start = unseen + 0.5  # So that `int` rounds to the nearest token.
-    return [int(start + running * scale) for running in accumulate(sizes, initial=overhead)]
+    start = unseen + 0.5  # So that `trunc` rounds to the nearest token.
+    return [trunc(start + running * scale) for running in accumulate(sizes, initial=overhead)]
 
 
 def _stretch_media(blocks: list[Block], sizes: list[int], surplus: int) -> bool:
