@@ -1,6 +1,5 @@
 """The command group: one line per command, and the one place where an error becomes a message."""
 
-import gc
 import sys
 
 import click
@@ -16,10 +15,8 @@ from cachewatch.cli.report import report
 from cachewatch.cli.run import run
 from cachewatch.cli.scan import scan
 from cachewatch.cli.serve import serve
+from cachewatch.collector import collect_seldom
 from cachewatch.errors import UserError
-
-YOUNG_OBJECTS = 50_000
-"""Loading and auditing make many objects and few cycles, so at Python's own 700 the collector searches in vain."""
 
 
 class _Commands(click.Group):
@@ -40,7 +37,7 @@ class _Commands(click.Group):
 @click.version_option(__version__, prog_name="cachewatch")
 def main() -> None:
     """See what fills your LLM prompts, why the cache missed, and what each fix would save."""
-    gc.set_threshold(YOUNG_OBJECTS)
+    collect_seldom()
 
 
 main.add_command(audit)

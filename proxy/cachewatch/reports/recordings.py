@@ -23,7 +23,6 @@ from cachewatch.records import Audit
 from cachewatch.reports.formats import print_report
 from cachewatch.reports.report import build_report
 from cachewatch.reports.telemetry_files import TelemetryFiles
-from cachewatch.source.finder import SourceFinder
 from cachewatch.summary import as_json
 from cachewatch.summary.excerpts import Excerpts
 from cachewatch.summary.tally import Tally
@@ -92,7 +91,12 @@ def print_records(audits: Iterable[Audit]) -> Tally:
 def print_summary(
     audits: Iterator[Audit], files: Sequence[str], config: Config, output_format: str, source: Path | None = None
 ) -> Tally:
-    excerpts = Excerpts(SourceFinder(source, left_out=map(Path, files)) if source else None)
+    excerpts = Excerpts()
+    if source:
+        # Its patterns are slow to compile.
+        from cachewatch.source.finder import SourceFinder
+
+        excerpts = Excerpts(SourceFinder(source, left_out=map(Path, files)))
     with scratch_history(audits, excerpts) as reader:
         tally, accepted = reader.tally(Selection()), config.accepted_reasons
         report = build_report(reader, Selection(), tally, _subject(files), config.what_if, excerpts, accepted=accepted)

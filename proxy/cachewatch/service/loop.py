@@ -7,10 +7,10 @@ from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any, TypeVar
 
+from cachewatch.collector import collect_often
+
 WANTED_OPEN_FILES = 65536
 """Each stream takes two sockets, and the usual soft limit is 256 or 1,024."""
-YOUNG_OBJECTS = 700
-"""Python's own threshold for the collector. A finished request may hold its bodies in a cycle until that runs."""
 HEAP_BLOCK_BYTES = 8 * 2**20
 
 Result = TypeVar("Result")
@@ -19,7 +19,7 @@ Result = TypeVar("Result")
 def run_loop(main: Coroutine[Any, Any, Result]) -> Result:
     # Everything imported so far lives for ever; a full collection that walks it would pause every stream.
     gc.freeze()
-    gc.set_threshold(YOUNG_OBJECTS)
+    collect_often()
     _keep_heap_warm()
     with asyncio.Runner(loop_factory=_fastest_loop()) as runner:
         return runner.run(main)

@@ -11,6 +11,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from cachewatch.collector import collect_seldom
 from cachewatch.config import Config
 from cachewatch.errors import UserError
 from cachewatch.exchange import Exchange
@@ -32,8 +33,6 @@ SAVE_INTERVAL_S = 0.5
 """It does so at least this often, which is also the most that its death can lose."""
 FLEET_SAVE_INTERVAL_S = 0.25
 """Another replica may get the next round, so a replica saves this often, and as soon as it has nothing to audit."""
-YOUNG_OBJECTS = 20_000
-"""Before the collector runs. An audit makes almost no cycles, and the default of 700 costs a twentieth of its time."""
 
 
 class _Recorder:
@@ -156,7 +155,7 @@ def _work(channel: Channel, resources: ExitStack) -> None:
 
 
 def main() -> None:
-    gc.set_threshold(YOUNG_OBJECTS)
+    collect_seldom()
     with ExitStack() as resources:
         run_child(partial(_work, resources=resources))
 

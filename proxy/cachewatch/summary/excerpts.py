@@ -1,11 +1,13 @@
 """The excerpts and passages of recent changes. They are prompt text, so they live in bounded memory only."""
 
 from collections import OrderedDict
-from typing import Generic, TypeVar
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 from cachewatch.records import Audit, Culprit
-from cachewatch.source.finder import SourceFinder
 from cachewatch.summary.ledger import finding_key
+
+if TYPE_CHECKING:
+    from cachewatch.source.finder import SourceFinder
 
 MAX_CHARS = 4 * 2**20
 """For each of the two indexes."""
@@ -43,7 +45,7 @@ def _text_chars(culprit: Culprit) -> int:
 class Excerpts:
     """One thread may observe while others look up: a look-up is a single dictionary read."""
 
-    def __init__(self, finder: SourceFinder | None = None) -> None:
+    def __init__(self, finder: "SourceFinder | None" = None) -> None:
         self.finder = finder
         """Looks the passages up in a project, when a summary is made."""
         self._by_request: _Recent[str] = _Recent()

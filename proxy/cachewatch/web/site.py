@@ -1,17 +1,16 @@
 """Serves the pages and the API from the history. It shares a process with the relay, so the work is in a thread."""
 
 import asyncio
-import gc
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
 from aiohttp import web
 
+from cachewatch.collector import collecting_seldom
 from cachewatch.config import Config
 from cachewatch.errors import UserError
 from cachewatch.history.database import HistoryError, history_of
@@ -38,8 +37,6 @@ HEADERS = {
 STATIC_TYPES = {"style.css": "text/css", "live.js": "text/javascript", "icon.svg": "image/svg+xml"}
 REFUSED = "refused"
 """The parameter that stands in the address for a wrong token."""
-YOUNG_OBJECTS = 50_000
-"""While a page is built. It makes many objects and few cycles, and each collection pauses the relay too."""
 
 View = Callable[[Visit], Any]
 
@@ -82,7 +79,7 @@ class Site:
         """Does what only the first page would have to. If it fails, that page will say why."""
         templating.compile_all()
         if self._config.history.enabled:
-            with _collecting_seldom(), self._history.read() as reader:
+            with collecting_seldom(), self._history.read() as reader:
                 reader.tally(Selection(), with_outputs=False)
                 reader.tally(Selection())
 
@@ -126,7 +123,7 @@ class Site:
             message = "The pages and the API read the history. Set history.enabled to true to use them."
             return _problem(request, 503, "History is switched off", message)
         try:
-            with _collecting_seldom(), self._history.read() as reader:
+            with collecting_seldom(), self._history.read() as reader:
                 visit = Visit(
                     reader=reader,
                     config=self._config,
@@ -144,16 +141,6 @@ class Site:
             return _problem(request, 404, "Not found", str(error))
         except UserError as error:
             return _problem(request, 400, "Bad request", str(error))
-
-
-@contextmanager
-def _collecting_seldom() -> Iterator[None]:
-    usual = gc.get_threshold()
-    gc.set_threshold(YOUNG_OBJECTS)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*usual)
 
 
 def _is_api(request: web.Request) -> bool:
