@@ -1,5 +1,7 @@
 """Runs a Python program, and ends it if it looks up or connects to anything but loopback."""
 
+import atexit
+import gc
 import os
 import runpy
 import sys
@@ -22,6 +24,9 @@ def check(event, arguments):
 
 
 if __name__ == "__main__":
+    # The libraries load a fifth faster, and the programs are short.
+    gc.disable()
+    atexit.register(gc.freeze)
     sys.addaudithook(check)
     sys.path.insert(0, os.getcwd())
     runpy.run_path(sys.argv[1], run_name="__main__")

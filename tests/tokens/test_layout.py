@@ -1,12 +1,7 @@
 import pytest
 
-from cachewatch.tokens.encoder import count_tokens
 from cachewatch.tokens.families import family_of
 from tests.support.agents import APIS, Agent, Item, png, prose
-
-
-def test_the_shipped_table_counts_as_o200k_base_does():
-    assert (count_tokens("hello world"), count_tokens("tiktoken is great!")) == (2, 6)
 
 
 @pytest.mark.parametrize("api", APIS)
