@@ -124,6 +124,11 @@ def test_only_the_newest_logs_are_kept(tmp_path):
     assert set(new.parent.iterdir()) == {*old[1 - KEPT_LOGS :], new.parent / "run-mine.log", new}
 
 
+def test_with_no_history_no_log_is_kept(tmp_path):
+    new_log_file(Config(data_dir=tmp_path, history={"enabled": False}), pytest.fail)
+    assert list(tmp_path.iterdir()) == []
+
+
 async def test_a_data_folder_that_cannot_be_used_is_mentioned_and_stops_nothing(start, tmp_path):
     (tmp_path / "logs").touch()
     (tmp_path / "history.sqlite3").write_text("not a database" * 100)

@@ -10,6 +10,7 @@ from cachewatch.ballast.weigh import Course, weigh
 from cachewatch.ballast.weigh_inserts import weigh_inserts
 from cachewatch.config import Config
 from cachewatch.conversations.round import Round
+from cachewatch.conversations.tracker import Counted
 from cachewatch.diagnosis.precedent import Relative
 from cachewatch.diagnosis.verdict import Judgement
 from cachewatch.prices.pricer import Charged
@@ -29,9 +30,13 @@ class Contents(Record, frozen=True):
 
 
 def describe_contents(
-    audit: Audit, judgement: Judgement, charged: Charged, earlier: Contents | None, counted_history: int, config: Config
+    audit: Audit,
+    judgement: Judgement,
+    charged: Charged,
+    earlier: Contents | None,
+    counted: Counted | None,
+    config: Config,
 ) -> tuple[Audit, Contents]:
-    """`counted_history` is how many blocks of the history belong to rounds that have been forgotten."""
     bill = charged.bill
     new, previous = judgement.inquiry.new, judgement.inquiry.previous
     repeats = sent_again(new)
@@ -41,9 +46,10 @@ def describe_contents(
         block_sections[index] = "tool_results"
     sections = split_sections(_as_sent(block_sections, new.held), new.layout, bill)
 
-    fresh_from = _first_fresh_block(judgement, counted_history)
+    counted = counted or _counted_by_relative(judgement)
+    fresh_from = counted.blocks
     called = inventory.called | set(new.reply.called) | (earlier.called if earlier else set())
-    course = Course(inventory, called, audit.round or 1, fresh_from, _counted_calls(judgement), repeats)
+    course = Course(inventory, called, audit.round or 1, fresh_from, counted.calls, repeats)
     weights = weigh(new, bill, course, config.ballast)
     ends_in_output = block_sections[-1:] == ["tool_results"]
     polling = (
@@ -83,18 +89,12 @@ def _as_sent(sections: list[Section], held: range) -> list[Section]:
     return sections[: held.start] + unseen * len(held) + sections[held.stop :] if held else sections
 
 
-def _first_fresh_block(judgement: Judgement, counted_history: int) -> int:
+def _counted_by_relative(judgement: Judgement) -> Counted:
     """Calls and results count when they are first sent. Those that a fork inherits were counted with its parent."""
     inquiry = judgement.inquiry
     if inquiry.previous:
-        return inquiry.previous.comparison.known_end
-    inherited = inquiry.precedent.recurrence.blocks if inquiry.precedent else 0
-    return max(inquiry.new.head_end + counted_history, inherited)
-
-
-def _counted_calls(judgement: Judgement) -> tuple[str, ...]:
-    """Those of the reply that this request follows. A fork follows its parent's."""
-    inquiry = judgement.inquiry
-    if inquiry.previous:
-        return inquiry.previous.round.reply.called
-    return inquiry.precedent.relative.round.reply.called if inquiry.precedent else ()
+        return Counted(inquiry.previous.comparison.known_end, inquiry.previous.round.reply.called)
+    if precedent := inquiry.precedent:
+        inherited = max(inquiry.new.head_end, precedent.recurrence.blocks)
+        return Counted(inherited, precedent.relative.round.reply.called)
+    return Counted(inquiry.new.head_end, ())

@@ -225,7 +225,7 @@ class Stages:
     ) -> Audit:
         previous = placement.previous[0] if placement.previous else None
         earlier = previous.notes.contents if previous else None
-        counted = placement.forgotten.history_blocks if placement.forgotten else 0
+        counted = self._tracker.counted_elsewhere(placement)
         audit, contents = describe_contents(audit, judgement, charged, earlier, counted, self._config)
         notes = _Notes(judgement.aftermath, contents)
         self._tracker.record(judgement.inquiry.new, placement, notes, contents.inventory.size_bytes)

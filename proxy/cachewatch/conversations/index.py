@@ -7,6 +7,7 @@ from itertools import islice
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
 from cachewatch.conversations.round import Round
+from cachewatch.records import Record
 
 Notes = TypeVar("Notes")
 
@@ -36,9 +37,11 @@ class Tracked(Generic[Notes]):
     is_resumed: bool = False
     """Its latest round was audited by another process."""
     run: str = ""
+    ends: tuple[int, ...] = ()
+    """Those of its keys that find its stub, beside the tip."""
 
 
-class Stub(NamedTuple):
+class Stub(Record, frozen=True, array_like=True):
     """What is left of a conversation whose sketch is gone: enough to count on, and too little to judge by."""
 
     id: str
@@ -46,6 +49,8 @@ class Stub(NamedTuple):
     rounds: int
     history_blocks: int
     run: str = ""
+    called: tuple[str, ...] = ()
+    """By its last reply."""
 
 
 class Filed(NamedTuple):
@@ -62,7 +67,7 @@ class Archive(Protocol[Notes]):
 
     @property
     def is_away(self) -> bool:
-        """It is shared, and cannot be read now."""
+        """It should hold what other processes know, and cannot be read now."""
 
     def find(self, keys: Sequence[int]) -> Sequence[Sequence[Filed]]:
         """One list for each key."""
@@ -74,7 +79,8 @@ class Archive(Protocol[Notes]):
     def save(self, conversations: Iterable[Tracked[Notes]]) -> set[str]:
         """Returns those that it could not take this time."""
 
-    def stub(self, tips: Iterable[int]) -> Stub | None: ...
+    def stubs(self, keys: Iterable[int]) -> dict[int, Stub]:
+        """Those that there are, in the order of the keys."""
 
     def last_seen(self) -> int: ...
 

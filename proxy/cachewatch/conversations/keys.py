@@ -13,7 +13,7 @@ from cachewatch.apis.blocks import Block, digest_of
 from cachewatch.apis.facts import while_recent
 from cachewatch.apis.lines import lines_of
 from cachewatch.conversations.outline import outline_of
-from cachewatch.conversations.round import Round
+from cachewatch.conversations.round import Round, opens_turn
 from cachewatch.records import AgentSample
 
 PROBED_BLOCKS = 256
@@ -25,7 +25,7 @@ _LINE_MIN_CHARS = 20
 Namespace = tuple[str, str]
 
 
-_BLOCK, _FORK, _PAGE = 1, 2, 3
+_BLOCK, _FORK, _PAGE, _END = 1, 2, 3, 4
 """Keep the kinds of key apart."""
 
 
@@ -72,6 +72,32 @@ class Keys:
         """Of the whole history, whatever the head."""
         return hash(self._prefixes[-1])
 
+    def ends(self) -> tuple[int, ...]:
+        """By which the next round knows this one, even if it has not kept the whole history."""
+        new = self._round
+        names = (new.reply.id, new.prompt.server_thread) if new.prompt.server_keeps_reply else ()
+        return (*self._end(len(self._history)), *(reply_key(new.namespace, name) for name in names if name))
+
+    def earlier_ends(self) -> dict[int, int]:
+        """The tips and ends of rounds that may have come before, each with its length in this history."""
+        lengths = {}
+        if self._round.prompt.continues:
+            lengths[reply_key(self._round.namespace, self._round.prompt.continues)] = len(self._round.held)
+        for length in range(len(self._history), 0, -1)[:PROBED_BLOCKS]:
+            lengths[hash(self._prefixes[length])] = length
+            if length == len(self._history) or opens_turn(self._history, length):
+                lengths |= dict.fromkeys(self._end(length), length)
+        return lengths
+
+    def _end(self, length: int) -> tuple[int, ...]:
+        """Of a history's first and last blocks, and the model's last one. There is none before the model has spoken."""
+        history = self._history
+        for index in reversed(range(length)):
+            if history[index].role == "assistant":
+                marks = history[0].digest, history[index].digest, history[length - 1].digest
+                return (hash((self._space, _END, *marks)),)
+        return ()
+
     def exact(self) -> Iterator[int]:
         """Of rounds that this one only adds to."""
         return (hash((self._head, prefix)) for prefix in reversed(self._prefixes[-PROBED_BLOCKS:]))
@@ -107,8 +133,6 @@ class Keys:
         new = self._round
         if new.bookmark:
             yield from page_keys(new.namespace, [new.bookmark.page])
-        if new.prompt.server_keeps_reply:
-            yield from (reply_key(new.namespace, name) for name in (new.reply.id, new.prompt.server_thread) if name)
         # The main conversation of a session is the one with tools that nothing else started.
         identity = new.identity
         name = identity.thread or identity.session

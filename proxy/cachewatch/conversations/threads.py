@@ -28,6 +28,9 @@ class ThreadKeys(Keys):
     def tip(self) -> int:
         return self._key
 
+    def ends(self) -> tuple[int, ...]:
+        return ()
+
     def filed(self, parent: str | None) -> set[int]:
         namespace, identity = self._round.namespace, self._round.identity
         keys = {self._key}

@@ -13,7 +13,7 @@ from cachewatch.conversations import kinship
 from cachewatch.conversations.comparison import Comparison, as_compaction, compare, in_full
 from cachewatch.conversations.index import Archive, Index, Notes, Stub, Tracked
 from cachewatch.conversations.keys import Keys, Namespace, page_keys, reply_key, root_key
-from cachewatch.conversations.round import Round, opens_turn
+from cachewatch.conversations.round import Round, last_turn, opens_turn
 from cachewatch.conversations.runs import RecentKin, run_of_session
 from cachewatch.conversations.threads import ThreadKeys
 from cachewatch.lru import Lru
@@ -30,6 +30,14 @@ BYTES_PER_BLOCK = 800
 _Compared = dict[Tracked[Notes], Comparison]
 
 
+class Counted(Record, frozen=True):
+    """What earlier rounds have counted of a prompt."""
+
+    blocks: int
+    calls: tuple[str, ...]
+    """Of the reply that follows those blocks."""
+
+
 class Placement(Record, Generic[Notes], frozen=True):
     new: Round
     keys: Keys
@@ -42,7 +50,7 @@ class Placement(Record, Generic[Notes], frozen=True):
     """The conversation that the request continues."""
     relatives: Sequence[tuple[Tracked[Notes], Comparison]] = ()
     """Without one: the conversations that look like it, the latest first."""
-    forgotten: Stub | None = None
+    forgotten: Counted | None = None
     """The request continues a conversation whose sketch is gone."""
 
 
@@ -77,13 +85,22 @@ class Tracker(Generic[Notes]):
             run, number = previous.run or previous.id, previous.rounds + 1
             return Placement(new, keys, previous.id, run, previous.parent, number, (previous, compared[previous]))
         relatives = sorted(compared.items(), key=lambda relative: -relative[0].last_seen)
-        stub = self._archive.stub(islice(keys.earlier_tips(), 1, None))
-        if stub and not self.index.knows(stub.id):
+        if forgotten := self._forgotten(keys, new):
+            stub, counted = forgotten
             run = stub.run or stub.id
-            return Placement(new, keys, stub.id, run, stub.parent, stub.rounds + 1, None, relatives, stub)
+            return Placement(new, keys, stub.id, run, stub.parent, stub.rounds + 1, None, relatives, counted)
         conversation = self._ids_of_refused.get(keys.tip) or new_id
         run, parent = self._run_and_parent(new, relatives)
         return Placement(new, keys, conversation, run or conversation, parent, 1, None, relatives)
+
+    def _forgotten(self, keys: Keys, new: Round) -> tuple[Stub, Counted] | None:
+        lengths = keys.earlier_ends()
+        for key, stub in self._archive.stubs(lengths).items():
+            end = new.head_end + lengths[key]
+            is_another_run = end == len(new.blocks) and stub.rounds == 1
+            if not is_another_run and not self.index.knows(stub.id):
+                return stub, Counted(end, stub.called)
+        return None
 
     def place_by_name(self, new: Round, new_id: str, previous: Tracked[Notes] | None) -> Placement[Notes]:
         """For a round that stands in for a prompt, where there is nothing to search by or to compare."""
@@ -117,6 +134,19 @@ class Tracker(Generic[Notes]):
             return self._archive.is_shared and skips_a_round(placement)
         # Many a first request has turns of its own, such as examples.
         return self._archive.is_away and skips_a_round(placement)
+
+    def counted_elsewhere(self, placement: Placement[Notes]) -> Counted | None:
+        """Rounds whose sketch was lost or is late were audited all the same, so only the newest results are new."""
+        if placement.forgotten:
+            return placement.forgotten
+        is_resumed = placement.previous is not None and placement.previous[0].is_resumed
+        if not (self.may_lack_round_before(placement) or (is_resumed and skips_a_round(placement))):
+            return None
+        blocks = placement.new.blocks
+        start = last_turn(blocks, len(blocks))
+        if start is None:
+            return None
+        return Counted(start, tuple(block.name for block in blocks[start:] if block.form == "call"))
 
     def expect_retry(self, placement: Placement[Notes]) -> None:
         """A conversation whose first request was refused keeps that id when the request is sent again."""
@@ -162,6 +192,7 @@ class Tracker(Generic[Notes]):
         self._requests = max(self._requests, placement.previous[0].last_seen if placement.previous else 0) + 1
         self._ids_of_refused.discard(placement.keys.tip)
         facts_bytes = sum([len(block.facts) for block in new.blocks])
+        ends = placement.keys.ends()
         tracked = Tracked(
             id=placement.conversation,
             parent=placement.parent,
@@ -169,9 +200,10 @@ class Tracker(Generic[Notes]):
             notes=notes,
             rounds=placement.number,
             last_seen=self._requests,
-            keys=placement.keys.filed(placement.parent),
+            keys=placement.keys.filed(placement.parent).union(ends),
             tip=placement.keys.tip,
             run=placement.run,
+            ends=ends,
             size_bytes=CONVERSATION_BYTES + BYTES_PER_BLOCK * len(new.blocks) + facts_bytes + notes_bytes,
         )
         self.index.put(tracked)

@@ -64,6 +64,8 @@ async def run_session(
 
 def new_log_file(config: Config, say: Callable[[str], None]) -> Path:
     """A file in the data folder, where only the newest logs are kept. A full disk must not keep the command back."""
+    if not config.history.enabled:
+        return Path(os.devnull)
     folder = history_path(config).parent / "logs"
     path = folder / f"run-{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{os.getpid()}.log"
     try:

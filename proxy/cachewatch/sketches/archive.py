@@ -64,8 +64,8 @@ class SketchArchive(Generic[Notes]):
         except (ValueError, OverflowError):
             return b""
 
-    def stub(self, tips: Iterable[int]) -> Stub | None:
-        return next(iter(self._store.get_all("stubs", tips, Stub).values()), None)
+    def stubs(self, keys: Iterable[int]) -> dict[int, Stub]:
+        return self._store.get_all("stubs", keys, Stub)
 
     def count_tokens(self, blocks: Iterable[Block]) -> None:
         """Gives each block its token counts: those that were stored, if any conversation has ever sent it."""

@@ -45,7 +45,7 @@ def copy_sketches(config: Config, folder: Path, address: DatabaseAddress) -> Non
 def _copy(source: Database, target: Database) -> None:
     stored = source.execute("SELECT id, last_seen, tip, stub, keys, sketch FROM conversations ORDER BY n")
     rows = (
-        SketchRow(id, seen, tip, stub, set(array("q", keys)), sketch) for id, seen, tip, stub, keys, sketch in stored
+        SketchRow(id, seen, tip, stub, list(array("q", keys)), sketch) for id, seen, tip, stub, keys, sketch in stored
     )
     for chunk in sql.chunks(rows, SKETCHES_PER_STEP):
         with sql.writing(target):

@@ -41,6 +41,7 @@ class SketchStore:
         self._keyed = KeyedDigests(self.key, "index", size_bytes=7)
         self._cipher = AESGCM(self.key.derived("sketches"))
         self._unsaved: defaultdict[Shelf, dict[int, Any]] = defaultdict(dict)
+        self._has_home = home is not None
         self._fleet: FleetSketches | None = None
         self._sketches: FleetSketches | LocalSketches
         if isinstance(home, DatabaseAddress):
@@ -59,8 +60,8 @@ class SketchStore:
 
     @property
     def is_away(self) -> bool:
-        """What the other replicas know cannot be read now."""
-        return self.is_shared and not self.is_on_disk
+        """What other processes know cannot be read now."""
+        return self._has_home and not self.is_on_disk
 
     @property
     def memory_bytes(self) -> int:
@@ -134,9 +135,10 @@ class SketchStore:
             self._fleet.withdraw_warning(self._keyed(key))
 
     def _row(self, tracked: Tracked[Any], sketch: bytes) -> SketchRow:
-        left = Stub(tracked.id, tracked.parent, tracked.rounds, len(tracked.latest.history), tracked.run)
+        latest = tracked.latest
+        left = Stub(tracked.id, tracked.parent, tracked.rounds, len(latest.history), tracked.run, latest.reply.called)
         stub = msgspec.msgpack.encode(left)
-        keys = set(map(self._keyed, tracked.keys))
+        keys = list(map(self._keyed, [*tracked.keys, *tracked.ends]))
         return SketchRow(
             tracked.id, tracked.last_seen, self._keyed(tracked.tip), self._sealed(stub), keys, self._sealed(sketch)
         )

@@ -1,7 +1,7 @@
 """The sketches' queries, for SQLite and PostgreSQL. They see only keyed digests and sealed values."""
 
 from array import array
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple
 
@@ -27,7 +27,8 @@ class SketchRow(NamedTuple):
     last_seen: int
     tip: int
     stub: bytes
-    keys: set[int]
+    keys: list[int]
+    """One that is listed twice will also find its stub, as the tip does."""
     sketch: bytes
 
 
@@ -102,8 +103,8 @@ def put(db: Database, rows: Sequence[SketchRow], now: float) -> Written:
     new_keys = []
     for row in due:
         number, _, filed = stored.get(row.id) or added[row.id]._replace(keys=set())
-        _unfile(db, number, filed - row.keys)
-        new_keys += [(key, number) for key in row.keys - filed]
+        _unfile(db, number, filed.difference(row.keys))
+        new_keys += [(key, number) for key in set(row.keys) - filed]
     sql.insert(db, "keys", new_keys, "ON CONFLICT DO NOTHING")
     return Written(len(added), ids - granted)
 
@@ -133,10 +134,13 @@ def forget(db: Database, conversations: Collection[str]) -> int:
     """Call it within a transaction. Only their stubs are left. Returns how many it forgot."""
     granted = [(conversation,) for conversation in sql.claim(db, _KIND, conversations)]
     forgotten = sql.take(db, "conversations", ["id"], granted, "n, saved_at, tip, stub, keys")
-    for number, _, _, _, keys in forgotten:
-        _unfile(db, number, array("q", keys))
-    stubs = {tip: (tip, saved_at, stub) for _, saved_at, tip, stub, _ in forgotten}
-    sql.insert(db, "stubs", sorted(stubs.values()), sql.or_update("key", "saved_at", "value"))
+    stubs: dict[int, sql.Row] = {}
+    for number, saved_at, tip, stub, packed_keys in forgotten:
+        listed = Counter(array("q", packed_keys))
+        _unfile(db, number, listed)
+        ends = [key for key, times in listed.items() if times > 1]
+        stubs |= {key: (key, saved_at, stub) for key in (tip, *ends)}
+    sql.insert(db, "stubs", [stubs[key] for key in sorted(stubs)], sql.or_update("key", "saved_at", "value"))
     return len(forgotten)
 
 

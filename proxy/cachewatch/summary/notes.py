@@ -37,8 +37,8 @@ def caveats(tally: Tally) -> list[str]:
     if tally.forgotten:
         notes.append(
             f"{plural(tally.forgotten, 'request')} could not be judged, because the round before had been forgotten, "
-            "so the loss may be higher. Raise history.max_bytes, or limits.memory_bytes where there is no history. "
-            "In a fleet, this also happens while the database is away or a replica is behind."
+            "so the loss may be higher. If room ran out, raise history.max_bytes, or limits.memory_bytes where there "
+            "is no history. It also happens when sketches are damaged or out of reach, or a replica is behind."
         )
     if (None, OTHER) in tally.main.tools or any(tool == OTHER for _, _, tool in tally.main.ballast_by_tool):
         notes.append(f"There are too many tools to list: part of a tool's figures may be in the row {OTHER}.")
