@@ -83,6 +83,27 @@ def test_a_small_call_to_another_model_in_a_session_is_a_conversation_of_its_own
     assert (second.conversation, outcome(second)) == (first.conversation, ("hit", [], 0))
 
 
+@pytest.mark.parametrize(
+    ("calls", "rounds"),
+    [
+        ([call(0, 5000, 0, HAIKU), call(10, 6000, 0)], [1, 1]),
+        ([call(0, 5000, 0), call(10, 30_000, 0), call(20, 31_000, 30_000), call(30, 5500, 5000)], [1, 1, 2, 2]),
+        ([call(0, 20_000, 0), call(10, 19_000, 0), call(20, 21_000, 19_000), call(30, 22_000, 20_000)], [1, 1, 2, 2]),
+        ([call(number / 100, 20_000 + number, 0, duration_s=10) for number in range(3)], [1, 1, 1]),
+    ],
+    ids=["a router", "a planner and a worker", "two agents", "parallel calls"],
+)
+def test_agents_that_share_a_session_are_not_taken_for_one(calls, rounds):
+    audits = audited(*(replace(each, identity=Identity(session="s")) for each in calls))
+    assert [(audit.round, audit.cache.lost_tokens) for audit in audits] == [(number, 0) for number in rounds]
+
+
+def test_a_loop_that_only_its_session_names_still_shows_its_miss():
+    calls = call(0, 9000, 0, duration_s=5), call(5, 9500, 0)
+    audits = audited(*(replace(each, identity=Identity(session="s")) for each in calls))
+    assert outcome(audits[1]) == ("miss", ["unexplained"], 9000)
+
+
 def test_a_subagent_belongs_to_the_run_and_a_fork_should_read_its_parent():
     helper = call(5, 7000, 0, identity=Identity("s", "helper", "s"))
     fork = call(9, 9400, 0, identity=Identity("f", "f", "s"), forks=True)

@@ -1,6 +1,7 @@
 import json
 import time
 from contextlib import closing
+from functools import partial
 
 import pytest
 from click.testing import CliRunner
@@ -196,3 +197,29 @@ def test_audit_takes_the_same_files(file):
         (2, "cold"),
         (4, "hit"),
     ]
+
+
+@pytest.mark.parametrize("is_recorded", [False, True])
+def test_a_session_is_carried_on_after_its_folder_has_moved(tmp_path, report, is_recorded):
+    session = ClaudeSession()
+    turn = partial(session.recorded_turn, system=make.policy("10:00")) if is_recorded else session.turn
+    turn(9000, 0)
+    turn(9100, 9000)
+    report(write(tmp_path / "before/s1.jsonl", session.rows))
+    session.at_s += 400
+    turn(9200, 0)
+    scanned = report(write(tmp_path / "after/s1.jsonl", session.rows))
+    assert (calls(scanned), scanned["billed"]["lost"]["tokens"]) == (3, pytest.approx(9100, abs=2))
+
+
+def test_a_long_reply_that_still_grows_waits_for_the_next_scan(file, report):
+    session = two_turns()
+    session.at_s = time.time() - START - 700
+    session.say()
+    session.at_s += 690
+    session.reply(9200, 0, output=8, message={"stop_reason": None})
+    write(file, session.rows)
+    assert calls(report()) == 2
+    session.reply(9200, 0, output=40_000)
+    write(file, session.rows)
+    assert report()["billed"]["output_tokens"] == 40_040

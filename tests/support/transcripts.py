@@ -30,7 +30,7 @@ def audited(*paths):
 
 
 def skipped(path):
-    return dict(recognise(path).format.read(path, 0).skipped)
+    return dict(recognise(path).format.read(path, None).skipped)
 
 
 def counts(audits):

@@ -98,3 +98,34 @@ def test_a_bad_row_costs_only_itself_and_is_counted(session, file):
     file.write_text(file.read_text() + "\n" + json.dumps(last)[:90])
     assert outcomes(audited(file)) == ["cold", "hit"]
     assert skipped(file) == {"could not be read": 2, "of an unknown kind": 1, "with a reply but no usage": 1}
+
+
+@pytest.mark.parametrize("size", [112_000, 101_000])
+@pytest.mark.parametrize(("read", "expected"), [(100_000, ("hit", 0)), (0, ("unexplained", 100_000))])
+def test_after_a_rewind_only_what_was_kept_should_be_read(session, file, size, read, expected):
+    kept = session.turn(100_000, 0)
+    session.turn(109_000, 100_000)
+    session.turn(135_000, 109_000)
+    session.say(parentUuid=kept["uuid"])
+    session.reply(size, read)
+    session.turn(size + 500, size)
+    *_, rewound, following = audited(write(file, session.rows))
+    assert (*outcomes([rewound]), rewound.cache.lost_tokens) == expected
+    assert outcomes([following]) == ["hit"]
+
+
+def test_a_broken_chain_of_rows_is_no_rewind(session, file):
+    session.turn(9000, 0)
+    session.turn(9500, 9000)
+    session.say(parentUuid="of a damaged row")
+    session.reply(9900, 0)
+    assert audited(write(file, session.rows))[-1].cache.lost_tokens == 9500
+
+
+def test_a_request_is_as_late_as_its_last_retry(session, file):
+    session.turn(9000, 0)
+    session.say()
+    session.at_s += 400
+    session.add("system", subtype="api_error")
+    session.reply(9100, 0)
+    assert outcomes(audited(write(file, session.rows))) == ["cold", "expired"]

@@ -45,3 +45,20 @@ def test_a_compressed_file_is_read(tmp_path):
     path = write(tmp_path / "rollout.jsonl", [meta(), *codex_turn(0, "03", 9000, 0)])
     path.write_bytes(gzip.compress(path.read_bytes()))
     assert counts(audited(path)) == [(9000, 0, 30)]
+
+
+def test_an_older_version_may_resume_a_newer_thread(tmp_path):
+    rows = [meta(), *codex_turn(0, "03", 9000, 0), *codex_turn(9, "04", 9900, 8960, total=18_900)]
+    rows += codex_turn(20, "05", 10_800, 9856)
+    assert [size for size, _, _ in counts(audited(write(tmp_path / "rollout.jsonl", rows)))] == [9000, 9900, 10_800]
+
+
+def test_turns_that_were_rolled_back_need_not_be_read(tmp_path):
+    rows = [meta(), *codex_turn(0, "03", 100_000, 0), *codex_turn(9, "04", 109_000, 99_968)]
+    rows += [
+        *codex_turn(20, "05", 115_000, 108_928),
+        codex_row(30, "event_msg", type="thread_rolled_back", num_turns=2),
+    ]
+    for read, lost in ((99_968, 0), (0, 99_968)):
+        audits = audited(write(tmp_path / "rollout.jsonl", rows + codex_turn(40, "06", 112_000, read)))
+        assert audits[-1].cache.lost_tokens == lost

@@ -35,3 +35,11 @@ def test_a_subagent_belongs_to_the_session_of_its_folder(tmp_path):
     helper = write(tmp_path / "chats/g1/g2.jsonl", [gemini_header("g2", "subagent"), *gemini_turn(5, 7000, 0)])
     first, second = audited(helper, main)
     assert (second.parent, second.run, second.tags) == (first.conversation, first.run, {"project": "shop"})
+
+
+def test_messages_that_were_rewound_need_not_be_read(tmp_path):
+    rows = [gemini_header(), *gemini_turn(0, 100_000, 0), *gemini_turn(5, 115_000, 99_900)]
+    rows.append({"$rewindTo": "prompt-115000"})
+    for read, lost in ((99_900, 0), (0, pytest.approx(100_000, rel=0.02))):
+        audits = audited(write(tmp_path / "session.jsonl", rows + gemini_turn(10, 112_000, read)))
+        assert audits[-1].cache.lost_tokens == lost

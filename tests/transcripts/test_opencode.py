@@ -4,6 +4,7 @@ from contextlib import closing
 
 import pytest
 
+from cachewatch.transcripts.format import EarlierScan
 from cachewatch.transcripts.formats import recognise
 from cachewatch.transcripts.opencode import connect
 from tests.support.transcripts import START, audited, counts, opencode_reply, outcomes, skipped
@@ -91,3 +92,34 @@ def test_a_fork_does_not_count_its_copies(database, tmp_path):
     export.write_text(json.dumps({"info": {"id": "ses_2", "time": {"created": began}}, "messages": messages}))
     assert counts(audited(database))[4:] == counts(audited(export)) == [(9500, 8900, 35)]
     assert skipped(export) == {"copied by a fork, and not counted again": 4}
+
+
+def exported(tmp_path, messages):
+    path = tmp_path / "export.json"
+    path.write_text(json.dumps({"info": {"id": "ses_1"}, "messages": messages}))
+    return audited(path)
+
+
+def test_another_variant_explains_a_miss(tmp_path):
+    messages = [opencode_reply(0, 9000, 0, variant="high"), opencode_reply(5, 9900, 0, variant="max")]
+    assert outcomes(exported(tmp_path, messages)) == ["cold", "parameter_changed"]
+
+
+@pytest.mark.parametrize(
+    ("model", "expected"), [("qwen3-coder:30b", ["unknown", "unknown"]), ("gpt-5.5", ["cold", "unexplained"])]
+)
+def test_zeros_are_no_miss_where_the_server_may_have_told_nothing(tmp_path, model, expected):
+    def reply(at_s, size):
+        tokens = {"input": size, "output": 30, "cache": {"read": 0, "write": 0}}
+        return opencode_reply(at_s, size, 0, providerID="local", modelID=model, tokens=tokens)
+
+    assert outcomes(exported(tmp_path, [reply(0, 9000), reply(5, 9900)])) == expected
+
+
+def test_a_later_scan_passes_over_an_old_session_only_if_it_was_counted(database):
+    def calls_read(counted):
+        earlier = EarlierScan(START + 86_400, counted.__contains__)
+        return [entry.call.key for entry in recognise(database).format.read(database, earlier).entries]
+
+    assert len(calls_read(counted=[])) == 4
+    assert calls_read(counted=calls_read(counted=[])) == []

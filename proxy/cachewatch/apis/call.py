@@ -63,6 +63,8 @@ class Call:
     user: str | None = None
     source: str = "live"
     seq: int = 0
+    rewound_to: int | None = None
+    """Without a request: the user went back. This was the size of the last prompt that is left, or 0 if none is."""
 
     @property
     def origin(self) -> str:

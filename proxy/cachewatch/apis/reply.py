@@ -16,6 +16,7 @@ Progress = Literal["unstated", "running", "ended"]
 
 _DATA_LINE = re.compile(rb"(?:^|[\r\n])data:")
 _RUNNING = ("queued", "in_progress", "cancelling")
+_CLOSED_MODELS = re.compile(r"claude|gemini|gpt-(?!oss)|codex|^o[0-9]")
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,6 +69,11 @@ class Reply:
     """Only the APIs that can run a call in the background state it."""
     is_fallback: bool = False
     """`model` answered in place of the one that was asked for, which declined."""
+
+
+def always_tells_of_cache(model: str) -> bool:
+    """The makers of closed models do. A server of open models need not."""
+    return _CLOSED_MODELS.search(model) is not None
 
 
 def progress_of(status: Any) -> Progress:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from cachewatch.apis.call import Call
 from cachewatch.audit.background import BackgroundCalls
-from cachewatch.audit.calls import address_of_call, audit_about
+from cachewatch.audit.calls import address_of_call, audit_about, id_of_key
 from cachewatch.audit.ids import Ids
 from cachewatch.audit.reading import FailedCall, NotARound, StillRunning
 from cachewatch.audit.reply_only import with_reply, with_usage
@@ -106,6 +106,15 @@ class Auditor:
             reply = dataclasses.replace(call.reply, model=call.reply.model or call.model)
             return with_reply(audit, address_of_call(call), reply, self._stages.rulebook, self._config)
         return audit
+
+    def recall(self, call: Call) -> None:
+        """Remembers a call that counts elsewhere, so that the next one can be judged against it. Never raises."""
+        audit = audit_about(call, store_user=False)
+        # Should this fail, the next call starts a conversation.
+        with suppress(Exception):
+            # Its own id may already name a conversation.
+            self._stages.recall(call, replace(audit, id=id_of_key((audit.id, call.source, bool(call.request)))))
+        self._make_room()
 
     def count(self, exchange: Exchange, result: Result, reason: str) -> Audit:
         """For an exchange whose request was not kept. Never raises."""

@@ -24,7 +24,11 @@ _ALL: frozenset[Unrecorded] = frozenset({"markers", "tools", "system"})
 
 def id_of(call: Call) -> str:
     named = call.reply.id or call.key or (call.time, call.app, call.identity.session, call.model, call.reply.usage)
-    return xxh3_64_hexdigest(ascii(named).encode())
+    return id_of_key(named)
+
+
+def id_of_key(key: object) -> str:
+    return xxh3_64_hexdigest(ascii(key).encode())
 
 
 def audit_about(call: Call, store_user: bool) -> Audit:
@@ -89,7 +93,7 @@ def call_before(index: Index[Notes], call: Call, usage: Usage, model: str) -> Tr
     identity = call.identity
     key = thread_key((call.source, call.app), identity.session, identity.thread)
     for candidates in (index.at_hand([key]), index.anywhere([key])):
-        if found := continued_by(candidates, identity, model, usage.input_total, call.time):
+        if found := continued_by(candidates, call, model, usage):
             return found
     return None
 

@@ -32,6 +32,7 @@ class Particulars(TypedDict):
     requested_model: str
     time: float | None
     first_byte_s: float | None
+    duration_s: float | None
     identity: Identity
     prompt: Prompt
 
@@ -46,6 +47,7 @@ def particulars_of(reading: Reading) -> Particulars:
         requested_model=reading.requested_model,
         time=exchange.time,
         first_byte_s=exchange.first_byte_s,
+        duration_s=exchange.duration_s,
         identity=reading.identity,
         prompt=reading.prompt,
     )

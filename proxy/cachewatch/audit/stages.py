@@ -126,6 +126,19 @@ class Stages:
         reading = read_call(call, self._memory, self._config.limits.body_bytes)
         return self._audit(self._counted(reading), audit)
 
+    def recall(self, call: Call, audit: Audit) -> None:
+        """Its audit is thrown away, so the next round is told to stand alone, as after a restart."""
+        known = self._conversation_for(call, audit.id[:CONVERSATION_ID_CHARS])
+        if known is None or known.latest.time != call.time:
+            self._tracker.index.mark_resumed(self.audit_call(call, audit).conversation or "")
+
+    def _conversation_for(self, call: Call, new_id: str) -> Tracked[_Notes] | None:
+        if call.reply.usage and can_be_chained(call):
+            return call_before(self._tracker.index, call, call.reply.usage, call.reply.model or call.model)
+        reading = self._counted(read_call(call, self._memory, self._config.limits.body_bytes))
+        previous = self._place(reading, self._upstreams.of(reading), new_id).previous
+        return previous[0] if previous else None
+
     def place_failed(self, exchange: Exchange, audit: Audit) -> Audit:
         """The request is placed as if it had no reply, and is not remembered: the provider stored nothing."""
         unanswered = replace(exchange, status=None, outcome="complete", response_headers={}, response_body=b"")

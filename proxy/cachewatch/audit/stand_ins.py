@@ -9,6 +9,7 @@ a hint of the source. For example, with a transcript that shows one tool call an
     usage  6,000    unseen 6,000                                            a compaction, with nothing to expect
 """
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, lru_cache
@@ -51,26 +52,29 @@ class StandIn(NamedTuple):
 def stand_in(call: Call, usage: Usage, reading: Reading, rules: Rules, old: Round | None, seed: str) -> StandIn:
     """`old` is the call before, and `seed` is unique to this one."""
     is_compacted = old is not None and _is_compacted(call, usage, old, reading.model)
-    if old is None or is_compacted or len(old.blocks) > MAX_BLOCKS:
+    shared = _blocks_left(call, old) if old else 0
+    if old is None or is_compacted or not 0 < shared <= MAX_BLOCKS:
         if old and is_compacted and not call.forks:
             usage = replace(usage, compacted_from=old.layout.total)
         sized = _opening(call.added, usage)
         layout = _layout([0], [], 1.0, sized, usage)
-        return StandIn(_round(reading, rules, usage, None, _blocks(sized, seed), layout), None)
+        return StandIn(_round(reading, rules, usage, None, 0, _blocks(sized, seed), layout), None)
 
-    before, size = old.layout, _prompt_tokens(usage)
-    edges, scale = before.edges, before.scale
-    if size >= before.prompt_tokens:
-        sized = _growth(call.added, size - before.prompt_tokens)
-    else:
+    edges, scale, size = old.layout.edges[: shared + 1], old.layout.scale, _prompt_tokens(usage)
+    if size < edges[-1]:
         # Another tokenizer counts it, or something was dropped. Where is not known, so all of it shrinks alike.
-        guess = sum(map(_guess, call.added))
-        shrink = size / (before.prompt_tokens + guess)
+        shrink = size / (edges[-1] + sum(map(_guess, call.added)))
         edges, scale = [int(edge * shrink) for edge in edges], scale * shrink
-        sized = _growth(call.added, size - edges[-1])
-    new = _round(reading, rules, usage, old, _blocks(sized, seed), _layout(edges, before.sizes, scale, sized, usage))
-    shared = len(old.blocks)
+    sized = _growth(call.added, size - edges[-1])
+    layout = _layout(edges, old.layout.sizes[:shared], scale, sized, usage)
+    new = _round(reading, rules, usage, old, shared, _blocks(sized, seed), layout)
     return StandIn(new, Comparison(old, new, shared, runs=[Run(0, 0, shared)], known_end=shared))
+
+
+def _blocks_left(call: Call, old: Round) -> int:
+    if call.rewound_to is None:
+        return len(old.blocks)
+    return bisect_left(old.layout.edges, call.rewound_to, hi=len(old.blocks))
 
 
 def _prompt_tokens(usage: Usage) -> int:
@@ -81,6 +85,8 @@ def _prompt_tokens(usage: Usage) -> int:
 def _is_compacted(call: Call, usage: Usage, old: Round, model: str) -> bool:
     if call.identity.follows_compaction:
         return True
+    if call.rewound_to is not None:
+        return False
     # Another model may count the same text as fewer tokens.
     return model == old.model and _prompt_tokens(usage) < SMALLER_SHARE * old.layout.prompt_tokens
 
@@ -152,12 +158,12 @@ def _blank_memo() -> dict[object, object]:
 
 
 def _round(
-    reading: Reading, rules: Rules, usage: Usage, old: Round | None, added: list[Block], layout: Layout
+    reading: Reading, rules: Rules, usage: Usage, old: Round | None, shared: int, added: list[Block], layout: Layout
 ) -> Round:
-    blocks = old.blocks + added if old else added
-    slots = (old.slots if old else []) + [Slot(block, PATH) for block in added]
+    blocks = old.blocks[:shared] + added if old else added
+    slots = (old.slots[:shared] if old else []) + [Slot(block, PATH) for block in added]
     # Markers that were not recorded are taken to be well placed: here, and where the call before ended.
-    ends = sorted({len(old.blocks), len(blocks)} if old else {1, len(blocks)})
+    ends = sorted({shared or 1, len(blocks)})
     lifetime_s = _lifetime_s(usage, rules, old)
     return Round(
         **particulars_of(reading),

@@ -35,7 +35,7 @@ class Tracked(Generic[Notes]):
     """The key of its whole history."""
     size_bytes: int = 0
     is_resumed: bool = False
-    """Its latest round was audited by another process."""
+    """Its latest round was audited by another process, or only recalled."""
     run: str = ""
     ends: tuple[int, ...] = ()
     """Those of its keys that find its stub, beside the tip."""
@@ -151,6 +151,9 @@ class Index(Generic[Notes]):
 
     def knows(self, conversation: str) -> bool:
         return self._current(Filed(conversation, 0)) is not None
+
+    def mark_resumed(self, conversation: str) -> None:
+        self._in_memory[conversation].is_resumed = True
 
     def put(self, tracked: Tracked[Notes]) -> None:
         """It takes the place of the earlier round of its conversation."""

@@ -51,6 +51,7 @@ class Round(Record, frozen=True):
     reply_slots: list[Slot]
     """The reply, where the server adds it to a history that it holds."""
     bookmark: Bookmark | None
+    duration_s: float | None = None
 
     @property
     def history(self) -> list[Block]:

@@ -2,13 +2,18 @@
 
 from collections.abc import Iterable
 
-from cachewatch.apis.identity import Identity
+from cachewatch.apis.call import Call
+from cachewatch.apis.reply import Usage
 from cachewatch.conversations.index import Notes, Tracked
 from cachewatch.conversations.keys import Keys, Namespace, key_of, root_key
 from cachewatch.conversations.round import Round
 
 SMALLER_SHARE = 0.8
-"""A prompt below this share of the one before has lost a real part of its history, or is another conversation's."""
+"""A prompt below this share of the one before has lost a real part of its history."""
+KEPT_SHARE = 0.5
+"""A prompt that an earlier one makes up less of is more likely another agent's, unless it read that one."""
+CLOCK_ERROR_S = 0.25
+"""A span may be closed a moment after its reply has been used."""
 MAX_OVERLAP_S = 600.0
 """Calls are reported as they end, so one may have begun this long before the latest. An older one is out of turn."""
 
@@ -46,20 +51,36 @@ def fork_key(namespace: Namespace, thread: str) -> int:
     return key_of(namespace, "fork of", thread)
 
 
-def continued_by(
-    candidates: Iterable[Tracked[Notes]], identity: Identity, model: str, tokens: int, time: float | None
-) -> Tracked[Notes] | None:
+def continued_by(candidates: Iterable[Tracked[Notes]], call: Call, model: str, usage: Usage) -> Tracked[Notes] | None:
     """`candidates` have the call's names, and the latest comes first."""
-    in_turn = (tracked for tracked in candidates if not _is_later(tracked.latest, time))
-    if identity.thread:
+    in_turn = (tracked for tracked in candidates if not _is_later(tracked.latest, call.time))
+    if call.via == "transcript":
         return next(in_turn, None)
-    # A session may also hold titles and subagents. Its conversations are told apart by their models and sizes.
+    # In telemetry, several agents or parallel calls may share the names. A wrong link would invent a miss.
     known = list(in_turn)
-    same_model = [tracked for tracked in known if tracked.latest.model == model]
-    for group in (same_model, known):
-        if grown := [tracked for tracked in group if tokens >= SMALLER_SHARE * tracked.latest.layout.total]:
-            return max(grown, key=lambda tracked: tracked.latest.layout.total)
-    return next(iter(same_model), None)
+    grown = [it for it in known if it.latest.model == model and it.latest.layout.total <= usage.input_total]
+    grown.sort(key=lambda tracked: -tracked.latest.layout.total)
+    for tracked in grown:
+        if _has_read(usage, tracked.latest):
+            return tracked
+    if call.identity.thread:
+        likely = known
+    else:
+        likely = [it for it in grown if it.latest.layout.total >= KEPT_SHARE * usage.input_total]
+    return next((tracked for tracked in likely if _had_ended(tracked.latest, call.time)), None)
+
+
+def _has_read(usage: Usage, round_: Round) -> bool:
+    """Exactly what the round left in the cache, or else nearly all of its prompt."""
+    earlier = round_.reply.usage
+    if earlier is None or not usage.cache_read:
+        return False
+    is_nearly_all = 0 <= earlier.input_total - usage.cache_read < round_.rules.tolerance_tokens
+    return is_nearly_all or usage.cache_read == earlier.cache_read + earlier.cache_write
+
+
+def _had_ended(round_: Round, time: float | None) -> bool:
+    return round_.time is None or time is None or round_.time + (round_.duration_s or 0) <= time + CLOCK_ERROR_S
 
 
 def _is_later(round_: Round, time: float | None) -> bool:

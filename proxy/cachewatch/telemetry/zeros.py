@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 
+from cachewatch.apis.reply import always_tells_of_cache
 from cachewatch.telemetry.account import Account
 
 _EMITTERS = re.compile(
@@ -10,12 +11,10 @@ _EMITTERS = re.compile(
     r"|pydantic-ai$"
 )
 """By their scopes. They pass the provider's counts on, but only above zero."""
-_MODELS = re.compile(r"claude|gemini|gpt-(?!oss)|^o[0-9]")
-"""Their makers always tell of the cache. A server of open models need not."""
 
 
 def with_zeros(account: Account) -> Account:
     usage = account.reply.usage
-    if usage and _EMITTERS.match(account.origin.emitter) and _MODELS.search(account.model):
+    if usage and _EMITTERS.match(account.origin.emitter) and always_tells_of_cache(account.model):
         return replace(account, reply=replace(account.reply, usage=replace(usage, reports_cache=True)))
     return account

@@ -13,6 +13,7 @@ from cachewatch.records import Audit
 from cachewatch.transcripts.format import Entry
 from cachewatch.transcripts.formats import Source, recognise
 from cachewatch.transcripts.order import Gaps, in_order, read_whole
+from cachewatch.transcripts.succession import Succession
 
 
 def split_off(files: Sequence[str]) -> tuple[list[Source], list[str]]:
@@ -37,11 +38,14 @@ def audit_transcripts(sources: Sequence[Source], auditor: Auditor, tell: Callabl
         transcript = read_whole(source, gaps)
         return transcript.entries if transcript else []
 
-    seen = set()
+    seen, succession = set(), Succession()
     for turn in in_order(sources, read):
-        if (call_id := id_of(turn.entry.call)) not in seen:
-            seen.add(call_id)
-            audit = auditor.audit_call(turn.call())
-            yield replace(audit, source=label_of(str(turn.source.path)), seq=turn.entry.line)
+        call_id = id_of(turn.entry.call)
+        if call_id in seen:
+            succession.skip(turn)
+            continue
+        seen.add(call_id)
+        audit = succession.audit(turn, auditor)
+        yield replace(audit, source=label_of(str(turn.source.path)), seq=turn.entry.line)
     for note in gaps.notes():
         tell(note)

@@ -17,6 +17,7 @@ from cachewatch.apis.prompt import Hint
 from cachewatch.apis.reply import Reply
 from cachewatch.records import ProviderDiagnosis
 from cachewatch.text import name
+from cachewatch.transcripts.claude_branches import Branches
 from cachewatch.transcripts.claude_requests import Requests
 from cachewatch.transcripts.format import NO_USAGE, UNKNOWN, UNREADABLE, Entry, Format, Head, Transcript
 from cachewatch.transcripts.rows import rows, time_of
@@ -112,6 +113,7 @@ class _Reader:
         self._threads: dict[str, Thread] = {}
         self._thread_of_row: dict[str, str] = {}
         self._replies: dict[str, _Reply] = {}
+        self._branches = Branches()
         self._side_model = ""
         self._side_time: float | None = None
 
@@ -131,6 +133,7 @@ class _Reader:
                 continue
             if row.uuid:
                 self._thread_of_row[row.uuid] = self._agent_of(row)
+                self._branches.add_row(row.uuid, row.parent_uuid)
             if reader := readers.get(row.type):
                 try:
                     reader(number, line, row)
@@ -185,6 +188,8 @@ class _Reader:
         if message.model == _NO_MODEL:
             return
         thread = self._thread(row)
+        if (size := self._branches.add_reply(thread.id, row.uuid, message.id, _prompt_tokens(message))) is not None:
+            thread.rewound(size)
         is_copy = row.request_session_id not in (None, row.session_id)
         if is_copy:
             # A fork copies its parent's replies, which were billed there.
@@ -203,6 +208,9 @@ class _Reader:
             thread = self._thread(row)
             _advance(thread, row)
             thread.compacted(dig(row.compact_metadata, "trigger"))
+            self._branches.start_over(thread.id)
+        elif row.subtype == "api_error":
+            _advance(self._thread(row), row)  # The request is sent again after this.
 
     def _attachment(self, number: int, _line: bytes, row: _Row) -> None:
         thread, attachment = self._thread(row), row.attachment or _Attachment()
@@ -236,7 +244,7 @@ class _Reader:
             # As on the wire, where only a subagent has a thread and the text tells a fork's parent.
             agent = "" if sent.identity.thread == sent.identity.session else sent.identity.thread
             sent = replace(sent, time=request.time, identity=replace(sent.identity, thread=agent, parent=""))
-            more = {"model": name(request.model) or reply.model, "headers": request.headers}
+            more |= {"model": name(request.model) or reply.model, "headers": request.headers}
         elif row.request_ref:
             self._transcript.skipped["with a request that could not be rebuilt, judged by its usage"] += 1
         call = gathered.thread.call(sent, _API, _HOST, reply, gathered.ended, **more)
@@ -248,6 +256,11 @@ def _advance(thread: Thread, row: _Row) -> None:
     time = time_of(row.timestamp)
     if time is not None and (thread.time is None or time > thread.time):
         thread.time = time
+
+
+def _prompt_tokens(message: _Message) -> int:
+    parts = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+    return sum([count(message.usage, part) for part in parts])
 
 
 def _add_output(thread: Thread, blocks: list[_Block]) -> None:

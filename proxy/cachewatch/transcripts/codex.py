@@ -44,6 +44,7 @@ class _Payload(msgspec.Struct, gc=False):
     output: Raw = Raw()
     encrypted_content: Raw = Raw()
     info: Any = None
+    num_turns: Any = None
     usage: Any = None
     response_id: Any = None
     compaction_response_id: Any = None
@@ -63,7 +64,12 @@ class _Reader:
         self._path = path
         self._transcript = Transcript()
         self._thread = Thread(CLIENT, path.stem, path.stem)
-        self._has_meta = self._has_records = self._is_inherited = False
+        self._has_meta = self._is_inherited = False
+        self._recorded: Usage | None = None
+        """By the latest `token_usage_record`."""
+        self._sizes_before_turns: list[int] = []
+        self._size = 0
+        """Of the latest prompt that is still in the history."""
         self._origin = self._model = ""
         self._effort: object = None
         self._total: Object = {}
@@ -133,6 +139,9 @@ class _Reader:
             self._message(item)
 
     def _message(self, message: _Payload) -> None:
+        # What the client adds in the user's name comes right before a prompt, with no call between them.
+        if message.role == "user" and self._sizes_before_turns[-1:] != [self._size]:
+            self._sizes_before_turns.append(self._size)
         for part in as_list(message.content):
             text = as_text(dig(part, "text"))
             if dig(part, "type") == "input_image":
@@ -147,10 +156,26 @@ class _Reader:
     def _event(self, event: _Payload) -> None:
         if event.type == "task_started":
             self._begin_turn(event)
-        total = as_object(dig(event.info, "total_token_usage")) if event.type == "token_count" else {}
-        if not total or total == self._total or self._has_records:
+        elif event.type == "thread_rolled_back":
+            self._roll_back(count(event.num_turns))
+        elif event.type == "token_count":
+            self._count(event)
+
+    def _roll_back(self, turns: int) -> None:
+        if turns:
+            sizes = self._sizes_before_turns
+            self._size = sizes[-turns] if turns <= len(sizes) else 0
+            del sizes[-turns:]
+            self._thread.rewound(self._size)
+
+    def _count(self, event: _Payload) -> None:
+        total = as_object(dig(event.info, "total_token_usage"))
+        if not total or total == self._total:
             return
         self._total = total
+        # A reply may still lack its record: an older version has resumed the thread, or the row is damaged.
+        if self._recorded and (self._sent is None or self._recorded == _usage(dig(event.info, "last_token_usage"))):
+            return
         if self._is_inherited:
             self._sent, self._called = None, []
             self._thread.forks = True
@@ -160,7 +185,7 @@ class _Reader:
             self._add_entry(dig(event.info, "last_token_usage"), self._model, "", key)
 
     def _record(self, record: _Payload) -> None:
-        self._has_records = True
+        self._recorded = _usage(record.usage)
         key = f"{self._thread.id} {self._line}"
         self._add_entry(record.usage, name(record.model) or self._model, as_text(record.response_id), key)
 
@@ -175,6 +200,7 @@ class _Reader:
         settings = {"reasoning.effort": self._effort}
         call = thread.call(self._sent or thread.send(), _API, _HOST, reply, self._time, key=key, settings=settings)
         self._transcript.entries.append(Entry(self._line, call))
+        self._size = usage.input_total
         self._sent, self._called = None, []
 
     def _compacted(self, compaction: _Payload) -> None:
@@ -187,6 +213,7 @@ class _Reader:
             call = replace(call, model=self._model, reply=replace(call.reply, model=self._model))
             entries[-1] = entries[-1]._replace(call=call)
         self._sent, self._called = None, []
+        self._size, self._sizes_before_turns = 0, []
         self._thread.compacted()
         self._thread.time = self._time
 

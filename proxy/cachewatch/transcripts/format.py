@@ -32,6 +32,15 @@ class Entry(NamedTuple):
     """Otherwise the client may still be writing its reply."""
 
 
+class EarlierScan(NamedTuple):
+    """What lets a reader pass over the old part of a large file."""
+
+    until: float
+    """The file has been read up to this time, unless another has taken its place."""
+    has_counted: Callable[[str], bool]
+    """By the key of a call."""
+
+
 @dataclass(slots=True)
 class Transcript:
     entries: list[Entry] = field(default_factory=list)
@@ -49,7 +58,6 @@ class Format:
     usual_files: Callable[[Path, Mapping[str, str]], Iterable[Path]]
     """Given the home folder and the environment."""
     recognises: Callable[[Head], bool]
-    read: Callable[[Path, float], Transcript]
-    """Given the time up to which the file has been read before. Calls before it may be left out."""
+    read: Callable[[Path, EarlierScan | None], Transcript]
     family: Callable[[Path], str] = lambda _: ""
     """Only files of one family are compared with each other."""

@@ -37,8 +37,12 @@ class _Reader:
         self._thread = Thread(CLIENT, "", "", folder=_project(path))
         self._messages: dict[str, tuple[int, Object]] = {}
         self._events: dict[int, list[Object]] = {}
-        """Patches, by the number of messages before them."""
+        """Patches and rewinds, by the number of messages before them."""
         self._answered: set[str] = set()
+        self._size = 0
+        """Of the latest prompt that is still in the history."""
+        self._sizes_before: dict[str, int] = {}
+        """The same as it was before each message."""
 
     def read(self) -> Transcript:
         for number, row in self._rows():
@@ -46,6 +50,7 @@ class _Reader:
         for position, (number, message) in enumerate(self._messages.values()):
             for patch in self._events.get(position, ()):
                 self._apply(patch)
+            self._sizes_before[message["id"]] = self._size
             self._follow(number, message)
         return self._transcript
 
@@ -72,7 +77,9 @@ class _Reader:
             self._events.setdefault(len(self._messages), []).append(as_object(row["$patch"]))
         elif "id" in row:
             self._note(number, row)
-        elif "$rewindTo" not in row:
+        elif "$rewindTo" in row:
+            self._events.setdefault(len(self._messages), []).append(row)
+        else:
             self._transcript.skipped[UNKNOWN] += 1
 
     def _name(self, header: Object) -> None:
@@ -92,7 +99,11 @@ class _Reader:
         self._messages[message_id] = first_line, stated | known | _latest_of(stated)
 
     def _apply(self, patch: Object) -> None:
+        if "$rewindTo" in patch:
+            self._size = self._sizes_before.get(as_text(patch["$rewindTo"]), 0)
+            self._thread.rewound(self._size)
         if patch.get("removeIds"):
+            self._size, self._sizes_before = 0, {}
             self._thread.compacted()
         first_id, (_, first) = next(iter(self._messages.items()))
         for update in map(as_object, as_list(patch.get("updates"))):
@@ -126,6 +137,7 @@ class _Reader:
             reply = Reply(usage, name(message.get("model")), called=tuple(name(call.get("name")) for call in calls))
             call = thread.call(thread.send(), _API, _HOST, reply, time, key=message["id"])
             self._transcript.entries.append(Entry(number, call))
+            self._size = usage.input_total
         elif "model" in message:
             self._transcript.skipped[NO_USAGE] += 1
         thread.add_text("assistant", sum(len(as_text(part.get("text"))) for part in _parts(message.get("content"))))

@@ -19,7 +19,7 @@ import msgspec
 from cachewatch.apis.jsonish import Object, as_list, as_object, as_text, count, dig
 from cachewatch.apis.reply import Reply, Usage
 from cachewatch.text import name
-from cachewatch.transcripts.format import NO_USAGE, UNKNOWN, UNREADABLE, Entry, Format, Head, Transcript
+from cachewatch.transcripts.format import NO_USAGE, UNKNOWN, UNREADABLE, EarlierScan, Entry, Format, Head, Transcript
 from cachewatch.transcripts.rows import NO_DOCUMENT, document, mended, time_of
 from cachewatch.transcripts.thread import Thread, encoded
 
@@ -31,9 +31,12 @@ _EXPORT = re.compile(rb'"(?:info|messages)"\s*:\s*[\[{]')
 _SESSION_ID = re.compile(rb'"(?:id|sessionID)"\s*:\s*"ses_')
 _OPENING_BYTES = 100
 _SESSIONS = (
-    "SELECT id, parent_id, directory, time_created FROM session"
-    " WHERE id IN (SELECT session_id FROM message WHERE time_updated >= ?) ORDER BY time_created, id"
+    "SELECT id, parent_id, directory, time_created,"
+    " id IN (SELECT session_id FROM message WHERE time_updated >= ?) FROM session ORDER BY time_created, id"
 )
+_LAST_MESSAGES = "SELECT id FROM message WHERE session_id = ? ORDER BY time_created DESC, id DESC LIMIT ?"
+PROBED_MESSAGES = 4
+"""A session may end in a question, or in a reply that failed."""
 _PROVIDERS = {
     "anthropic": ("anthropic", "api.anthropic.com"),
     "openai": ("openai-responses", "api.openai.com"),
@@ -48,12 +51,12 @@ _PROVIDERS = {
 _Message = tuple[Object, list[Object]]
 
 
-def _read(path: Path, read_until: float) -> Transcript:
+def _read(path: Path, earlier: EarlierScan | None) -> Transcript:
     transcript = Transcript()
     with path.open("rb") as file:
         is_database = file.read(len(_SQLITE)) == _SQLITE
     if is_database:
-        _read_database(path, read_until, transcript)
+        _read_database(path, earlier, transcript)
     elif export := as_object(document(path)):
         info, listed = as_object(export.get("info")), map(as_object, as_list(export.get("messages")))
         messages = [(as_object(each.get("info")), list(map(as_object, as_list(each.get("parts"))))) for each in listed]
@@ -64,14 +67,27 @@ def _read(path: Path, read_until: float) -> Transcript:
     return transcript
 
 
-def _read_database(path: Path, read_until: float, transcript: Transcript) -> None:
+def _read_database(path: Path, earlier: EarlierScan | None, transcript: Transcript) -> None:
+    until_ms = int(earlier.until * 1000) if earlier else 0
     try:
         with closing(connect(path)) as db:
-            for session, parent, folder, began in db.execute(_SESSIONS, (int(read_until * 1000),)).fetchall():
+            for session, parent, folder, began, has_changed in db.execute(_SESSIONS, (until_ms,)).fetchall():
+                if earlier and not has_changed and _was_counted(db, session, earlier):
+                    continue
                 messages = _messages(db, session, transcript)
                 _follow(_thread(session, parent, folder), time_of(began), messages, transcript)
     except sqlite3.Error as error:
         raise OSError(0, f"it is no database of OpenCode that this version can read ({error})") from None
+
+
+def _was_counted(db: sqlite3.Connection, session: str, earlier: EarlierScan) -> bool:
+    """An old session may be new to the file, after an import or a restore."""
+    messages = db.execute(_LAST_MESSAGES, (session, PROBED_MESSAGES)).fetchall()
+    return any(earlier.has_counted(_key(message, step=0)) for (message,) in messages)
+
+
+def _key(message: object, step: int) -> str:
+    return f"{message} {step}"
 
 
 def connect(path: Path) -> sqlite3.Connection:
@@ -150,7 +166,8 @@ def _reply(thread: Thread, info: Object, parts: list[Object], transcript: Transc
         if usage.input_total:
             called = tuple(name(part.get("tool")) for part in step if part.get("type") == "tool")
             reply = Reply(usage, name(info.get("modelID")), called=called)
-            call = thread.call(thread.send(), api, host, reply, ended, key=f"{info.get('id')} {number}")
+            key, settings = _key(info.get("id"), number), {"variant": info.get("variant")}
+            call = thread.call(thread.send(), api, host, reply, ended, key=key, settings=settings)
             transcript.entries.append(Entry(len(transcript.entries) + 1, call))
         else:
             transcript.skipped[NO_USAGE] += 1

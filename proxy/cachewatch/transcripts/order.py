@@ -15,7 +15,7 @@ from xxhash import xxh3_64_hexdigest
 
 from cachewatch.apis.call import Call
 from cachewatch.text import plural, printable
-from cachewatch.transcripts.format import Entry, Format, Transcript
+from cachewatch.transcripts.format import EarlierScan, Entry, Format, Transcript
 from cachewatch.transcripts.formats import Source
 
 DAY_S = 86_400
@@ -26,10 +26,19 @@ class Turn(NamedTuple):
     source: Source
     entry: Entry
     family: str
+    before: Entry | None = None
+    """In its thread and its file."""
 
     def call(self) -> Call:
-        call, rebuild = self.entry.call, self.entry.rebuild
-        return replace(call, request=rebuild() if rebuild else call.request, source=self.family)
+        return _whole(self.entry, self.family)
+
+    def call_before(self) -> Call:
+        assert self.before
+        return _whole(self.before, self.family)
+
+
+def _whole(entry: Entry, family: str) -> Call:
+    return replace(entry.call, request=entry.rebuild() if entry.rebuild else entry.call.request, source=family)
 
 
 @dataclass(slots=True)
@@ -56,10 +65,10 @@ class Gaps:
         return [*notes, f"And {more:,} more like that."] if more > 0 else notes
 
 
-def read_whole(source: Source, gaps: Gaps, read_until: float = 0) -> Transcript | None:
+def read_whole(source: Source, gaps: Gaps, earlier: EarlierScan | None = None) -> Transcript | None:
     """None if the file cannot be read, which `gaps` then says."""
     try:
-        transcript = source.format.read(source.path, read_until)
+        transcript = source.format.read(source.path, earlier)
     except OSError as error:
         gaps.problems.append(f"Cannot read {source.path}: {error.strerror or error}.")
         return None
@@ -71,17 +80,27 @@ def in_order(sources: Sequence[Source], read: Callable[[Source], list[Entry]]) -
     """A file is read when its first row is due. Its calls keep their order."""
     heap = [(*_place(source.starts, _family(source)), number) for number, source in enumerate(sources)]
     heapq.heapify(heap)
-    waiting: dict[int, list[Entry]] = {}
+    waiting: dict[int, list[Turn]] = {}
     while heap:
         _, family, time, number = heapq.heappop(heap)
         if number in waiting:
-            yield Turn(sources[number], waiting[number].pop(), family)
+            yield waiting[number].pop()
         else:
-            waiting[number] = read(sources[number])[::-1]
+            waiting[number] = _turns(sources[number], read(sources[number]), family)[::-1]
         if waiting[number]:
-            heapq.heappush(heap, (*_place(waiting[number][-1].call.time or time, family), number))
+            heapq.heappush(heap, (*_place(waiting[number][-1].entry.call.time or time, family), number))
         else:
             del waiting[number]
+
+
+def _turns(source: Source, entries: list[Entry], family: str) -> list[Turn]:
+    latest: dict[str, Entry] = {}
+    turns = []
+    for entry in entries:
+        thread = entry.call.identity.thread or entry.call.identity.session
+        turns.append(Turn(source, entry, family, latest.get(thread)))
+        latest[thread] = entry
+    return turns
 
 
 def _place(time: float, family: str) -> tuple[float, str, float]:

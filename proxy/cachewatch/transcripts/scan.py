@@ -19,7 +19,7 @@ from msgspec.structs import replace
 
 from cachewatch.apis.call import Call
 from cachewatch.audit.auditor import Auditor
-from cachewatch.audit.calls import id_of
+from cachewatch.audit.calls import id_of, id_of_key
 from cachewatch.config import Config
 from cachewatch.databases import Database
 from cachewatch.history import once, scanned, store
@@ -31,13 +31,14 @@ from cachewatch.sketches.key import DigestKey
 from cachewatch.sketches.store import SketchStore
 from cachewatch.text import name
 from cachewatch.transcripts.discovery import is_private
-from cachewatch.transcripts.format import Entry
+from cachewatch.transcripts.format import EarlierScan, Entry
 from cachewatch.transcripts.formats import FORMATS, Source, recognise
 from cachewatch.transcripts.order import Gaps, Turn, in_order, read_whole
+from cachewatch.transcripts.succession import Succession
 
 BATCH = 500
 SETTLED_S = 600.0
-"""A reply that has not ended after this long never will."""
+"""A reply that has not grown for this long never will."""
 
 _BY_CLIENT = {each.client: each for each in FORMATS}
 
@@ -121,7 +122,7 @@ class Scan:
         known = self._before.get(source.path)
         is_intact = known is not None and not self._was_pruned(known)
         read_until = known.last_time - SETTLED_S if known and is_intact else 0
-        transcript = read_whole(source, self.gaps, read_until)
+        transcript = read_whole(source, self.gaps, EarlierScan(read_until, self._has_counted))
         if transcript is None:
             return []
         entries = [entry for entry in transcript.entries if self._has_ended(entry)]
@@ -142,19 +143,25 @@ class Scan:
             del self._before[source.path]
         return entries
 
+    def _has_counted(self, key: str) -> bool:
+        return once.is_counted(self._db, id_of_key(key))
+
     def _has_ended(self, entry: Entry) -> bool:
-        return entry.is_whole or abs(self._now - (entry.call.time or 0)) > SETTLED_S
+        last_written = (entry.call.time or 0) + (entry.call.duration_s or 0)
+        return entry.is_whole or abs(self._now - last_written) > SETTLED_S
 
     def _audits(self, turns: Iterator[Turn]) -> Iterator[Audit]:
+        succession = Succession()
         for turn in turns:
             call = turn.entry.call
             call_name = _name_of(call)
             if call_name in self._counted:
+                succession.skip(turn)
                 continue
             self._counted.add(call_name)
             pruned = self._before.get(turn.source.path)
             auditor = self._auditor_apart if pruned and (call.time or 0) <= pruned.last_time else self._auditor
-            audit = auditor.audit_call(turn.call())
+            audit = succession.audit(turn, auditor)
             time = self._stamps[turn.source.path].modified_s if audit.time is None else audit.time
             yield replace(audit, source=name(turn.source.path.name), seq=turn.entry.line, time=time)
 

@@ -1,7 +1,7 @@
 """Collects what one conversation's prompt gains from call to call. Of a text, only its length and a digest are kept."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
 
@@ -12,7 +12,7 @@ from cachewatch.apis.blocks import Role, digest_of
 from cachewatch.apis.call import Call, Stretch
 from cachewatch.apis.identity import Identity
 from cachewatch.apis.prompt import Hint
-from cachewatch.apis.reply import Reply
+from cachewatch.apis.reply import Reply, always_tells_of_cache
 from cachewatch.tags import PROJECT
 from cachewatch.text import name
 from cachewatch.vocabulary import Section
@@ -35,6 +35,7 @@ class Sent:
     time: float | None
     identity: Identity
     forks: bool
+    rewound_to: int | None
 
 
 @dataclass(slots=True)
@@ -51,6 +52,7 @@ class Thread:
     _added: list[Stretch] = field(default_factory=list)
     _hints: list[Hint] = field(default_factory=list)
     _compaction: str | None = None
+    _rewound_to: int | None = None
 
     def add_text(self, section: Section, chars: int) -> None:
         """Texts of one section that follow each other are one stretch."""
@@ -94,6 +96,10 @@ class Thread:
         self._added.clear()
         self._compaction = trigger if isinstance(trigger, str) else ""
 
+    def rewound(self, prompt_tokens: int) -> None:
+        """Takes the size of the last prompt that is still in the history, or 0 if none is known to be."""
+        self._rewound_to = prompt_tokens
+
     def send(self) -> Sent:
         """A reply begins. What is added from now on is part of the next request."""
         trigger = self._compaction if self._compaction in ("auto", "manual") else None
@@ -105,14 +111,17 @@ class Thread:
             compaction_trigger=trigger,
             client=self.client,
         )
-        sent = Sent(tuple(self._added), tuple(self._hints), self.time, identity, self.forks)
+        sent = Sent(tuple(self._added), tuple(self._hints), self.time, identity, self.forks, self._rewound_to)
         self._added, self._hints, self._compaction, self.forks = [], [], None, False
+        self._rewound_to = None
         return sent
 
     def take_back(self, sent: Sent) -> None:
         """The request was not billed, so the next one is the first to have what it added."""
         self._added[:0], self._hints[:0] = sent.added, sent.hints
         self.forks |= sent.forks
+        if self._rewound_to is None:
+            self._rewound_to = sent.rewound_to
         if sent.identity.follows_compaction:
             self._compaction = sent.identity.compaction_trigger or ""
 
@@ -124,7 +133,7 @@ class Thread:
             via="transcript",
             api=api,
             host=host,
-            reply=reply,
+            reply=_without_idle_zeros(reply),
             time=time,
             duration_s=None if time is None or ended is None else max(0.0, ended - time),
             app=self.client,
@@ -132,8 +141,17 @@ class Thread:
             added=sent.added,
             hints=sent.hints,
             forks=sent.forks,
+            rewound_to=sent.rewound_to,
             **fields,
         )
+
+
+def _without_idle_zeros(reply: Reply) -> Reply:
+    """Clients write a 0 also where the server told nothing of a cache."""
+    usage = reply.usage
+    if usage is None or usage.cache_read or usage.cache_write or always_tells_of_cache(reply.model):
+        return reply
+    return replace(reply, usage=replace(usage, reports_cache=False))
 
 
 @lru_cache(maxsize=1000)
