@@ -98,6 +98,13 @@ def test_agents_that_share_a_session_are_not_taken_for_one(calls, rounds):
     assert [(audit.round, audit.cache.lost_tokens) for audit in audits] == [(number, 0) for number in rounds]
 
 
+@pytest.mark.parametrize("model", [SONNET, HAIKU])
+def test_side_calls_do_not_push_the_main_loop_out_of_its_session(model):
+    calls = call(0, 50_000, 0), *(call(10 + n, 5000 - n, 0, model) for n in range(5)), call(400, 52_000, 0)
+    audits = audited(*(replace(each, identity=Identity(session="s")) for each in calls))
+    assert outcome(audits[-1]) == ("miss", ["expired"], 50_000)
+
+
 def test_a_loop_that_only_its_session_names_still_shows_its_miss():
     calls = call(0, 9000, 0, duration_s=5), call(5, 9500, 0)
     audits = audited(*(replace(each, identity=Identity(session="s")) for each in calls))

@@ -101,6 +101,14 @@ def test_rounds_whose_sketches_died_with_the_worker_are_not_counted_again(tmp_pa
     assert sum(len(use.new_outputs) for audit in agent.audits for use in audit.tools) == 5
 
 
+def test_a_made_up_turn_after_a_restart_hides_no_output(tmp_path):
+    restarts = Restarts(tmp_path)
+    agent = calling(Agent(auditor=restarts.start()), 2)
+    agent.history += [Item("assistant", "No response requested."), Item("user", "Go on.")]
+    agent.auditor = restarts.start()
+    assert [len(use.new_outputs) for use in agent.send().tools if use.name == "read"] == [1]
+
+
 def test_with_a_damaged_file_a_conversation_that_is_met_midway_counts_as_forgotten(tmp_path):
     restarts = Restarts(tmp_path)
     agent = calling(Agent(auditor=restarts.start()), 3)

@@ -129,3 +129,25 @@ def test_a_request_is_as_late_as_its_last_retry(session, file):
     session.add("system", subtype="api_error")
     session.reply(9100, 0)
     assert outcomes(audited(write(file, session.rows))) == ["cold", "expired"]
+
+
+def test_a_return_to_another_branch_should_read_what_both_have(session, file):
+    shared = session.turn(100_000, 0)
+    first_branch = session.turn(109_000, 100_000)
+    session.say(parentUuid=shared["uuid"])
+    session.reply(104_000, 100_000)
+    session.at_s += 400
+    session.say(parentUuid=first_branch["uuid"])
+    session.reply(110_000, 0)
+    returned = audited(write(file, session.rows))[-1]
+    assert (*outcomes([returned]), returned.cache.lost_tokens) == ("expired", 100_000)
+
+
+def test_an_edited_first_prompt_starts_afresh_without_the_abandoned_result(session, file):
+    session.say()
+    session.reply(9000, 0, [{"type": "tool_use", "id": "t1", "name": "Read", "input": {}}])
+    session.say([{"type": "tool_result", "tool_use_id": "t1", "content": SECRET * 500}])
+    session.say(parentUuid=None)
+    session.reply(9100, 4000)
+    edited = audited(write(file, session.rows))[-1]
+    assert (outcomes([edited]), edited.tools) == (["hit"], ())

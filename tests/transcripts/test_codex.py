@@ -62,3 +62,12 @@ def test_turns_that_were_rolled_back_need_not_be_read(tmp_path):
     for read, lost in ((99_968, 0), (0, 99_968)):
         audits = audited(write(tmp_path / "rollout.jsonl", rows + codex_turn(40, "06", 112_000, read)))
         assert audits[-1].cache.lost_tokens == lost
+
+
+def test_the_notice_of_an_interruption_is_no_turn(tmp_path):
+    notice = [{"type": "input_text", "text": "<turn_aborted>The user stopped it.</turn_aborted>"}]
+    rows = [meta(), *codex_turn(0, "03", 100_000, 0), *codex_turn(9, "04", 115_000, 99_968)]
+    rows.append(codex_row(20, "response_item", type="message", role="user", content=notice))
+    rows.append(codex_row(30, "event_msg", type="thread_rolled_back", num_turns=1))
+    audits = audited(write(tmp_path / "rollout.jsonl", rows + codex_turn(40, "05", 112_000, 99_968)))
+    assert outcomes(audits) == ["cold", "hit", "hit"]

@@ -45,3 +45,24 @@ def test_a_request_that_cannot_be_rebuilt_hides_no_miss_and_invents_none(tmp_pat
     replies[damaged]["requestRef"] = "lost"
     audits = audited(write(tmp_path / "s1.jsonl", session.rows))
     assert (outcomes(audits), losses(audits)) == (["cold", "hit", "unexplained", "hit", "hit"], [0, 0, 9100, 0, 0])
+
+
+def test_a_rewind_into_a_copied_history_is_no_miss(tmp_path):
+    parent, fork = ClaudeSession("m"), ClaudeSession("z")
+    kept = parent.turn(20_000, 0)
+    parent.turn(100_000, 20_000)
+    parent.turn(120_000, 100_000)
+    fork.rows, fork.at_s = [row | {"sessionId": "z"} for row in parent.rows], parent.at_s
+    fork.say(parentUuid=kept["uuid"])
+    fork.reply(30_000, 20_000)
+    audits = audited(write(tmp_path / "m.jsonl", parent.rows), write(tmp_path / "z.jsonl", fork.rows))
+    assert outcomes(audits) == ["cold", "hit", "hit", "hit"]
+
+
+def test_a_subagent_is_not_judged_against_a_reply_of_its_parent_that_it_replays(tmp_path):
+    parent, helper = ClaudeSession(), ClaudeSession(agentId="ab", isSidechain=True)
+    replayed = parent.turn(40_000, 0)
+    helper.rows, helper.at_s = [replayed | helper.common], parent.at_s
+    helper.turn(38_000, 0)
+    files = write(tmp_path / "s1.jsonl", parent.rows), write(tmp_path / "s1/subagents/agent-ab.jsonl", helper.rows)
+    assert outcomes(audited(*files)) == ["cold", "cold"]

@@ -13,7 +13,7 @@ from cachewatch.apis.reply import Events, Usage
 from cachewatch.apis.request import ParseMemory, RequestBody
 from cachewatch.audit.reading import Address, Reading
 from cachewatch.conversations.index import Index, Notes, Tracked
-from cachewatch.conversations.threads import continued_by, fork_key, thread_key
+from cachewatch.conversations.threads import continued_by, fork_key, keys_before
 from cachewatch.errors import OverLimit, Unparsed
 from cachewatch.records import Audit
 
@@ -90,9 +90,8 @@ def _reading(call: Call, request: RequestBody, identity: Identity, prompt: Promp
 
 
 def call_before(index: Index[Notes], call: Call, usage: Usage, model: str) -> Tracked[Notes] | None:
-    identity = call.identity
-    key = thread_key((call.source, call.app), identity.session, identity.thread)
-    for candidates in (index.at_hand([key]), index.anywhere([key])):
+    keys = keys_before(call, model, usage)
+    for candidates in (index.at_hand(keys), index.anywhere(keys)):
         if found := continued_by(candidates, call, model, usage):
             return found
     return None

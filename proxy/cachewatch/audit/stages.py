@@ -127,10 +127,15 @@ class Stages:
         return self._audit(self._counted(reading), audit)
 
     def recall(self, call: Call, audit: Audit) -> None:
-        """Its audit is thrown away, so the next round is told to stand alone, as after a restart."""
+        """A conversation whose latest round has the call's time has it already.
+
+        The audit is thrown away, so the next round's trace has to stand alone, as after a restart.
+        """
         known = self._conversation_for(call, audit.id[:CONVERSATION_ID_CHARS])
         if known is None or known.latest.time != call.time:
-            self._tracker.index.mark_resumed(self.audit_call(call, audit).conversation or "")
+            conversation = self.audit_call(call, audit).conversation
+            assert conversation
+            self._tracker.index.mark_resumed(conversation)
 
     def _conversation_for(self, call: Call, new_id: str) -> Tracked[_Notes] | None:
         if call.reply.usage and can_be_chained(call):

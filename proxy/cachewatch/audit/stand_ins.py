@@ -9,7 +9,7 @@ a hint of the source. For example, with a transcript that shows one tool call an
     usage  6,000    unseen 6,000                                            a compaction, with nothing to expect
 """
 
-from bisect import bisect_left
+from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, lru_cache
@@ -26,13 +26,14 @@ from cachewatch.cache.rules import Rules
 from cachewatch.conversations.comparison import Comparison
 from cachewatch.conversations.round import Round
 from cachewatch.conversations.sequences import Run
-from cachewatch.conversations.threads import SMALLER_SHARE
 from cachewatch.sketches.packing import seal_all
 from cachewatch.tokens.estimate import TextCounts, text_counts
 from cachewatch.tokens.layout import PLAUSIBLE_FACTOR, Layout
 
 CHARS_PER_TOKEN = 4
 """It sizes only what the growth in usage cannot: the stretches of a first call, and those beside unseen content."""
+SMALLER_SHARE = 0.8
+"""A prompt below this share of the one before has lost a real part of its history."""
 MAX_BLOCKS = 20_000
 """A thread that never ends starts afresh here, so that it stays bounded."""
 PATH = "(not recorded)"
@@ -74,7 +75,7 @@ def stand_in(call: Call, usage: Usage, reading: Reading, rules: Rules, old: Roun
 def _blocks_left(call: Call, old: Round) -> int:
     if call.rewound_to is None:
         return len(old.blocks)
-    return bisect_left(old.layout.edges, call.rewound_to, hi=len(old.blocks))
+    return bisect_right(old.layout.edges, call.rewound_to) - 1
 
 
 def _prompt_tokens(usage: Usage) -> int:

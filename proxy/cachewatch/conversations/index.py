@@ -48,6 +48,7 @@ class Stub(Record, frozen=True, array_like=True):
     parent: str | None
     rounds: int
     history_blocks: int
+    """Not read, but stored stubs have it in this place."""
     run: str = ""
     called: tuple[str, ...] = ()
     """By its last reply."""

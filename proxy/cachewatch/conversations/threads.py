@@ -8,10 +8,8 @@ from cachewatch.conversations.index import Notes, Tracked
 from cachewatch.conversations.keys import Keys, Namespace, key_of, root_key
 from cachewatch.conversations.round import Round
 
-SMALLER_SHARE = 0.8
-"""A prompt below this share of the one before has lost a real part of its history."""
-KEPT_SHARE = 0.5
-"""A prompt that an earlier one makes up less of is more likely another agent's, unless it read that one."""
+MAX_GROWTH = 2
+"""A prompt that is more than this many times an earlier one is more likely another agent's, unless it read that one."""
 CLOCK_ERROR_S = 0.25
 """A span may be closed a moment after its reply has been used."""
 MAX_OVERLAP_S = 600.0
@@ -20,6 +18,21 @@ MAX_OVERLAP_S = 600.0
 
 def thread_key(namespace: Namespace, session: str, thread: str) -> int:
     return key_of(namespace, "thread", session, thread)
+
+
+def keys_before(call: Call, model: str, usage: Usage) -> list[int]:
+    """Under which to look for the call before."""
+    namespace, identity = (call.source, call.app), call.identity
+    keys = [thread_key(namespace, identity.session, identity.thread)]
+    if not identity.thread:
+        sizes = usage.input_total, usage.input_total // MAX_GROWTH, usage.cache_read
+        keys += [_size_key(namespace, identity.session, model, tokens) for tokens in sizes]
+    return keys
+
+
+def _size_key(namespace: Namespace, session: str, model: str, tokens: int) -> int:
+    """A key holds few conversations, so side calls would push the main one out from under its session's name."""
+    return key_of(namespace, "size", session, model, tokens.bit_length())
 
 
 class ThreadKeys(Keys):
@@ -41,6 +54,8 @@ class ThreadKeys(Keys):
         keys = {self._key}
         if identity.thread:
             keys.add(fork_key(namespace, identity.thread))
+        else:
+            keys.add(_size_key(namespace, identity.session, self._round.model, self._round.layout.total))
         if identity.thread or not parent:
             keys.add(root_key(namespace, identity.thread or identity.session))
         return keys
@@ -52,21 +67,20 @@ def fork_key(namespace: Namespace, thread: str) -> int:
 
 
 def continued_by(candidates: Iterable[Tracked[Notes]], call: Call, model: str, usage: Usage) -> Tracked[Notes] | None:
-    """`candidates` have the call's names, and the latest comes first."""
+    """`candidates` have the call's names. Under one key, the latest comes first."""
     in_turn = (tracked for tracked in candidates if not _is_later(tracked.latest, call.time))
     if call.via == "transcript":
         return next(in_turn, None)
     # In telemetry, several agents or parallel calls may share the names. A wrong link would invent a miss.
-    known = list(in_turn)
+    known = sorted(in_turn, key=lambda tracked: -tracked.last_seen)
     grown = [it for it in known if it.latest.model == model and it.latest.layout.total <= usage.input_total]
-    grown.sort(key=lambda tracked: -tracked.latest.layout.total)
     for tracked in grown:
         if _has_read(usage, tracked.latest):
             return tracked
     if call.identity.thread:
         likely = known
     else:
-        likely = [it for it in grown if it.latest.layout.total >= KEPT_SHARE * usage.input_total]
+        likely = [it for it in grown if usage.input_total <= MAX_GROWTH * it.latest.layout.total]
     return next((tracked for tracked in likely if _had_ended(tracked.latest, call.time)), None)
 
 

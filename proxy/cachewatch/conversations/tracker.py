@@ -139,14 +139,24 @@ class Tracker(Generic[Notes]):
         """Rounds whose sketch was lost or is late were audited all the same, so only the newest results are new."""
         if placement.forgotten:
             return placement.forgotten
-        is_resumed = placement.previous is not None and placement.previous[0].is_resumed
-        if not (self.may_lack_round_before(placement) or (is_resumed and skips_a_round(placement))):
+        new = placement.new
+        if new.prompt.stands_in or not self._may_follow_lost_rounds(placement):
             return None
-        blocks = placement.new.blocks
-        start = last_turn(blocks, len(blocks))
-        if start is None:
+        last_call = next((at for at in reversed(range(len(new.blocks))) if new.blocks[at].form == "call"), None)
+        if last_call is None:
             return None
-        return Counted(start, tuple(block.name for block in blocks[start:] if block.form == "call"))
+        start = last_turn(new.blocks, last_call + 1) or 0
+        return Counted(start, tuple(block.name for block in new.blocks[start:] if block.form == "call"))
+
+    def _may_follow_lost_rounds(self, placement: Placement[Notes]) -> bool:
+        if placement.previous is None:
+            return self.may_lack_round_before(placement)
+        tracked, comparison = placement.previous
+        if not (tracked.is_resumed or self._archive.is_shared) or not skips_a_round(placement):
+            return False
+        # A client may make up a model's turn, or part one reply's calls. Further calls take further replies.
+        sent_back = sum(block.form == "call" for block in placement.new.blocks[comparison.known_end :])
+        return sent_back > max(1, len(tracked.latest.reply.called))
 
     def expect_retry(self, placement: Placement[Notes]) -> None:
         """A conversation whose first request was refused keeps that id when the request is sent again."""

@@ -133,7 +133,9 @@ class _Reader:
                 continue
             if row.uuid:
                 self._thread_of_row[row.uuid] = self._agent_of(row)
-                self._branches.add_row(row.uuid, row.parent_uuid)
+                self._branches.add_row(
+                    row.uuid, row.parent_uuid, is_prompt=row.type == "user" and not row.is_compact_summary
+                )
             if reader := readers.get(row.type):
                 try:
                     reader(number, line, row)
@@ -188,8 +190,9 @@ class _Reader:
         if message.model == _NO_MODEL:
             return
         thread = self._thread(row)
-        if (size := self._branches.add_reply(thread.id, row.uuid, message.id, _prompt_tokens(message))) is not None:
-            thread.rewound(size)
+        kept_tokens = self._branches.add_reply(thread.id, row.uuid or "", message.id, _prompt_tokens(message))
+        if kept_tokens is not None:
+            thread.rewound(kept_tokens)
         is_copy = row.request_session_id not in (None, row.session_id)
         if is_copy:
             # A fork copies its parent's replies, which were billed there.

@@ -17,7 +17,7 @@ from cachewatch.apis.reply import Reply, Usage
 from cachewatch.text import name
 from cachewatch.transcripts.format import NO_USAGE, UNKNOWN, Entry, Format, Head, Transcript
 from cachewatch.transcripts.rows import rows, time_of
-from cachewatch.transcripts.thread import Sent, Thread
+from cachewatch.transcripts.thread import Sent, Thread, is_injected
 
 CLIENT = "codex"
 _API, _HOST = "openai-responses", "api.openai.com"
@@ -139,8 +139,8 @@ class _Reader:
             self._message(item)
 
     def _message(self, message: _Payload) -> None:
-        # What the client adds in the user's name comes right before a prompt, with no call between them.
-        if message.role == "user" and self._sizes_before_turns[-1:] != [self._size]:
+        texts = (as_text(dig(part, "text")) for part in as_list(message.content))
+        if message.role == "user" and not all(map(is_injected, texts)):
             self._sizes_before_turns.append(self._size)
         for part in as_list(message.content):
             text = as_text(dig(part, "text"))
@@ -178,6 +178,7 @@ class _Reader:
             return
         if self._is_inherited:
             self._sent, self._called = None, []
+            self._size = count(event.info, "last_token_usage", "input_tokens")
             self._thread.forks = True
         else:
             # Where turns have no ids, a fork's copy of a call still has the same key as its original.

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -30,6 +30,14 @@ class Entry(NamedTuple):
     """Gives the request. Each repeats the history, so it is built only when it is audited."""
     is_whole: bool = True
     """Otherwise the client may still be writing its reply."""
+
+    @property
+    def thread(self) -> str:
+        """With its request, a call of the main thread has only its session's name, as on the wire."""
+        return self.call.identity.thread or self.call.identity.session
+
+    def whole_call(self, source: str) -> Call:
+        return replace(self.call, request=self.rebuild() if self.rebuild else self.call.request, source=source)
 
 
 class EarlierScan(NamedTuple):

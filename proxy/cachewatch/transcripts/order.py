@@ -8,7 +8,7 @@ import heapq
 import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from xxhash import xxh3_64_hexdigest
@@ -30,15 +30,7 @@ class Turn(NamedTuple):
     """In its thread and its file."""
 
     def call(self) -> Call:
-        return _whole(self.entry, self.family)
-
-    def call_before(self) -> Call:
-        assert self.before
-        return _whole(self.before, self.family)
-
-
-def _whole(entry: Entry, family: str) -> Call:
-    return replace(entry.call, request=entry.rebuild() if entry.rebuild else entry.call.request, source=family)
+        return self.entry.whole_call(self.family)
 
 
 @dataclass(slots=True)
@@ -97,9 +89,8 @@ def _turns(source: Source, entries: list[Entry], family: str) -> list[Turn]:
     latest: dict[str, Entry] = {}
     turns = []
     for entry in entries:
-        thread = entry.call.identity.thread or entry.call.identity.session
-        turns.append(Turn(source, entry, family, latest.get(thread)))
-        latest[thread] = entry
+        turns.append(Turn(source, entry, family, latest.get(entry.thread)))
+        latest[entry.thread] = entry
     return turns
 
 

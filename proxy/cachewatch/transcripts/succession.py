@@ -21,30 +21,28 @@ from cachewatch.transcripts.order import Turn
 
 class Succession:
     def __init__(self) -> None:
-        self._skipped: set[tuple[Path, int]] = set()
-        """The file and the line of each thread's latest call, if that was skipped."""
+        self._skipped: set[tuple[Path, str]] = set()
+        """The threads whose latest call was skipped."""
 
     def skip(self, turn: Turn) -> None:
         """For a call that has been counted."""
-        self._leave_before(turn)
-        self._skipped.add((turn.source.path, turn.entry.line))
-
-    def _leave_before(self, turn: Turn) -> bool:
-        """Returns whether the call before was skipped."""
-        place = turn.source.path, turn.before.line if turn.before else -1
-        was_skipped = place in self._skipped
-        self._skipped.discard(place)
-        return was_skipped
+        self._skipped.add((turn.source.path, turn.entry.thread))
 
     def audit(self, turn: Turn, auditor: Auditor) -> Audit:
+        thread = turn.source.path, turn.entry.thread
+        # A subagent's file may replay a reply of its parent, whose prompt was another.
+        follows_skipped = thread in self._skipped and not turn.entry.call.identity.parent
+        self._skipped.discard(thread)
         call, before = turn.call(), turn.before
         if before is None:
             return auditor.audit_call(call)
-        follows_skipped = self._leave_before(turn)
-        if call.request and before.rebuild:
+
+        both_have_requests = bool(call.request and before.rebuild)
+        if both_have_requests:
             if follows_skipped:
-                auditor.recall(turn.call_before())
+                auditor.recall(before.whole_call(turn.family))
             return auditor.audit_call(call)
+
         if follows_skipped or before.rebuild:
             auditor.recall(_by_usage(replace(before.call, source=turn.family)))
         if call.request:

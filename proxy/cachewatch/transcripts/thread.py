@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
+from itertools import takewhile
 from typing import Any
 
 import msgspec
@@ -64,8 +65,7 @@ class Thread:
         self._added.append(Stretch(section, chars, "thinking" if section == "thinking" else "other", role))
 
     def add_prompt(self, text: str) -> None:
-        """Clients wrap what they add to the user's words in tags."""
-        self.add_text("injected" if _INJECTED.match(text) else "user", len(text))
+        self.add_text("injected" if is_injected(text) else "user", len(text))
 
     def add_image(self) -> None:
         self.add_text("media", IMAGE_CHARS)
@@ -97,8 +97,11 @@ class Thread:
         self._compaction = trigger if isinstance(trigger, str) else ""
 
     def rewound(self, prompt_tokens: int) -> None:
-        """Takes the size of the last prompt that is still in the history, or 0 if none is known to be."""
+        """Takes the size of the last prompt that is still in the history, or 0 if none is."""
         self._rewound_to = prompt_tokens
+        # Only what the user said since is sent, after a reply that is not known any more.
+        typed = takewhile(lambda it: it.role == "user" and it.form != "result", reversed(self._added))
+        self._added = [Stretch("unseen", role="assistant"), *reversed(list(typed))]
 
     def send(self) -> Sent:
         """A reply begins. What is added from now on is part of the next request."""
@@ -144,6 +147,11 @@ class Thread:
             rewound_to=sent.rewound_to,
             **fields,
         )
+
+
+def is_injected(text: str) -> bool:
+    """Clients wrap what they add to the user's words in tags."""
+    return _INJECTED.match(text) is not None
 
 
 def _without_idle_zeros(reply: Reply) -> Reply:
