@@ -131,18 +131,20 @@ class Stages:
 
         The audit is thrown away, so the next round's trace has to stand alone, as after a restart.
         """
-        known = self._conversation_for(call, audit.id[:CONVERSATION_ID_CHARS])
-        if known is None or known.latest.time != call.time:
-            conversation = self.audit_call(call, audit).conversation
-            assert conversation
-            self._tracker.index.mark_resumed(conversation)
-
-    def _conversation_for(self, call: Call, new_id: str) -> Tracked[_Notes] | None:
         if call.reply.usage and can_be_chained(call):
-            return call_before(self._tracker.index, call, call.reply.usage, call.reply.model or call.model)
-        reading = self._counted(read_call(call, self._memory, self._config.limits.body_bytes))
-        previous = self._place(reading, self._upstreams.of(reading), new_id).previous
-        return previous[0] if previous else None
+            known = call_before(self._tracker.index, call, call.reply.usage, call.reply.model or call.model)
+            if known and known.latest.time == call.time:
+                return
+            audit = self._audit_by_usage(call, call.reply.usage, audit)
+        else:
+            reading = self._counted(read_call(call, self._memory, self._config.limits.body_bytes))
+            upstream = self._upstreams.of(reading)
+            placement = self._place(reading, upstream, audit.id[:CONVERSATION_ID_CHARS])
+            if placement.previous and placement.previous[0].latest.time == call.time:
+                return
+            audit = self._audit_placed(reading, upstream, placement, audit)
+        assert audit.conversation
+        self._tracker.index.mark_resumed(audit.conversation)
 
     def place_failed(self, exchange: Exchange, audit: Audit) -> Audit:
         """The request is placed as if it had no reply, and is not remembered: the provider stored nothing."""
@@ -172,6 +174,9 @@ class Stages:
     def _audit(self, reading: Reading, audit: Audit) -> Audit:
         upstream = self._upstreams.of(reading)
         placement = self._place_in_turn(reading, upstream, audit.id[:CONVERSATION_ID_CHARS])
+        return self._audit_placed(reading, upstream, placement, audit)
+
+    def _audit_placed(self, reading: Reading, upstream: Upstream, placement: Placement[_Notes], audit: Audit) -> Audit:
         # Not sooner: a sketch that was read back brings the facts of the rounds that went to other replicas.
         seal_all(reading.unsealed)
         inquiry = self._upstreams.learn(upstream, self._inquire(placement))
