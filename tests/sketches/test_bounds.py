@@ -11,15 +11,10 @@ from cachewatch.config import Config
 from cachewatch.conversations import comparison
 from cachewatch.outputs.metrics import Metrics
 from cachewatch.sketches.database import FILE_NAME
-from tests.support.agents import Agent, Item, diagnosis, prose, with_line
+from tests.support.agents import Agent, Item, crowd_out, diagnosis, prose, with_line
 from tests.support.reports import report_of
 from tests.support.restarts import Restarts
 from tests.support.scrape import Scrape
-
-
-def crowd_out(agent, conversations):
-    for number in range(conversations):
-        agent.fork(history=[Item("user", prose(number, 100))]).send(read="head")
 
 
 def take_turns(auditor, conversations):

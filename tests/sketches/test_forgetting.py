@@ -8,7 +8,7 @@ from cachewatch.audit.auditor import Auditor
 from cachewatch.config import Config
 from cachewatch.exchange import Exchange
 from cachewatch.sketches.database import FILE_NAME
-from tests.support.agents import Agent, Item, prose
+from tests.support.agents import Agent, Item, crowd_out, prose
 from tests.support.restarts import Restarts
 
 CALLING = {"content": [{"type": "tool_use", "id": "x", "name": "read", "input": {}}]}
@@ -16,11 +16,6 @@ CALLING = {"content": [{"type": "tool_use", "id": "x", "name": "read", "input": 
 
 def cramped():
     return Auditor(Config(limits={"memory_bytes": 600_000}))
-
-
-def crowd_out(auditor):
-    for number in range(100):
-        Agent(auditor=auditor, history=[Item("user", prose(number, 100))]).send(read="head")
 
 
 def calling(agent, rounds):
@@ -57,7 +52,7 @@ def speak_so_that_thinking_is_dropped(agent):
 )
 def test_a_forgotten_conversation_is_known_however_it_returns(change):
     agent = calling(Agent(auditor=cramped()), 4)
-    crowd_out(agent.auditor)
+    crowd_out(Agent(auditor=agent.auditor), 100)
     change(agent)
     returned = agent.send(read=0)
     assert (returned.conversation, returned.round, returned.forgotten) == (agent.audits[0].conversation, 5, True)
@@ -74,7 +69,7 @@ def test_a_forgotten_chain_is_known_by_the_id_of_its_reply():
 
     auditor, url = cramped(), "https://api.openai.com/v1/responses"
     first = send(1)
-    crowd_out(auditor)
+    crowd_out(Agent(auditor=auditor), 100)
     second = send(2, previous_response_id="resp_1")
     assert (second.conversation, second.round, second.forgotten) == (first.conversation, 2, True)
 
@@ -85,7 +80,7 @@ def test_another_run_of_a_forgotten_task_is_a_new_conversation():
     again = [one_shot.fork(), loop.fork()]
     one_shot.send(read=0)
     calling(loop, 3)
-    crowd_out(auditor)
+    crowd_out(Agent(auditor=auditor), 100)
     audits = [agent.send(read=0, after_s=900) for agent in again]
     assert [(audit.round, audit.forgotten) for audit in audits] == [(1, False), (1, False)]
 

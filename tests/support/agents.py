@@ -281,3 +281,8 @@ def with_line(text, number, line):
 def png(width, height, padding=0):
     header = b"\x89PNG\r\n\x1a\n" + struct.pack(">I4sIIBBBBBI", 13, b"IHDR", width, height, 8, 2, 0, 0, 0, 0)
     return base64.b64encode(header + random.Random(width).randbytes(padding + 32)).decode()
+
+
+def crowd_out(agent, conversations):
+    for number in range(conversations):
+        agent.fork(history=[Item("user", prose(number, 100))]).send(read="head")

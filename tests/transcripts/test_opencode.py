@@ -76,8 +76,7 @@ def test_another_database_is_no_transcript(tmp_path):
 def test_reasoning_that_the_output_already_holds_is_not_added(tmp_path):
     message = opencode_reply(0, 9000, 0)
     message["info"]["tokens"]["total"] = 9030
-    (tmp_path / "export.json").write_text(json.dumps({"info": {"id": "ses_1"}, "messages": [message]}))
-    assert counts(audited(tmp_path / "export.json")) == [(9000, 0, 30)]
+    assert counts(exported(tmp_path, [message])) == [(9000, 0, 30)]
 
 
 def test_a_fork_does_not_count_its_copies(database, tmp_path):

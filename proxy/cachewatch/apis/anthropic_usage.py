@@ -46,12 +46,12 @@ def read_usage(usage: Object, ran_server_tools: bool, handovers: list[Object]) -
     if unlisted and not totals.input_total:
         # A request that only compacts has no other pass, so this one read the prompt.
         totals = _one_pass(unlisted.pop(0))
-    compactions = [_one_pass(each).input_total for each in unlisted if each.get("type") == "compaction"]
+    compactions = [input_total(each) for each in unlisted if each.get("type") == "compaction"]
     server_calls = as_object(usage.get("server_tool_use"))
     totals = replace(
         totals,
         summed=ran_server_tools or len(passes) > 1 or any(count(server_calls, key) for key in server_calls),
-        context_tokens=_one_pass(passes[-1]).input_total if passes else None,
+        context_tokens=input_total(passes[-1]) if passes else None,
         compacted_from=compactions[0] if compactions else 0,
         unlisted=tuple((name(iteration.get("model")), _one_pass(iteration)) for iteration in unlisted),
         units={"web_searches": count(server_calls, "web_search_requests")},
@@ -93,11 +93,17 @@ def _sum(passes: list[Usage]) -> Usage:
     )
 
 
+def input_total(usage: Object) -> int:
+    """Cached tokens are counted apart from the input."""
+    cached = count(usage, "cache_read_input_tokens") + count(usage, "cache_creation_input_tokens")
+    return count(usage, "input_tokens") + cached
+
+
 def _one_pass(usage: Object) -> Usage:
     read, write = count(usage, "cache_read_input_tokens"), count(usage, "cache_creation_input_tokens")
     split = usage.get("cache_creation")
     return Usage(
-        count(usage, "input_tokens") + read + write,
+        input_total(usage),
         read,
         write,
         count(usage, "output_tokens"),

@@ -68,7 +68,7 @@ class RequestBody:
         return None
 
     def get(self, key: str) -> Any:
-        return load(self.members[key]) if key in self.members else None
+        return load(self.members.get(key))
 
     def member(self, dotted_path: str) -> Any:
         key, *inner = dotted_path.split(".")

@@ -1,6 +1,6 @@
 """Ballast and each tool's part of one prompt, priced in the state that each token was billed in."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
 
@@ -170,18 +170,11 @@ def _by_kind(tokens: int, entry: Stock, stale: BallastKind | None) -> Iterator[t
             tokens -= taken
 
 
-def _new_calls(new: Round, course: Course) -> dict[str, int]:
+def _new_calls(new: Round, course: Course) -> Counter[str]:
     """A call counts when a reply makes it. One whose reply was not seen counts when it is first sent back."""
-    sent_back: dict[str, int] = defaultdict(int)
-    for index in range(course.fresh_from, len(new.blocks)):
-        if new.blocks[index].form == "call" and index not in course.sent_again:
-            sent_back[new.blocks[index].name] += 1
-    for tool in course.counted_calls:
-        sent_back[tool] -= 1
-    calls = {tool: count for tool, count in sent_back.items() if count > 0}
-    for tool in new.reply.called:
-        calls[tool] = calls.get(tool, 0) + 1
-    return calls
+    fresh = (index for index in range(course.fresh_from, len(new.blocks)) if index not in course.sent_again)
+    sent_back = Counter(new.blocks[index].name for index in fresh if new.blocks[index].form == "call")
+    return sent_back - Counter(course.counted_calls) + Counter(new.reply.called)
 
 
 def _new_outputs(new: Round, inventory: Inventory, fresh_from: int) -> dict[str, tuple[int, ...]]:

@@ -7,7 +7,6 @@ from cachewatch.cache.table import Query
 from cachewatch.records import Rates, Record
 
 _FREE = Rates(0.0, 0.0, 0.0, 0.0, 0.0)
-_STEPS_PER_USD = 1e10
 
 
 class Bill(Record, frozen=True):
@@ -63,8 +62,7 @@ class Bill(Record, frozen=True):
 
     def known(self, usd: float) -> float | None:
         """Sums run on zeros for an unpriced model; what is shown must not."""
-        # `round(usd, 10)` goes through a string, and an audit rounds a sum or two for each tool.
-        return round(usd * _STEPS_PER_USD) / _STEPS_PER_USD if self.rates else None
+        return round(usd, 10) if self.rates else None
 
     def usd(self, start: int, end: int) -> float:
         return sum(max(0, min(end, high) - max(start, low)) * rate for low, high, rate in self._stretches())

@@ -60,11 +60,10 @@ def _known(db: Database, keys: Iterable[int]) -> set[int]:
 
 def is_counted(db: Database, name: str) -> bool:
     """`name` is the provider's id of the reply, or else that of the audit."""
-    return db.execute("SELECT 1 FROM calls WHERE id = ?", (_key(name),)).fetchone() is not None
+    return bool(counted_among(db, [name]))
 
 
 def counted_among(db: Database, names: list[str]) -> set[str]:
-    """As `is_counted`, in few queries."""
     by_key = dict(zip(_keys(names), names, strict=True))
     return {by_key[key] for key in _known(db, by_key)}
 

@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw
 
-from cachewatch.apis.anthropic_usage import read_usage
+from cachewatch.apis.anthropic_usage import input_total, read_usage
 from cachewatch.apis.jsonish import Object, as_object, as_text, count, dig
 from cachewatch.apis.prompt import Hint
 from cachewatch.apis.reply import Reply
@@ -190,7 +190,7 @@ class _Reader:
         if message.model == _NO_MODEL:
             return
         thread = self._thread(row)
-        kept_tokens = self._branches.add_reply(thread.id, row.uuid or "", message.id, _prompt_tokens(message))
+        kept_tokens = self._branches.add_reply(thread.id, row.uuid or "", message.id, input_total(message.usage or {}))
         if kept_tokens is not None:
             thread.rewound(kept_tokens)
         is_copy = row.request_session_id not in (None, row.session_id)
@@ -259,11 +259,6 @@ def _advance(thread: Thread, row: _Row) -> None:
     time = time_of(row.timestamp)
     if time is not None and (thread.time is None or time > thread.time):
         thread.time = time
-
-
-def _prompt_tokens(message: _Message) -> int:
-    parts = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
-    return sum([count(message.usage, part) for part in parts])
 
 
 def _add_output(thread: Thread, blocks: list[_Block]) -> None:

@@ -16,6 +16,7 @@ from pathlib import Path
 from cachewatch.apis.call import Call
 from cachewatch.audit.auditor import Auditor
 from cachewatch.records import Audit
+from cachewatch.transcripts.format import Entry
 from cachewatch.transcripts.order import Turn
 
 
@@ -44,13 +45,13 @@ class Succession:
             return auditor.audit_call(call)
 
         if follows_skipped or before.rebuild:
-            auditor.recall(_by_usage(replace(before.call, source=turn.family)))
+            auditor.recall(_by_usage(before, turn.family))
         if call.request:
             auditor.recall(call)
-            call = _by_usage(call)
+            call = _by_usage(turn.entry, turn.family)
         return auditor.audit_call(call)
 
 
-def _by_usage(call: Call) -> Call:
-    identity = replace(call.identity, thread=call.identity.thread or call.identity.session)
-    return replace(call, request=b"", identity=identity)
+def _by_usage(entry: Entry, source: str) -> Call:
+    identity = replace(entry.call.identity, thread=entry.thread)
+    return replace(entry.call, request=b"", identity=identity, source=source)
