@@ -65,6 +65,8 @@ class Call:
     seq: int = 0
     rewound_to: int | None = None
     """Without a request: the user went back. This was the size of the last prompt that is left, or 0 if none is."""
+    predecessors: tuple["Call", ...] = ()
+    """Without a request: calls that it may continue, and that were audited by theirs. Here they have none."""
 
     @property
     def origin(self) -> str:

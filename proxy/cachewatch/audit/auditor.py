@@ -90,6 +90,8 @@ class Auditor:
 
     def audit_call(self, call: Call) -> Audit:
         """The same for a call that did not pass through the relay. Never raises."""
+        for predecessor in call.predecessors:
+            self.recall(predecessor)
         audit = audit_about(call, self._config.history.store_user)
         try:
             try:

@@ -10,6 +10,8 @@ from cachewatch.telemetry.groups import is_parent
 from cachewatch.telemetry.providers import host_of, is_claude
 from cachewatch.vocabulary import TELEMETRY_SOURCE
 
+_USAGE_ALONE = "usage"
+
 
 def best_first(accounts: list[Account]) -> list[Account]:
     """By how far their figures can be trusted. The order does not depend on that of their arrival."""
@@ -78,9 +80,18 @@ def call_of(accounts: list[Account], labels: Labels) -> Call:
         tags=labels.tags,
         trace_id=outer.trace_id or None,
         user=labels.user or None,
-        # Sources share no state. That one app's emitter reports cached tokens says nothing of another's.
-        source=f"{TELEMETRY_SOURCE}{outer.app}/{content.layout if content else 'usage'}",
+        source=_source(outer.app, content.layout if content else _USAGE_ALONE),
     )
+
+
+def without_content(call: Call, thread: str) -> Call:
+    identity = replace(call.identity, thread=thread)
+    return replace(call, request=b"", identity=identity, source=_source(call.app, _USAGE_ALONE))
+
+
+def _source(app: str, layout: str) -> str:
+    """Sources share no state. That one app's emitter reports cached tokens says nothing of another's."""
+    return f"{TELEMETRY_SOURCE}{app}/{layout}"
 
 
 def _first(texts: Iterable[str]) -> str:

@@ -17,6 +17,7 @@ from cachewatch.telemetry.formats import litellm_log
 from cachewatch.telemetry.formats.registry import account_in
 from cachewatch.telemetry.groups import Group, Groups
 from cachewatch.telemetry.labels import labels_of
+from cachewatch.telemetry.predecessors import Predecessors
 from cachewatch.telemetry.record import TelemetryRecord
 from cachewatch.telemetry.settings import Fate, Settings
 from cachewatch.telemetry.zeros import with_zeros
@@ -49,6 +50,7 @@ class Intake:
         self._settings = settings
         self._groups = Groups()
         self._chains = Chains()
+        self._predecessors = Predecessors()
         self._spans: Lru[tuple[str, str], _Ancestor] = Lru(REMEMBERED_SPANS)
 
     @property
@@ -127,9 +129,13 @@ class Intake:
         own = [account.labels for account in (outer, *accounts)]
         labels = reduce(Labels.over, [*own, *self._inherited(outer), Labels(tags=self._settings.default_tags)])
         call = fullest.call_of(accounts, replace(labels, tags=tags.usable(labels.tags.items())))
-        if call.request:
-            return call
-        return replace(call, identity=replace(call.identity, thread=self._thread(call, accounts, labels)))
+        awaits_tool = any(account.awaits_tool for account in accounts)
+        by_usage = fullest.without_content(call, self._thread(call, outer, labels, awaits_tool))
+        if not call.request:
+            return self._predecessors.added_to(by_usage)
+        if call.reply.usage and (labels.session or awaits_tool):
+            self._predecessors.keep(by_usage)
+        return call
 
     def _inherited(self, account: Account) -> Iterator[Labels]:
         span_id = account.origin.span_id
@@ -140,15 +146,15 @@ class Intake:
             yield ancestor.labels
             span_id = ancestor.parent_id
 
-    def _thread(self, call: Call, accounts: list[Account], labels: Labels) -> str:
-        """For a call without its prompt, which nothing else can place in a conversation."""
+    def _thread(self, call: Call, outer: Account, labels: Labels, awaits_tool: bool) -> str:
+        """Without its prompt, nothing else can place a call in a conversation."""
         if labels.session:
             return f"{labels.session}/{labels.agent}" if labels.agent else ""
-        origin = fullest.outermost(accounts).origin
+        origin = outer.origin
         # A span around the call stands for a run, and another trace is then another run.
         run = origin.trace_id if origin.parent_id else ""
         caller = call.app, origin.instance, run, labels.agent, labels.user, call.model
-        return self._chains.thread_of(call, caller, any(account.awaits_tool for account in accounts))
+        return self._chains.thread_of(call, caller, awaits_tool)
 
 
 def _arrived_by(moment: float, group: Group) -> bool:
