@@ -8,6 +8,7 @@ from tests.support.telemetry import audits_in, chat, content, span
     [
         ("pydantic-ai", "gpt-4.1", "miss"),
         ("opentelemetry.instrumentation.genai.openai", "gpt-4.1", "miss"),
+        ("pydantic-ai", "codex-mini-latest", "miss"),
         ("pydantic-ai", "llama-3.3-70b", "unknown"),
         ("another", "gpt-4.1", "unknown"),
     ],

@@ -105,12 +105,18 @@ def test_another_variant_explains_a_miss(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("model", "expected"), [("qwen3-coder:30b", ["unknown", "unknown"]), ("gpt-5.5", ["cold", "unexplained"])]
+    ("provider", "model", "expected"),
+    [
+        ("local", "qwen3-coder:30b", ["unknown", "unknown"]),
+        ("local", "deepseek-chat", ["unknown", "unknown"]),
+        ("local", "gpt-5.5", ["cold", "unexplained"]),
+        ("deepseek", "deepseek-chat", ["cold", "unexplained"]),
+    ],
 )
-def test_zeros_are_no_miss_where_the_server_may_have_told_nothing(tmp_path, model, expected):
+def test_zeros_are_no_miss_where_the_server_may_have_told_nothing(tmp_path, provider, model, expected):
     def reply(at_s, size):
         tokens = {"input": size, "output": 30, "cache": {"read": 0, "write": 0}}
-        return opencode_reply(at_s, size, 0, providerID="local", modelID=model, tokens=tokens)
+        return opencode_reply(at_s, size, 0, providerID=provider, modelID=model, tokens=tokens)
 
     assert outcomes(exported(tmp_path, [reply(0, 9000), reply(5, 9900)])) == expected
 

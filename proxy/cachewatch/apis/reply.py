@@ -17,6 +17,8 @@ Progress = Literal["unstated", "running", "ended"]
 _DATA_LINE = re.compile(rb"(?:^|[\r\n])data:")
 _RUNNING = ("queued", "in_progress", "cancelling")
 _CLOSED_MODELS = re.compile(r"claude|gemini|gpt-(?!oss)|codex|^o[0-9]")
+_HOSTS_THAT_TELL = ("api.deepseek.com", "api.x.ai")
+"""Every recorded reply of theirs has a count of cached tokens."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,9 +73,9 @@ class Reply:
     """`model` answered in place of the one that was asked for, which declined."""
 
 
-def always_tells_of_cache(model: str) -> bool:
+def always_tells_of_cache(model: str, host: str) -> bool:
     """The makers of closed models do. A server of open models need not."""
-    return _CLOSED_MODELS.search(model) is not None
+    return host in _HOSTS_THAT_TELL or _CLOSED_MODELS.search(model) is not None
 
 
 def progress_of(status: Any) -> Progress:

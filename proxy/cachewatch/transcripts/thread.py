@@ -136,7 +136,7 @@ class Thread:
             via="transcript",
             api=api,
             host=host,
-            reply=_without_idle_zeros(reply),
+            reply=_without_idle_zeros(reply, host),
             time=time,
             duration_s=None if time is None or ended is None else max(0.0, ended - time),
             app=self.client,
@@ -154,10 +154,10 @@ def is_injected(text: str) -> bool:
     return _INJECTED.match(text) is not None
 
 
-def _without_idle_zeros(reply: Reply) -> Reply:
+def _without_idle_zeros(reply: Reply, host: str) -> Reply:
     """Clients write a 0 also where the server told nothing of a cache."""
     usage = reply.usage
-    if usage is None or usage.cache_read or usage.cache_write or always_tells_of_cache(reply.model):
+    if usage is None or usage.cache_read or usage.cache_write or always_tells_of_cache(reply.model, host):
         return reply
     return replace(reply, usage=replace(usage, reports_cache=False))
 
