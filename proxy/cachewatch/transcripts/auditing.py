@@ -7,7 +7,6 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from cachewatch.audit.auditor import Auditor
-from cachewatch.audit.calls import id_of
 from cachewatch.files import label_of
 from cachewatch.records import Audit
 from cachewatch.transcripts.format import Entry
@@ -38,14 +37,10 @@ def audit_transcripts(sources: Sequence[Source], auditor: Auditor, tell: Callabl
         transcript = read_whole(source, gaps)
         return transcript.entries if transcript else []
 
-    seen, succession = set(), Succession()
+    succession = Succession()
     for turn in in_order(sources, read):
-        call_id = id_of(turn.entry.call)
-        if call_id in seen:
-            succession.skip(turn)
-            continue
-        seen.add(call_id)
-        audit = succession.audit(turn, auditor)
-        yield replace(audit, source=label_of(str(turn.source.path)), seq=turn.entry.line)
+        if not succession.skips(turn):
+            audit = succession.audit(turn, auditor)
+            yield replace(audit, source=label_of(str(turn.source.path)), seq=turn.entry.line)
     for note in gaps.notes():
         tell(note)

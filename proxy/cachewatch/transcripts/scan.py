@@ -17,9 +17,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from cachewatch.apis.call import Call
 from cachewatch.audit.auditor import Auditor
-from cachewatch.audit.calls import id_of, id_of_key
+from cachewatch.audit.calls import id_of_key
 from cachewatch.config import Config
 from cachewatch.databases import Database
 from cachewatch.history import once, scanned, store
@@ -34,7 +33,7 @@ from cachewatch.transcripts.discovery import is_private
 from cachewatch.transcripts.format import EarlierScan, Entry
 from cachewatch.transcripts.formats import FORMATS, Source, recognise
 from cachewatch.transcripts.order import Gaps, Turn, in_order, read_whole
-from cachewatch.transcripts.succession import Succession
+from cachewatch.transcripts.succession import Succession, name_of
 
 BATCH = 500
 SETTLED_S = 600.0
@@ -63,7 +62,7 @@ class Scan:
         self._before: dict[Path, Scanned] = {}
         self._after: dict[Path, Scanned] = {}
         self._stamps: dict[Path, _Stamp] = {}
-        self._counted: set[str] = set()
+        self._succession = Succession()
         self._resources = ExitStack()
 
     def changed(self, files: Sequence[Path], since: float | None) -> list[Source]:
@@ -126,10 +125,10 @@ class Scan:
         if transcript is None:
             return []
         entries = [entry for entry in transcript.entries if self._has_ended(entry)]
-        self._counted |= once.counted_among(self._db, [_name_of(entry.call) for entry in entries])
+        self._succession.counted |= once.counted_among(self._db, [name_of(entry.call) for entry in entries])
         size, modified_ns = self._stamps[source.path]
         first = min(entries, key=lambda entry: entry.call.time or math.inf, default=None)
-        first_call = _name_of(first.call) if first else None
+        first_call = name_of(first.call) if first else None
         self._after[source.path] = Scanned(
             client=source.format.client,
             # With a reply still to come, the file counts as changed next time.
@@ -151,17 +150,13 @@ class Scan:
         return entry.is_whole or abs(self._now - last_written) > SETTLED_S
 
     def _audits(self, turns: Iterator[Turn]) -> Iterator[Audit]:
-        succession = Succession()
         for turn in turns:
-            call = turn.entry.call
-            call_name = _name_of(call)
-            if call_name in self._counted:
-                succession.skip(turn)
+            if self._succession.skips(turn):
                 continue
-            self._counted.add(call_name)
+            call = turn.entry.call
             pruned = self._before.get(turn.source.path)
             auditor = self._auditor_apart if pruned and (call.time or 0) <= pruned.last_time else self._auditor
-            audit = succession.audit(turn, auditor)
+            audit = self._succession.audit(turn, auditor)
             time = self._stamps[turn.source.path].modified_s if audit.time is None else audit.time
             yield replace(audit, source=name(turn.source.path.name), seq=turn.entry.line, time=time)
 
@@ -177,11 +172,6 @@ class Scan:
     @cached_property
     def _auditor_apart(self) -> Auditor:
         return Auditor(self._config, SketchStore(self._config, self._key))
-
-
-def _name_of(call: Call) -> str:
-    """As the history knows it."""
-    return call.reply.id or id_of(call)
 
 
 def _stamp(path: Path) -> _Stamp:

@@ -15,19 +15,32 @@ from pathlib import Path
 
 from cachewatch.apis.call import Call
 from cachewatch.audit.auditor import Auditor
+from cachewatch.audit.calls import id_of
 from cachewatch.records import Audit
 from cachewatch.transcripts.format import Entry
 from cachewatch.transcripts.order import Turn
 
 
+def name_of(call: Call) -> str:
+    """As the history knows it."""
+    return call.reply.id or id_of(call)
+
+
 class Succession:
     def __init__(self) -> None:
+        self.counted: set[str] = set()
+        """The names of calls. A caller adds those that were counted before."""
         self._skipped: set[tuple[Path, str]] = set()
         """The threads whose latest call was skipped."""
 
-    def skip(self, turn: Turn) -> None:
-        """For a call that has been counted."""
-        self._skipped.add((turn.source.path, turn.entry.thread))
+    def skips(self, turn: Turn) -> bool:
+        """Whether the call has been counted. If not, it is to be audited next."""
+        name = name_of(turn.entry.call)
+        if name in self.counted:
+            self._skipped.add((turn.source.path, turn.entry.thread))
+            return True
+        self.counted.add(name)
+        return False
 
     def audit(self, turn: Turn, auditor: Auditor) -> Audit:
         thread = turn.source.path, turn.entry.thread
