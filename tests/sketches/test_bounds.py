@@ -15,6 +15,7 @@ from tests.support.agents import Agent, Item, crowd_out, diagnosis, prose, with_
 from tests.support.reports import report_of
 from tests.support.restarts import Restarts
 from tests.support.scrape import Scrape
+from tests.support.telemetry import calls_in, chat, span
 
 
 def take_turns(auditor, conversations):
@@ -54,6 +55,19 @@ def test_a_forgotten_conversation_is_counted_and_raises_no_alarm(tmp_path, on_di
     for audit in agent.audits:
         metrics.observe(audit)
     assert Scrape(metrics.render()[0].decode()).total("forgotten_rounds_total") == 1
+
+
+@pytest.mark.parametrize("names", [{}, {"gen_ai.conversation.id": "walk"}])
+def test_a_forgotten_conversation_that_has_only_usage_is_counted_too(names):
+    auditor = Auditor(Config(limits={"memory_bytes": 600_000}))
+    calls = calls_in(*(span(number, chat(number, cached=True) | names) for number in range(3)))
+    first = auditor.audit_call(calls[0])
+    crowd_out(Agent(auditor=auditor), 100)
+    later = [auditor.audit_call(call) for call in calls[1:]]
+    assert [(audit.conversation, audit.round, audit.forgotten) for audit in later] == [
+        (first.conversation, 2, True),
+        (first.conversation, 3, False),
+    ]
 
 
 def test_the_file_stays_within_half_of_the_size_of_the_history(tmp_path):

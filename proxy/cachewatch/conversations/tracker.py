@@ -86,9 +86,7 @@ class Tracker(Generic[Notes]):
             return Placement(new, keys, previous.id, run, previous.parent, number, (previous, compared[previous]))
         relatives = sorted(compared.items(), key=lambda relative: -relative[0].last_seen)
         if forgotten := self._forgotten(keys, new):
-            stub, counted = forgotten
-            run = stub.run or stub.id
-            return Placement(new, keys, stub.id, run, stub.parent, stub.rounds + 1, None, relatives, counted)
+            return _after_stub(new, keys, *forgotten, relatives)
         conversation = self._ids_of_refused.get(keys.tip) or new_id
         run, parent = self._run_and_parent(new, relatives)
         return Placement(new, keys, conversation, run or conversation, parent, 1, None, relatives)
@@ -108,6 +106,9 @@ class Tracker(Generic[Notes]):
         if previous:
             followed = previous, Comparison(previous.latest, new, 0)
             return Placement(new, keys, previous.id, previous.run, previous.parent, previous.rounds + 1, followed)
+        stub = self._archive.stubs([keys.tip]).get(keys.tip)
+        if stub and not self.index.knows(stub.id):
+            return _after_stub(new, keys, stub, Counted(0, stub.called), ())
         is_main = identity.thread == identity.session and not identity.parent
         if not is_main and (parent := self._named_parent(new)):
             return Placement(new, keys, new_id, parent.run or parent.id, parent.id, 1)
@@ -217,6 +218,12 @@ class Tracker(Generic[Notes]):
             size_bytes=CONVERSATION_BYTES + BYTES_PER_BLOCK * len(new.blocks) + facts_bytes + notes_bytes,
         )
         self.index.put(tracked)
+
+
+def _after_stub(
+    new: Round, keys: Keys, stub: Stub, counted: Counted, relatives: Sequence[tuple[Tracked[Notes], Comparison]]
+) -> Placement[Notes]:
+    return Placement(new, keys, stub.id, stub.run or stub.id, stub.parent, stub.rounds + 1, None, relatives, counted)
 
 
 def skips_a_round(placement: Placement[Notes]) -> bool:
