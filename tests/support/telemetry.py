@@ -138,7 +138,7 @@ def as_otlp(records, spell_id=str):
             entry["startTimeUnixNano"] = str(int(record.start * 1000) * 10**6)
             entry["endTimeUnixNano"] = int(record.end * 1000) * 10**6
             entry |= {"parentSpanId": spell_id(record.parent_id), "status": {"code": 2 if record.failed else 0}}
-        scoped = {"scope": {"name": record.scope}, names[2]: [entry]}
+        scoped = {"scope": {"name": record.scope, "version": record.scope_version}, names[2]: [entry]}
         request.setdefault(names[0], []).append(
             {"resource": {"attributes": _pairs(record.resource)}, names[1]: [scoped]}
         )
@@ -158,6 +158,28 @@ def chat_messages(number, ticks=False):
         messages.append({"role": "assistant", "content": None, "tool_calls": [asked]})
         messages.append({"role": "tool", "tool_call_id": f"call_{turn}", "content": result_text(turn)})
     return messages
+
+
+def agents_round(number, is_held=False):
+    """The input and the reply of a round on the Responses API. With `is_held`, the server keeps the history."""
+
+    def asked(turn):
+        return {"type": "function_call", "call_id": f"call_{turn}", "name": "locate", "arguments": "{}"}
+
+    items = [{"role": "user", "content": TASK}]
+    for turn in range(number):
+        items += [asked(turn), {"type": "function_call_output", "call_id": f"call_{turn}", "output": result_text(turn)}]
+    response = {
+        "object": "response",
+        "id": f"resp_{number}",
+        "model": "gpt-4.1",
+        "instructions": system_text(number),
+        "tools": [{"type": "function", "name": "locate", "parameters": SCHEMA}],
+        "previous_response_id": f"resp_{number - 1}" if is_held and number else None,
+        "output": [asked(number)],
+        "usage": {"input_tokens": tokens(number), "input_tokens_details": {"cached_tokens": 0}, "output_tokens": 20},
+    }
+    return items[-1:] if is_held else items, response
 
 
 def litellm_payload(number, **members):

@@ -11,7 +11,7 @@ from cachewatch.apis.prompt import Prompt, Unrecorded, parameters
 from cachewatch.apis.registry import APIS_BY_NAME
 from cachewatch.apis.reply import Events, Usage
 from cachewatch.apis.request import ParseMemory, RequestBody
-from cachewatch.audit.reading import Address, Reading
+from cachewatch.audit.reading import Address, Reading, reply_slots_of
 from cachewatch.conversations.index import Index, Notes, Tracked
 from cachewatch.conversations.threads import continued_by, fork_key, keys_before
 from cachewatch.errors import OverLimit, Unparsed
@@ -70,7 +70,8 @@ def read_call(call: Call, memory: ParseMemory, limit_bytes: int) -> Reading:
     request = api.request(call.request, call.headers, "", memory)
     prompt = structs.replace(api.read_prompt(request), unrecorded=call.unrecorded)
     identity = replace(call.identity, client=call.identity.client or read_identity(request).client)
-    return _reading(call, request, identity, prompt)
+    reading = _reading(call, request, identity, prompt)
+    return structs.replace(reading, reply_slots=reply_slots_of(api, prompt, call.reply, memory))
 
 
 def _reading(call: Call, request: RequestBody, identity: Identity, prompt: Prompt) -> Reading:

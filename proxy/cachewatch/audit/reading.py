@@ -117,7 +117,7 @@ def read_exchange(
         prompt,
         reply,
         events,
-        _reply_slots(api, prompt, reply, memory),
+        reply_slots_of(api, prompt, reply, memory),
     )
 
 
@@ -165,7 +165,7 @@ def recover_text(reading: Reading, memory: ParseMemory) -> None:
         reading.api.read_prompt(reading.api.request(request.body, request.headers, request.path, memory))
 
 
-def _reply_slots(api: Api, prompt: Prompt, reply: Reply, memory: ParseMemory) -> list[Slot]:
+def reply_slots_of(api: Api, prompt: Prompt, reply: Reply, memory: ParseMemory) -> list[Slot]:
     if not (prompt.server_keeps_reply and api.read_output and reply.output):
         return []
     return list(memory.items.parse(reply.output, "", api.read_output, opens_prompt=False).slots)

@@ -47,13 +47,17 @@ class Reads(Record, frozen=True):
         return self.billed - self.expected >= self.rules.margin_tokens
 
 
-def expected_read(lookup: Lookup, billed: int, rules: Rules) -> int:
+def expected_read(precedent: Precedent | None, lookup: Lookup, billed: int, rules: Rules) -> int:
     """Where the entry's size is only an estimate, a read that is close to it is its true size."""
     found = lookup.found
     if found is None:
         return 0
-    nearest = min(max(found.tokens, billed), billed + rules.block_tokens - 1)
-    return nearest if abs(found.tokens - nearest) <= found.error_tokens else found.tokens
+    tokens = found.tokens
+    if precedent and found.error_tokens and found.key in precedent.relative.aftermath.keys:
+        # It is a part of the earlier prompt, so it is no larger. Unseen history would inflate this prompt's estimate.
+        tokens = min(tokens, precedent.relative.round.layout.prompt_tokens)
+    nearest = min(max(tokens, billed), billed + rules.block_tokens - 1)
+    return nearest if abs(tokens - nearest) <= found.error_tokens else tokens
 
 
 def ideal_read(precedent: Precedent | None, lookup: Lookup, expected: int) -> int:

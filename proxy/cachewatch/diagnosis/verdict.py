@@ -103,7 +103,7 @@ class Judge:
         if usage:
             inquiry = self._without_lost_entries(inquiry, bill.read_end)
         new, precedent, lookup = inquiry.new, inquiry.precedent, inquiry.lookup
-        expected = expected_read(lookup, bill.read_end, new.rules) if usage else lookup.tokens
+        expected = expected_read(precedent, lookup, bill.read_end, new.rules) if usage else lookup.tokens
         reads = Reads(ideal_read(precedent, lookup, expected), expected, bill.read_end, new.rules)
         if precedent and are_gone(precedent.relative.aftermath.ticking, new):
             reads = replace(reads, ideal=expected)

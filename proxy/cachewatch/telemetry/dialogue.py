@@ -5,6 +5,7 @@ that a finding names a place which exists in what was really sent.
 """
 
 import json
+from collections.abc import Iterable
 from itertools import takewhile
 from typing import Any
 
@@ -16,6 +17,11 @@ from cachewatch.telemetry.values import from_json
 _SYSTEM_ROLES = ("system", "developer")
 _SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema")
 _CACHE_SETTINGS = ("cache_control", "thinking", "tool_choice", "prompt_cache_key", "prompt_cache_retention")
+_ECHOED = (
+    *("model", "instructions", "tools", "tool_choice", "reasoning", "text", "prompt", "store"),
+    *("previous_response_id", "conversation", "prompt_cache_key", "prompt_cache_retention"),
+)
+"""The members of a request that a reply of the Responses API repeats."""
 _HIDDEN = (b'"__REDACTED__"', b'"redacted-by-litellm"', b"litellm_truncated")
 """What emitters put in place of text that they withhold."""
 
@@ -46,6 +52,20 @@ def verbatim(api: str, request: Object) -> Content | None:
     return Content("request", api, body, is_verbatim=True) if body else None
 
 
+def echoed_by(response: Object, items: Any) -> Content | None:
+    """OpenAI's Agents SDK keeps only the input of a request, and the reply has the rest."""
+    if response.get("object") != "response" or not as_list(items):
+        return None
+    return verbatim("openai-responses", {key: response[key] for key in _ECHOED if key in response} | {"input": items})
+
+
+def lifetime_of(blocks: Iterable[Any]) -> Object:
+    """The settings that stand for the last cache point among blocks of Bedrock's, if that names a lifetime."""
+    points = [point for block in blocks if (point := dig(block, "cachePoint"))]
+    ttl = dig(points[-1], "ttl") if points else None
+    return {"cache_control": {"type": "ephemeral", "ttl": ttl}} if ttl else {}
+
+
 def rebuilt(
     layout: str,
     messages: list[Object],
@@ -56,7 +76,7 @@ def rebuilt(
     settings: Object | None = None,
 ) -> Content | None:
     """`tools` is None where the emitter kept none. `has_markers` says that it keeps every cache marker."""
-    if not messages:
+    if not messages or _lacks_history(messages):
         return None
     unrecorded: set[Unrecorded] = set()
     if not has_markers:
@@ -73,6 +93,12 @@ def rebuilt(
     kept = {key: value for key, value in (settings or {}).items() if key in _CACHE_SETTINGS and value}
     body = _encoded(kept | request)
     return Content(layout, api, body, frozenset(unrecorded)) if body else None
+
+
+def _lacks_history(messages: list[Object]) -> bool:
+    """The messages open with a tool's result, so the server holds its call and all before it."""
+    roles = (message.get("role") for message in messages)
+    return next((role for role in roles if role not in _SYSTEM_ROLES), None) == "tool"
 
 
 def _encoded(request: Object) -> bytes | None:

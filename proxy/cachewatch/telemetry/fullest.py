@@ -63,6 +63,7 @@ def call_of(accounts: list[Account], labels: Labels) -> Call:
         id=_provider_id(accounts),
         model=_first(account.reply.model for account in accounts),
         called=max((account.reply.called for account in accounts), key=len),
+        output=next(filter(None, (account.reply.output for account in accounts)), None),
     )
     return Call(
         via="telemetry",
@@ -85,8 +86,8 @@ def call_of(accounts: list[Account], labels: Labels) -> Call:
 
 
 def without_content(call: Call, thread: str) -> Call:
-    identity = replace(call.identity, thread=thread)
-    return replace(call, request=b"", identity=identity, source=_source(call.app, _USAGE_ALONE))
+    identity, reply = replace(call.identity, thread=thread), replace(call.reply, output=None)
+    return replace(call, request=b"", reply=reply, identity=identity, source=_source(call.app, _USAGE_ALONE))
 
 
 def _source(app: str, layout: str) -> str:

@@ -49,7 +49,7 @@ class Group:
 
     @property
     def size_bytes(self) -> int:
-        return sum(ACCOUNT_BYTES + len(it.content.request if it.content else b"") for it in self.accounts)
+        return sum(map(_size_bytes, self.accounts))
 
 
 class Groups:
@@ -141,9 +141,13 @@ class Groups:
         group.keys = set()
 
 
+def _size_bytes(account: Account) -> int:
+    return ACCOUNT_BYTES + len(account.content.request if account.content else b"") + len(account.reply.output or b"")
+
+
 def _outline(account: Account) -> Account:
     """Enough to recognise the call by."""
-    return replace(account, content=None, labels=Labels(), reply=replace(account.reply, called=()))
+    return replace(account, content=None, labels=Labels(), reply=replace(account.reply, called=(), output=None))
 
 
 def _record_key(account: Account) -> Hashable:

@@ -13,6 +13,7 @@ from cachewatch.lru import Lru
 from cachewatch.telemetry import fullest
 from cachewatch.telemetry.account import Account, Labels
 from cachewatch.telemetry.chains import Chains
+from cachewatch.telemetry.emitters import with_zeros
 from cachewatch.telemetry.formats import litellm_log
 from cachewatch.telemetry.formats.registry import account_in
 from cachewatch.telemetry.groups import Group, Groups
@@ -20,7 +21,6 @@ from cachewatch.telemetry.labels import labels_of
 from cachewatch.telemetry.predecessors import Predecessors
 from cachewatch.telemetry.record import TelemetryRecord
 from cachewatch.telemetry.settings import Fate, Settings
-from cachewatch.telemetry.zeros import with_zeros
 
 REMEMBERED_SPANS = 20_000
 """For the labels that only an ancestor of a call has."""
@@ -85,7 +85,7 @@ class Intake:
         if entry.span_id and not entry.is_event:
             self._spans.setdefault((entry.trace_id, entry.span_id), _Ancestor(entry.parent_id, labels))
         account = account_in(entry)
-        return account and with_zeros(replace(account, labels=labels))
+        return account and with_zeros(replace(account, labels=labels), entry)
 
     def _hold(self, account: Account | None, now: float) -> Fate:
         if account is None:

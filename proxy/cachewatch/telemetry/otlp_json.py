@@ -6,7 +6,7 @@ from typing import Any
 
 from cachewatch.apis.jsonish import MAX_DEPTH, Object, as_object, as_text, count, dig
 from cachewatch.errors import OverLimit, Unparsed
-from cachewatch.telemetry.record import STATUS_ERROR, TelemetryRecord, seconds
+from cachewatch.telemetry.record import STATUS_ERROR, TelemetryRecord, seconds, with_events
 
 SIGNALS = ("resourceSpans", "resourceLogs", "resourceMetrics")
 
@@ -24,19 +24,20 @@ def records(request: Any) -> Iterator[TelemetryRecord]:
     _objects(request, "resourceMetrics")
 
 
-def _entries(request: Object, resources: str, scopes: str, entries: str) -> Iterator[tuple[Object, str, Object]]:
+def _entries(request: Object, resources: str, scopes: str, entries: str) -> Iterator[tuple[Object, Object, Object]]:
     for of_resource in _objects(request, resources):
         resource = _attributes(of_resource.get("resource"))
         for of_scope in _objects(of_resource, scopes):
             for entry in _objects(of_scope, entries):
-                yield resource, as_text(dig(of_scope, "scope", "name")), entry
+                yield resource, as_object(of_scope.get("scope")), entry
 
 
-def _span_and_events(span: Object, resource: Object, scope: str) -> Iterator[TelemetryRecord]:
-    yield TelemetryRecord(
+def _span_and_events(span: Object, resource: Object, scope: Object) -> list[TelemetryRecord]:
+    record = TelemetryRecord(
         attributes=_attributes(span),
         resource=resource,
-        scope=scope,
+        scope=as_text(scope.get("name")),
+        scope_version=as_text(scope.get("version")),
         trace_id=_id(span, "traceId"),
         span_id=_id(span, "spanId"),
         parent_id=_id(span, "parentSpanId"),
@@ -45,15 +46,15 @@ def _span_and_events(span: Object, resource: Object, scope: str) -> Iterator[Tel
         failed=dig(span, "status", "code") in (STATUS_ERROR, "STATUS_CODE_ERROR"),
         lacks_attributes=count(span, "droppedAttributesCount") > 0,
     )
-    for event in _objects(span, "events"):
-        yield _event(event, span, resource, scope)
+    return with_events(record, [_event(event, span, resource, scope) for event in _objects(span, "events")])
 
 
-def _event(event: Object, with_ids: Object, resource: Object, scope: str) -> TelemetryRecord:
+def _event(event: Object, with_ids: Object, resource: Object, scope: Object) -> TelemetryRecord:
     return TelemetryRecord(
         attributes=_attributes(event),
         resource=resource,
-        scope=scope,
+        scope=as_text(scope.get("name")),
+        scope_version=as_text(scope.get("version")),
         trace_id=_id(with_ids, "traceId"),
         span_id=_id(with_ids, "spanId"),
         end=_time(event, "timeUnixNano") or _time(event, "observedTimeUnixNano"),

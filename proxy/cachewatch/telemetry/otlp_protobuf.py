@@ -9,12 +9,12 @@ from google.protobuf.message import DecodeError, Message
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
-from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
+from opentelemetry.proto.common.v1.common_pb2 import AnyValue, InstrumentationScope, KeyValue
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
 from cachewatch.apis.jsonish import Object
 from cachewatch.errors import Unparsed
-from cachewatch.telemetry.record import STATUS_ERROR, TelemetryRecord, seconds
+from cachewatch.telemetry.record import STATUS_ERROR, TelemetryRecord, seconds, with_events
 
 M = TypeVar("M", bound=Message)
 
@@ -24,7 +24,7 @@ def traces(body: bytes) -> Iterator[TelemetryRecord]:
         resource = _attributes(of_resource.resource.attributes)
         for of_scope in of_resource.scope_spans:
             for span in of_scope.spans:
-                yield from _span_and_events(span, resource, of_scope.scope.name)
+                yield from _span_and_events(span, resource, of_scope.scope)
 
 
 def logs(body: bytes) -> Iterator[TelemetryRecord]:
@@ -36,6 +36,7 @@ def logs(body: bytes) -> Iterator[TelemetryRecord]:
                     attributes=_attributes(entry.attributes),
                     resource=resource,
                     scope=of_scope.scope.name,
+                    scope_version=of_scope.scope.version,
                     trace_id=_id(entry.trace_id),
                     span_id=_id(entry.span_id),
                     end=seconds(entry.time_unix_nano or entry.observed_time_unix_nano),
@@ -66,12 +67,13 @@ def _parsed(kind: type[M], body: bytes) -> M:
         raise Unparsed(f"not a valid {kind.__name__} in protobuf") from None
 
 
-def _span_and_events(span: Span, resource: Object, scope: str) -> Iterator[TelemetryRecord]:
+def _span_and_events(span: Span, resource: Object, scope: InstrumentationScope) -> list[TelemetryRecord]:
     trace_id, span_id = _id(span.trace_id), _id(span.span_id)
-    yield TelemetryRecord(
+    record = TelemetryRecord(
         attributes=_attributes(span.attributes),
         resource=resource,
-        scope=scope,
+        scope=scope.name,
+        scope_version=scope.version,
         trace_id=trace_id,
         span_id=span_id,
         parent_id=_id(span.parent_span_id),
@@ -80,16 +82,20 @@ def _span_and_events(span: Span, resource: Object, scope: str) -> Iterator[Telem
         failed=span.status.code == STATUS_ERROR,
         lacks_attributes=span.dropped_attributes_count > 0,
     )
-    for event in span.events:
-        yield TelemetryRecord(
+    events = [
+        TelemetryRecord(
             attributes=_attributes(event.attributes),
             resource=resource,
-            scope=scope,
+            scope=scope.name,
+            scope_version=scope.version,
             trace_id=trace_id,
             span_id=span_id,
             end=seconds(event.time_unix_nano),
             is_event=True,
         )
+        for event in span.events
+    ]
+    return with_events(record, events)
 
 
 def _id(raw: bytes) -> str:

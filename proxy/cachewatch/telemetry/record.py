@@ -1,6 +1,6 @@
 """A span or an event, whichever encoding it came in."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from cachewatch.apis.jsonish import Object
@@ -9,6 +9,7 @@ NANOSECONDS = 10**9
 STATUS_ERROR = 2
 LAST_SECOND = 2**63 // NANOSECONDS
 """OTLP cannot state a later time."""
+_CONTENT = ("gen_ai.system_instructions", "gen_ai.input.messages", "gen_ai.output.messages")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -17,6 +18,7 @@ class TelemetryRecord:
     resource: Object
     scope: str = ""
     """The library that emitted it."""
+    scope_version: str = ""
     trace_id: str = ""
     span_id: str = ""
     """An event has that of the span in which it happened."""
@@ -36,6 +38,13 @@ class TelemetryRecord:
     def under(self, prefix: str) -> Object:
         """The attributes that start with the prefix, without it."""
         return {key.removeprefix(prefix): value for key, value in self.attributes.items() if key.startswith(prefix)}
+
+
+def with_events(span: TelemetryRecord, events: list[TelemetryRecord]) -> list[TelemetryRecord]:
+    """Some emitters spread a span's content over its events. An event that names an operation stands for itself."""
+    pieces = [event.attributes for event in events if not event.first("gen_ai.operation.name")]
+    content = {key: piece[key] for piece in pieces for key in _CONTENT if key in piece}
+    return [replace(span, attributes=content | span.attributes) if content else span, *events]
 
 
 def seconds(nanoseconds: int) -> float | None:

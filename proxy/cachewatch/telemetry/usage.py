@@ -8,6 +8,7 @@ from cachewatch.apis.jsonish import Object, as_object, count, dig
 from cachewatch.apis.registry import APIS_BY_NAME
 from cachewatch.apis.reply import Events, Reply, Usage
 from cachewatch.telemetry.account import reply_id
+from cachewatch.telemetry.emitters import INPUT_WITHOUT_CACHED, OUTPUT_WITHOUT_THINKING
 from cachewatch.telemetry.record import TelemetryRecord
 
 
@@ -26,12 +27,14 @@ class UsageKeys(NamedTuple):
 def usage_in(record: TelemetryRecord, keys: UsageKeys) -> Usage | None:
     stated = (_tokens(record.first(*names)) for names in keys)
     prompt, output, read, write, total, reasoning, write_long = stated
-    if prompt is None:
+    if prompt is None and record.scope not in INPUT_WITHOUT_CACHED:
         return None
-    cached, output = (read or 0) + (write or 0), output or 0
-    # The conventions count cached tokens in the input, but some emitters pass on a provider's figure that does not.
-    leaves_cached_out = cached > prompt or total == prompt + cached + output
-    if leaves_cached_out:
+    prompt, cached, output = prompt or 0, (read or 0) + (write or 0), output or 0
+    unaccounted = max(0, (total or 0) - prompt - output)
+    # The conventions count cached tokens in the input and thinking in the output. A provider's own figures need not.
+    if record.scope in OUTPUT_WITHOUT_THINKING or (unaccounted and unaccounted == reasoning):
+        output, reasoning = output + unaccounted, unaccounted
+    elif record.scope in INPUT_WITHOUT_CACHED or cached > prompt or unaccounted == cached:
         prompt += cached
     if not prompt:
         return None
@@ -60,7 +63,7 @@ def provider_reply(body: Object) -> Reply | None:
     reply = APIS_BY_NAME[api].read_reply(Events(json.dumps(body).encode()))
     if reply.usage is None or not reply.usage.input_total:
         return None
-    return replace(reply, id=reply_id(reply.id), output=None)
+    return replace(reply, id=reply_id(reply.id))
 
 
 def _api_of_reply(body: Object) -> str | None:

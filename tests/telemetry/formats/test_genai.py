@@ -2,9 +2,11 @@ import json
 
 import pytest
 
+from cachewatch.telemetry import otlp_json
 from tests.support.telemetry import (
     START,
     TASK,
+    as_otlp,
     audits_in,
     calls_in,
     chat,
@@ -108,3 +110,57 @@ def test_the_earlier_flattened_names_are_read():
     [call] = calls_in(span(0, attributes))
     assert [message["content"] for message in json.loads(call.request)["messages"]] == [system_text(), TASK]
     assert (call.host, counts_of(call)) == ("api.openai.com", (2600, 0, 0, 20))
+
+
+def with_messages(attributes, messages):
+    return attributes | {"gen_ai.input.messages": json.dumps(messages)}
+
+
+def on_a_held_history(number, message, read):
+    """The server adds 900 tokens a round that the span does not show."""
+    counts = {"gen_ai.usage.input_tokens": 2600 + 900 * number, "gen_ai.usage.cache_read.input_tokens": read}
+    return span(number, with_messages(chat(number, False, "openai", "gpt-5") | content(0) | counts, [message]))
+
+
+def whole_read(number):
+    return (1700 + 900 * number) // 128 * 128 if number else 0
+
+
+def test_results_without_their_calls_are_no_whole_prompt_so_usage_judges_them():
+    def message(number):
+        if not number:
+            return {"role": "user", "parts": [{"type": "text", "content": TASK}]}
+        return {"role": "tool", "parts": [{"type": "tool_call_response", "id": f"call_{number}", "response": "Oslo"}]}
+
+    audits = audits_in(*(on_a_held_history(n, message(n), 0 if n == 3 else whole_read(n)) for n in range(5)))
+    assert [audit.cache.verdict for audit in audits] == ["cold", "hit", "hit", "miss", "hit"]
+    assert audits[3].cache.lost_tokens == whole_read(3)
+
+
+def test_questions_on_a_held_history_are_not_expected_to_read_more_than_was_sent():
+    def question(number):
+        return {"role": "user", "parts": [{"type": "text", "content": f"Where is street {number}?"}]}
+
+    audits = audits_in(*(on_a_held_history(n, question(n), whole_read(n)) for n in range(4)))
+    assert [audit.cache.verdict for audit in audits] == ["cold", "hit", "hit", "hit"]
+
+
+def test_a_cache_point_that_is_written_as_text_is_no_change_when_it_moves():
+    def call(number):
+        messages = json.loads(content(number)["gen_ai.input.messages"])
+        messages[-1]["parts"].append({"type": "text", "content": json.dumps({"cachePoint": {"type": "default"}})})
+        return span(number, with_messages(chat(number, False, "aws.bedrock") | content(number), messages))
+
+    causes = {culprit.cause for audit in audits_in(*map(call, range(3))) for culprit in audit.cache.causes}
+    assert "unexplained" in causes
+    assert "history_changed" not in causes
+
+
+def test_content_that_is_spread_over_the_events_of_a_span_is_read():
+    request = as_otlp([span(number, chat(number)) for number in range(3)])
+    for number, of_resource in enumerate(request["resourceSpans"]):
+        pairs = [{"key": key, "value": {"stringValue": text}} for key, text in content(number, ticks=True).items()]
+        of_resource["scopeSpans"][0]["spans"][0]["events"] = [{"attributes": [pair]} for pair in pairs]
+    audits = audits_in(*otlp_json.records(request))
+    assert len(audits) == 3
+    assert culprits_of(audits) == {("timestamp", "system[0].text", 2)}

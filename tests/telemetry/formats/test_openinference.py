@@ -5,6 +5,7 @@ import pytest
 from tests.support.telemetry import (
     MODEL,
     TASK,
+    agents_round,
     audits_in,
     calls_in,
     chat_messages,
@@ -122,3 +123,54 @@ def test_hidden_text_is_no_prompt():
 
 def test_a_chain_is_no_call():
     assert calls_in(llm(0, for_chat(0), **{"openinference.span.kind": "CHAIN"})) == []
+
+
+@pytest.mark.parametrize("is_held", [False, True])
+def test_the_agents_sdk_gives_one_conversation_also_where_the_server_holds_its_history(is_held):
+    def call(number):
+        items, response = agents_round(number, is_held)
+        return llm(number, items, **{"output.value": json.dumps(response)})
+
+    audits = audits_in(*map(call, range(4)))
+    assert [audit.round for audit in audits] == [1, 2, 3, 4]
+    assert culprits_of(audits) == {("timestamp", "instructions", 2)}
+    assert audits[3].cache.lost_tokens == pytest.approx(tokens(2), abs=128)
+
+
+def test_a_call_that_is_judged_by_its_usage_carries_no_text_of_its_reply():
+    [call] = calls_in(llm(0, "__REDACTED__", **{"output.value": json.dumps(agents_round(0)[1])}))
+    assert (call.request, call.reply.output) == (b"", None)
+
+
+def test_a_gemini_request_needs_no_model_to_be_taken_as_sent():
+    request = {"contents": [{"role": "user", "parts": [{"text": TASK}]}], "generation_config": {}}
+    [call] = calls_in(llm(0, request, "google", "gemini-2.5-flash"))
+    assert call.api == "gemini"
+
+
+def test_a_read_that_only_the_genai_names_state_counts():
+    record = llm(0, {}, "google", "gemini-2.5-flash", **{"gen_ai.usage.cache_read.input_tokens": 2048})
+    del record.attributes["llm.token_count.prompt_details.cache_read"]
+    assert counts_of(calls_in(record)[0])[1] == 2048
+
+
+def test_langchains_service_tier_sets_the_price():
+    def cost(tier):
+        kept = {"token_usage": {"prompt_tokens": 2000, "completion_tokens": 20}, "service_tier": tier}
+        output = json.dumps({"generations": [], "llm_output": kept})
+        return audits_in(llm(0, {}, model="gpt-5", **{"output.value": output}))[0].cost_usd
+
+    assert cost("flex") == pytest.approx(cost("default") / 2)
+
+
+def test_a_cache_point_of_bedrock_gives_the_lifetime_of_the_write():
+    def cost(point):
+        messages = [{"role": "user", "content": [{"text": system_text()}, {"cachePoint": point}]}]
+        more = {
+            "llm.input_messages.0.message.role": "user",
+            "llm.input_messages.0.message.content": system_text(),
+            "llm.token_count.prompt_details.cache_write": tokens(0),
+        }
+        return audits_in(llm(0, messages, "aws", MODEL, **more))[0].input_usd
+
+    assert cost({"type": "default", "ttl": "1h"}) == pytest.approx(cost({"type": "default"}) * 2 / 1.25)

@@ -45,6 +45,8 @@ USAGE = UsageKeys(
     reasoning=_usage_keys("reasoning.output_tokens", "reasoning_tokens"),
     write_long=("anthropic.usage.cache_creation.ephemeral_1h_input_tokens",),
 )
+LOGFIRE = "logfire."
+"""The start of its scopes."""
 _CLIENTS = {"pydantic-ai": "pydantic-ai", "gen_ai": "vercel-ai"}
 
 
@@ -53,7 +55,7 @@ def read(record: TelemetryRecord) -> Account | None:
 
 
 def _is_call(record: TelemetryRecord) -> bool:
-    if record.first("openinference.span.kind") not in (None, "LLM"):
+    if record.first("openinference.span.kind") not in (None, "LLM") or _only_opens_stream(record):
         return False
     operation = record.first("gen_ai.operation.name", "llm.request.type")
     if operation is not None:
@@ -62,6 +64,12 @@ def _is_call(record: TelemetryRecord) -> bool:
     return record.first("gen_ai.request.model", "gen_ai.response.model") is not None and (
         record.first(*USAGE.output) is not None
     )
+
+
+def _only_opens_stream(record: TelemetryRecord) -> bool:
+    """Logfire closes a span when its stream begins, and tells of the whole call again when that ends."""
+    is_span = record.scope.startswith(LOGFIRE) and record.first("logfire.span_type") != "log"
+    return is_span and not record.failed and record.first(*USAGE.input) is None
 
 
 def account_of(record: TelemetryRecord) -> Account:
@@ -112,7 +120,14 @@ def _content(record: TelemetryRecord, for_claude: bool) -> Content | None:
     if any(map(_is_emptied, stated)):
         return None
     messages = [converted for message in stated for converted in _messages(message)]
-    return dialogue.rebuilt("genai", messages, _tools(record), for_claude=for_claude)
+    lifetime = dialogue.lifetime_of(_cache_point(part) for message in stated for part in as_list(message.get("parts")))
+    return dialogue.rebuilt("genai", messages, _tools(record), for_claude=for_claude, settings=lifetime)
+
+
+def _cache_point(part: Any) -> Any:
+    """OpenLLMetry writes one of Bedrock's as if it were text."""
+    text = as_text(dig(part, "content"))
+    return from_json(text) if text.startswith('{"cachePoint"') else None
 
 
 def _is_emptied(message: Object) -> bool:
@@ -135,7 +150,7 @@ def _messages(message: Object) -> list[Object]:
             results.append(dialogue.tool_result(part.get("id"), part.get("response", part.get("result"))))
         elif part.get("type") == "tool_call":
             calls.append(dialogue.tool_call(part.get("id"), part.get("name"), part.get("arguments")))
-        else:
+        elif not _cache_point(part) and part != {"type": "text", "content": None}:
             content.append(_part(part))
     if not content and not calls:
         return results

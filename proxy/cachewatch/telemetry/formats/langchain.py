@@ -24,6 +24,7 @@ def reply_in(result: Object) -> Object:
         "id": kept.get("id") or kept.get("response_id"),
         "model": kept.get("model_name") or kept.get("model"),
         "usage": kept.get("usage") or kept.get("token_usage"),
+        "service_tier": kept.get("service_tier"),
     }
 
 

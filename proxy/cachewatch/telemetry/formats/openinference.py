@@ -18,7 +18,7 @@ from cachewatch.text import name
 _USAGE = UsageKeys(
     input=("llm.token_count.prompt",),
     output=("llm.token_count.completion",),
-    read=("llm.token_count.prompt_details.cache_read",),
+    read=("llm.token_count.prompt_details.cache_read", "gen_ai.usage.cache_read.input_tokens"),
     write=("llm.token_count.prompt_details.cache_write",),
     total=("llm.token_count.total",),
     reasoning=("llm.token_count.completion_details.reasoning",),
@@ -31,13 +31,15 @@ def read(record: TelemetryRecord) -> Account | None:
     # At its limit of attributes a span may lose even its kind.
     if kind != "LLM" and not (kind is None and record.under("llm.input_messages.")):
         return None
-    request, output = as_object(from_json(get("input.value"))), as_object(from_json(get("output.value")))
+    stated = from_json(get("input.value"))
+    request, output = as_object(stated), as_object(from_json(get("output.value")))
     settings = as_object(from_json(get("llm.invocation_parameters")))
     model = name(
         get("llm.request.model_name") or request.get("model") or settings.get("model") or get("llm.model_name")
     )
     model = model.removeprefix("models/")
     provider = name(get("llm.provider", "llm.system"))
+    content = _verbatim(request, record) or dialogue.echoed_by(output, stated)
     is_langchain = langchain.is_input(request) or "generations" in output
     if is_langchain:
         output = langchain.reply_in(output)
@@ -50,7 +52,7 @@ def read(record: TelemetryRecord) -> Account | None:
         reply=reply,
         model=model,
         provider=provider,
-        content=_verbatim(request, record) or _rebuilt(request, settings, record, is_claude(model, provider)),
+        content=content or _rebuilt(stated, settings, record, is_claude(model, provider)),
         authority=Authority.PROVIDER if as_billed else Authority.CLIENT,
         awaits_tool=bool(reply.called) or stops_for_tool(get("llm.finish_reason")),
         failed=record.failed,
@@ -69,8 +71,8 @@ def _stated_reply(record: TelemetryRecord, output: Object) -> Reply:
 
 
 def _verbatim(request: Object, record: TelemetryRecord) -> Content | None:
-    """A provider's SDK is given the model with the prompt. A framework's input has no model."""
-    if "model" not in request:
+    """A provider's SDK is given the model or its settings with the prompt. A framework's input has neither."""
+    if "model" not in request and "generation_config" not in request:
         return None
     if "contents" in request:
         return dialogue.verbatim("gemini", as_object(request.get("config")) | request)
@@ -86,7 +88,8 @@ def _is_chat(messages: Any) -> bool:
     return bool(as_list(messages)) and all(dig(message, "role") for message in messages)
 
 
-def _rebuilt(request: Object, settings: Object, record: TelemetryRecord, for_claude: bool) -> Content | None:
+def _rebuilt(stated: Any, settings: Object, record: TelemetryRecord, for_claude: bool) -> Content | None:
+    request = as_object(stated)
     listed = [dig(tool, "tool", "json_schema") for tool in numbered(unflattened(record.under("llm.tools.")))]
     tools = settings.get("tools") or (None if record.lacks_attributes else listed) or None
     if langchain.is_input(request):
@@ -104,7 +107,8 @@ def _rebuilt(request: Object, settings: Object, record: TelemetryRecord, for_cla
     messages = _flattened(record, "llm.input_messages.")
     if not any(message["content"] for message in messages):
         return None
-    return dialogue.rebuilt("openinference", messages, tools, for_claude=for_claude)
+    lifetime = dialogue.lifetime_of(block for message in as_list(stated) for block in as_list(dig(message, "content")))
+    return dialogue.rebuilt("openinference", messages, tools, for_claude=for_claude, settings=lifetime)
 
 
 def _flattened(record: TelemetryRecord, prefix: str) -> list[Object]:

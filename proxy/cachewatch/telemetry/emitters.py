@@ -1,0 +1,65 @@
+"""How emitters depart from the conventions in their token counts. Each was seen in a run, checked 2026-12-29."""
+
+import re
+from dataclasses import replace
+from typing import NamedTuple
+
+from cachewatch.apis.jsonish import as_text
+from cachewatch.apis.reply import always_tells_of_cache
+from cachewatch.telemetry.account import Account
+from cachewatch.telemetry.providers import host_of
+from cachewatch.telemetry.record import TelemetryRecord
+
+_BOTOCORE = "opentelemetry.instrumentation.botocore.bedrock-runtime"
+_OPENLLMETRY_BEDROCK = "opentelemetry.instrumentation.bedrock"
+_OPENLLMETRY_GEMINI = "opentelemetry.instrumentation.google_generativeai"
+
+INPUT_WITHOUT_CACHED = (_BOTOCORE, _OPENLLMETRY_BEDROCK)
+"""The scopes that pass on Bedrock's count of the input."""
+OUTPUT_WITHOUT_THINKING = (_OPENLLMETRY_GEMINI,)
+"""The scopes that count thinking only in the total."""
+
+
+class _Records(NamedTuple):
+    scope: str
+    """A pattern for the start of its name."""
+    since: tuple[int, ...] = ()
+    """The version that was run. An older one may never state cached tokens."""
+    having: tuple[str, str] | None = None
+    """An attribute, and a pattern for a part of its value."""
+
+    def include(self, record: TelemetryRecord) -> bool:
+        if not re.match(self.scope, record.scope):
+            return False
+        version = tuple(map(int, re.findall(r"[0-9]{1,9}", record.scope_version)))
+        if version < self.since:
+            return False
+        if self.having is None:
+            return True
+        attribute, pattern = self.having
+        return re.search(pattern, as_text(record.first(attribute))) is not None
+
+
+_LEAVE_ZEROS_OUT = (
+    _Records(r"opentelemetry\.instrumentation\.genai\."),
+    _Records(r"opentelemetry\.instrumentation\.google_genai$", since=(1, 3)),
+    _Records(r"openinference\.instrumentation\.(?:anthropic|langchain|openai)$"),
+    _Records(r"openinference\.instrumentation\.google_genai$", since=(1, 4)),
+    _Records(r"openinference\.instrumentation\.google_adk$", since=(1, 1), having=("gen_ai.provider.name", "gemini")),
+    _Records(r"gcp\.vertex\.agent$", since=(2, 17), having=("gen_ai.provider.name", "gemini")),
+    _Records(r"pydantic-ai$"),
+    _Records(re.escape(_BOTOCORE), since=(0, 66), having=("rpc.method", "Converse")),
+    # Its scope's version stands still, so a newer attribute has to tell its age.
+    _Records(re.escape(_OPENLLMETRY_GEMINI), having=("gen_ai.provider.name", "gcp")),
+)
+"""They pass the provider's counts of cached tokens on, but only above zero."""
+
+
+def with_zeros(account: Account, record: TelemetryRecord) -> Account:
+    """A missing count is either a zero that was left out, or something that the emitter cannot tell."""
+    usage, host = account.reply.usage, account.address or host_of(account.provider)
+    if usage is None or usage.reports_cache or not always_tells_of_cache(account.model, host):
+        return account
+    if not any(records.include(record) for records in _LEAVE_ZEROS_OUT):
+        return account
+    return replace(account, reply=replace(account.reply, usage=replace(usage, reports_cache=True)))
