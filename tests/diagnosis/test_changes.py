@@ -1,6 +1,7 @@
 """Misses that a change in the prompt explains, and look-alikes that are no miss."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -396,3 +397,19 @@ def test_a_late_clock_that_leaves_less_than_the_minimum_before_it():
         audit = agent.send(read=0)
         agent.work()
     assert diagnosis(audit) == [("system_changed", "timestamp")]
+
+
+@pytest.mark.parametrize("read", ["head", 0])
+def test_older_entries_that_are_gone_are_the_fault_of_a_change_only_if_the_latest_ones_were_not(read):
+    agent = Agent().warmed(rounds=6)
+    agent.history[-7] = replace(agent.history[-7], text=with_line(agent.history[-7].text, 3, "Another line."))
+    lost = {culprit.cause: culprit.lost_tokens for culprit in agent.work().send(read=read).cache.causes}
+    ahead_of_the_change = agent.audits[-5].usage.input_total
+    assert lost.get("unexplained", 0) == pytest.approx(0 if read else ahead_of_the_change, abs=10)
+    assert lost["history_changed"] > 0
+
+
+def test_an_effort_that_is_the_default_of_only_one_model_has_not_changed_with_the_model():
+    agent = Agent(model="claude-opus-5-6", fields={"output_config": {"effort": "high"}}).warmed()
+    agent.model = "claude-sonnet-5-6"
+    assert [culprit.cause for culprit in agent.work().send(read=0).cache.causes] == ["model_changed"]

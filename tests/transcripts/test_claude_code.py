@@ -77,10 +77,11 @@ def test_a_request_with_a_part_missing_is_judged_by_its_usage_and_counted(sessio
     assert list(skipped(file).values()) == [1]
 
 
-def test_a_fork_does_not_count_its_copies_and_should_read_its_parent(session, file, tmp_path):
+@pytest.mark.parametrize("origin", [{"requestSessionId": "s1"}, {"forkedFrom": {"sessionId": "s1"}}])
+def test_a_fork_does_not_count_its_copies_and_should_read_its_parent(session, file, tmp_path, origin):
     session.turn(9000, 0)
     fork = ClaudeSession("s2")
-    fork.rows, fork.at_s = [row | {"sessionId": "s2", "requestSessionId": "s1"} for row in session.rows], 10
+    fork.rows, fork.at_s = [row | {"sessionId": "s2"} | origin for row in session.rows], 10
     fork.turn(9100, 0)
     fork_file = write(tmp_path / "s2.jsonl", fork.rows)
     assert len(audited(fork_file)) == 1

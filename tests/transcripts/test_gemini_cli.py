@@ -43,3 +43,28 @@ def test_messages_that_were_rewound_need_not_be_read(tmp_path):
     for read, lost in ((99_900, 0), (0, pytest.approx(100_000, rel=0.02))):
         audits = audited(write(tmp_path / "session.jsonl", rows + gemini_turn(10, 112_000, read)))
         assert audits[-1].cache.lost_tokens == lost
+
+
+def removing(*ids):
+    return {"$patch": {"removeIds": list(ids)}}
+
+
+@pytest.mark.parametrize(("read", "outcome"), [(18_944, "hit"), (0, "unexplained")])
+@pytest.mark.parametrize("removed", [["notice"], ["prompt-30000", "reply-30000", "notice"]])
+def test_a_notice_or_a_cancelled_turn_that_is_removed_is_no_compaction(tmp_path, removed, read, outcome):
+    cancelled = gemini_turn(5, 30_000, 18_944) if "reply-30000" in removed else []
+    rows = [gemini_header(), *gemini_turn(0, 19_000, 0), *cancelled, {"id": "notice", "type": "info"}]
+    rows += [removing(*removed), *gemini_turn(9, 19_100, read)]
+    assert outcomes(audited(write(tmp_path / "session.jsonl", rows)))[-1] == outcome
+
+
+def test_a_summary_that_replaces_replies_is_a_compaction(tmp_path):
+    summary = [{"id": "summary", "type": "user", "content": "So far"}, {"id": "thanks", "type": "gemini"}]
+    rows = [gemini_header(), *gemini_turn(0, 19_000, 0), *gemini_turn(5, 20_000, 18_944), *summary]
+    rows += [removing("prompt-20000", "reply-20000"), *gemini_turn(9, 19_500, 0)]
+    assert outcomes(audited(write(tmp_path / "session.jsonl", rows)))[-1] == "compacted"
+
+
+def test_a_first_message_that_is_dropped_explains_the_miss(tmp_path):
+    rows = [gemini_header(), *gemini_turn(0, 19_000, 0), removing("prompt-19000"), *gemini_turn(5, 18_900, 12_288)]
+    assert outcomes(audited(write(tmp_path / "session.jsonl", rows))) == ["cold", "history_changed"]

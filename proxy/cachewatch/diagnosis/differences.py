@@ -65,6 +65,8 @@ def _parameters(evidence: Evidence) -> Iterator[Suspect]:
     for name, level in new.rules.parameters.items():
         if old.parameters.get(name) == new.parameters.get(name):
             continue
+        if name in new.prompt.parameters and old.prompt.parameters.get(name) == new.prompt.parameters[name]:
+            continue  # Both state the same value, and it is the default of only one of the two models.
         if name == "images" and any(change.block and change.block.media for change in evidence.comparison.changes):
             continue  # The image that left the history is the culprit.
         if level == "messages" and evidence.recurrence.blocks <= new.head_end:

@@ -15,7 +15,7 @@ from cachewatch.apis.reply import Usage
 from cachewatch.cache.bill import Bill
 from cachewatch.cache.lifetimes import has_longer_lifetime, with_longer_lifetime
 from cachewatch.cache.rules import NEGLIGIBLE_TOKENS
-from cachewatch.cache.table import Billed, Entry, Lookup, Query, Table
+from cachewatch.cache.table import Billed, Entry, Lookup, Match, Query, Table
 from cachewatch.conversations.round import Round
 from cachewatch.diagnosis import precedent as precedents
 from cachewatch.diagnosis.acceptance import with_accepted
@@ -149,10 +149,13 @@ class Judge:
         found, previous = inquiry.lookup.found, inquiry.previous
         if found is None or previous is None or not previous.comparison.changes:
             return inquiry
-        if found.tokens - billed < found.error_tokens + inquiry.new.rules.tolerance_tokens:
+        if _was_read(found, billed, inquiry.new):
             return inquiry
         query = replace(inquiry.query, only_keys=previous.aftermath.entries)
-        return replace(inquiry, query=query, lookup=self._table.lookup(query))
+        lookup = self._table.lookup(query)
+        if lookup.found and not _was_read(lookup.found, billed, inquiry.new):
+            return inquiry  # The latest entries were gone too, so the request would have missed without the change.
+        return replace(inquiry, query=query, lookup=lookup)
 
     def _longer_lifetime_saving(self, inquiry: Inquiry, bill: Bill) -> float | None:
         """This request's part of the remedy of that name: the same table and the same prices, asked twice."""
@@ -166,6 +169,10 @@ class Judge:
         as_sent = Bill.predicted(query, inquiry.lookup.tokens, bill.rates)
         remedied = Bill.predicted(replace(query, breakpoints=longer), held.tokens, bill.rates)
         return bill.known(as_sent.total_usd - remedied.total_usd)
+
+
+def _was_read(found: Match, billed: int, new: Round) -> bool:
+    return found.tokens - billed < found.error_tokens + new.rules.tolerance_tokens
 
 
 def _rewrites(inquiry: Inquiry) -> Rewrites:

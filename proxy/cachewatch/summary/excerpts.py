@@ -49,18 +49,19 @@ class Excerpts:
         self.finder = finder
         """Looks the passages up in a project, when a summary is made."""
         self._by_request: _Recent[str] = _Recent()
-        self._by_finding: _Recent[tuple[str, str]] = _Recent()
+        self._by_finding: _Recent[tuple[str, str, bool]] = _Recent()
 
     def observe(self, audit: Audit) -> None:
         culprits = audit.cache.causes if audit.cache else ()
         if with_text := [it for it in culprits if it.before is not None or it.after is not None]:
             self._by_request.put(audit.id, culprits)
             for culprit in reversed(with_text):
-                self._by_finding.put((audit.app, finding_key(culprit)), (culprit,))
+                self._by_finding.put((audit.app, finding_key(culprit), culprit.deliberate), (culprit,))
 
     def of_request(self, request: str) -> tuple[Culprit, ...]:
         """All of a request's culprits, or none if it had no text or has been forgotten."""
         return self._by_request.get(request)
 
-    def of_finding(self, app: str, key: str) -> Culprit | None:
-        return next(iter(self._by_finding.get((app, key))), None)
+    def of_finding(self, app: str, key: str, is_deliberate: bool = False) -> Culprit | None:
+        """A loss and a deliberate break at the same place have one key, but are two findings."""
+        return next(iter(self._by_finding.get((app, key, is_deliberate))), None)

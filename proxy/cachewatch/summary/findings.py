@@ -243,7 +243,7 @@ def _finding(
 ) -> Finding:
     nature, app, culprit_key = key
     example = None if culprit_key == OTHER else found.example
-    with_text = excerpts.of_finding(app, culprit_key) if excerpts else None
+    with_text = excerpts.of_finding(app, culprit_key, nature == "deliberate") if excerpts else None
     # Of an event's culprits only the first speaks for it, though a later one may have an excerpt.
     if example and with_text and with_text.cause == example.cause:
         example = with_text

@@ -17,5 +17,5 @@ def with_sources(findings: list[Finding], excerpts: Excerpts | None) -> tuple[li
 
 def _example(finding: Finding, excerpts: Excerpts) -> Culprit | None:
     """Of an event's culprits, the one with text may not be the one that the finding describes."""
-    culprit = excerpts.of_finding(finding.app, finding.id)
+    culprit = excerpts.of_finding(finding.app, finding.id, finding.nature == "deliberate")
     return culprit if culprit and culprit.cause == finding.cause else None

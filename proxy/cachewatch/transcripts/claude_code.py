@@ -31,7 +31,7 @@ _BOOKKEEPING = frozenset(
     {
         *("agent-color", "agent-name", "agent-setting", "ai-title", "api-request-route", "atis-latch", "cost-state"),
         *("custom-title", "file-history-snapshot", "last-prompt", "mode", "permission-mode", "pr-link", "progress"),
-        *("queue-operation", "summary", "tag", "tools-used", "worktree-state"),
+        *("queue-operation", "summary", "tag", "tools-used", "worktree-state", "fork-context-ref"),
     }
 )
 """Rows that add nothing to a prompt. Usage in them repeats that of a reply."""
@@ -86,6 +86,7 @@ class _Row(msgspec.Struct, rename="camel", gc=False):
     effort: Any = None
     request_ref: str | None = None
     request_session_id: str | None = None
+    forked_from: Any = None
 
 
 _ROW = msgspec.json.Decoder(_Row)
@@ -193,11 +194,11 @@ class _Reader:
         kept_tokens = self._branches.add_reply(thread.id, row.uuid or "", message.id, input_total(message.usage or {}))
         if kept_tokens is not None:
             thread.rewound(kept_tokens)
-        is_copy = row.request_session_id not in (None, row.session_id)
-        if is_copy:
+        origin = row.request_session_id or as_text(dig(row.forked_from, "sessionId"))
+        if origin and origin != row.session_id:
             # A fork copies its parent's replies, which were billed there.
             thread.send()
-            thread.parent, thread.forks = thread.parent or row.request_session_id or "", True
+            thread.parent, thread.forks = thread.parent or origin, True
         elif message.id not in self._replies:
             self._replies[message.id] = _Reply(number, thread, thread.send(), row, message.usage or {})
         _advance(thread, row)
@@ -327,7 +328,7 @@ def _project_folder(path: Path) -> str:
 FORMAT = Format(
     client=CLIENT,
     title="Claude Code",
-    unrecorded="its calls for titles and other chores, and in some versions the call that compacts",
+    unrecorded="its calls for titles, /btw and other chores, and in some versions the call that compacts",
     usual_files=_usual_files,
     recognises=_recognises,
     read=lambda path, _: _Reader(path).read(),

@@ -15,6 +15,7 @@ from msgspec import Raw
 from cachewatch.apis.jsonish import Object, as_list, as_object, as_text, count, dig
 from cachewatch.apis.reply import Reply, Usage
 from cachewatch.text import name
+from cachewatch.transcripts.codex_segments import FOLDERS, is_later_segment, kept_tokens
 from cachewatch.transcripts.format import NO_USAGE, UNKNOWN, Entry, Format, Head, Transcript
 from cachewatch.transcripts.rows import rows, time_of
 from cachewatch.transcripts.thread import Sent, Thread, is_injected
@@ -30,6 +31,7 @@ class _Payload(msgspec.Struct, gc=False):
     session_id: Any = None
     forked_from_id: Any = None
     parent_thread_id: Any = None
+    history_base: Any = None
     source: Any = None
     cwd: Any = None
     turn_id: Any = None
@@ -108,6 +110,15 @@ class _Reader:
         thread.parent, thread.folder = spawned_by or forked_from, as_text(meta.cwd)
         thread.forks = bool(forked_from) and not spawned_by
         self._is_inherited, self._origin = bool(forked_from), forked_from or thread.id
+        if is_later_segment(self._path) or (meta.history_base and not spawned_by):
+            self._go_on_from(meta.history_base)
+
+    def _go_on_from(self, history_base: object) -> None:
+        kept = kept_tokens(self._path, history_base) if history_base else None
+        # Most forks start at their parent's end, so that stands where the place is not found.
+        if kept or not self._thread.forks:
+            self._size = kept or 0
+            self._thread.rewound(self._size)
 
     def _turn(self, context: _Payload) -> None:
         self._model, self._effort = name(context.model) or self._model, context.effort
@@ -232,7 +243,7 @@ def _usage(counts: object) -> Usage:
 
 def _usual_files(home: Path, environment: Mapping[str, str]) -> Iterator[Path]:
     root = Path(environment.get("CODEX_HOME") or home / ".codex")
-    for folder in ("sessions", "archived_sessions"):
+    for folder in FOLDERS:
         yield from (root / folder).rglob("rollout-*.jsonl*")
 
 
@@ -244,7 +255,7 @@ def _recognises(head: Head) -> bool:
 FORMAT = Format(
     client=CLIENT,
     title="Codex",
-    unrecorded="its warm-up calls, and in older versions the call that compacts",
+    unrecorded="its warm-ups, titles and interrupted calls, and in older versions the call that compacts",
     usual_files=_usual_files,
     recognises=_recognises,
     read=lambda path, _: _Reader(path).read(),

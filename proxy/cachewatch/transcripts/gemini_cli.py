@@ -24,6 +24,7 @@ _API, _HOST = "gemini", "generativelanguage.googleapis.com"
 _OPENING_REWRITTEN = Hint(
     "history_changed", "", "The session was resumed, and its first message rewritten: the date, the files or GEMINI.md."
 )
+_OPENING_DROPPED = Hint("history_changed", "", "The first message was dropped: the date, the files and GEMINI.md.")
 _NOTICES = ("info", "warning", "error")
 """Messages for the user's eyes, which no prompt holds."""
 _HEADER = re.compile(rb'(?<!\\)"projectHash"\s*:')
@@ -43,6 +44,7 @@ class _Reader:
         """Of the latest prompt that is still in the history."""
         self._sizes_before: dict[str, int] = {}
         """The same as it was before each message."""
+        self._latest_reply = ""
 
     def read(self) -> Transcript:
         for number, row in self._rows():
@@ -100,21 +102,37 @@ class _Reader:
 
     def _apply(self, patch: Object) -> None:
         if "$rewindTo" in patch:
-            self._size = self._sizes_before.get(as_text(patch["$rewindTo"]), 0)
-            self._thread.rewound(self._size)
-        if patch.get("removeIds"):
-            self._size, self._sizes_before = 0, {}
-            self._thread.compacted()
+            self._rewind(self._sizes_before.get(as_text(patch["$rewindTo"]), 0))
         first_id, (_, first) = next(iter(self._messages.items()))
+        self._remove(list(map(as_text, as_list(patch.get("removeIds")))), first_id)
         for update in map(as_object, as_list(patch.get("updates"))):
             if update.get("id") == first_id and update.get("content", first.get("content")) != first.get("content"):
                 first["content"] = update["content"]
                 self._thread.hint(_OPENING_REWRITTEN)
 
+    def _rewind(self, kept_tokens: int) -> None:
+        self._size = kept_tokens
+        self._thread.rewound(kept_tokens)
+
+    def _remove(self, message_ids: list[str], first_id: str) -> None:
+        """The client also removes notices, and a turn that was cancelled or refused. Those are no compaction."""
+        kinds = [self._messages[each][1].get("type") if each in self._messages else None for each in message_ids]
+        if all(kind == "user" or kind in _NOTICES for kind in kinds):
+            if first_id in message_ids:
+                self._thread.hint(_OPENING_DROPPED)
+            return
+        kept = min(self._sizes_before.get(each, 0) for each in message_ids)
+        if kept and self._latest_reply in message_ids:
+            self._rewind(kept)
+        else:
+            self._size, self._sizes_before = 0, {}
+            self._thread.compacted()
+
     def _follow(self, number: int, message: Object) -> None:
         thread, kind, time = self._thread, message.get("type"), time_of(message.get("timestamp"))
         if kind == "gemini":
             self._reply(number, message, time)
+            self._latest_reply = message["id"]
         elif kind == "user":
             thread.time = time or thread.time
             for part in _parts(message.get("content")):
@@ -199,7 +217,7 @@ def _recognises(head: Head) -> bool:
 FORMAT = Format(
     client=CLIENT,
     title="Gemini CLI",
-    unrecorded="its calls for routing and for compaction",
+    unrecorded="its calls for routing and for compaction, and interrupted ones",
     usual_files=_usual_files,
     recognises=_recognises,
     read=lambda path, _: _Reader(path).read(),

@@ -237,7 +237,7 @@ def _recognises(head: Head) -> bool:
 FORMAT = Format(
     client=CLIENT,
     title="OpenCode",
-    unrecorded="its calls for titles",
+    unrecorded="its calls for titles, interrupted ones, and those that /undo has deleted",
     usual_files=_usual_files,
     recognises=_recognises,
     read=_read,
