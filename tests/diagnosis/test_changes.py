@@ -5,7 +5,9 @@ from dataclasses import replace
 
 import pytest
 
+from cachewatch.audit.auditor import Auditor
 from tests.support.agents import APIS, Agent, Item, diagnosis, png, prose, tool, with_line
+from tests.support.calls import exchange
 
 every_api = pytest.mark.parametrize("api", APIS)
 SYSTEM_PATHS = (
@@ -413,3 +415,20 @@ def test_an_effort_that_is_the_default_of_only_one_model_has_not_changed_with_th
     agent = Agent(model="claude-opus-5-6", fields={"output_config": {"effort": "high"}}).warmed()
     agent.model = "claude-sonnet-5-6"
     assert [culprit.cause for culprit in agent.work().send(read=0).cache.causes] == ["model_changed"]
+
+
+def test_items_that_the_server_holds_lie_where_they_are_named_and_not_ahead_of_a_clock():
+    auditor, items = Auditor(), [{"role": "user", "content": "Find the rule."}]
+    for number in range(4):
+        system = with_line(prose("system", 250), 1, f"Now: 2026-11-03T10:0{number}:00Z")
+        request = {
+            "model": "gpt-5",
+            "tools": [{"type": "function", "name": "f"}],
+            "instructions": system,
+            "input": items,
+        }
+        usage = {"input_tokens": 3000 + 1500 * number, "input_tokens_details": {"cached_tokens": 0}}
+        audit = auditor.audit(exchange("https://api.openai.com/v1/responses", request, {"usage": usage}))
+        items += [{"type": "item_reference", "id": f"rs_{number}"}, {"role": "user", "content": f"Go on, {number}."}]
+    assert [culprit.kind for culprit in audit.cache.causes] == ["timestamp"]
+    assert audit.sections["unseen"].uncached == pytest.approx(4500, rel=0.1)

@@ -50,7 +50,7 @@ def read_prompt(request: RequestBody) -> Prompt:
         cache_key=as_text(get("prompt_cache_key")),
         continues=printable(as_text(get("previous_response_id")) or thread),
         server_thread=thread,
-        has_unseen=bool(get("prompt")) or any(slot.block.form == "reference" for slot in request.slots),
+        has_unseen=bool(get("prompt")),
         keeps_thinking=_KEEPS_THINKING.get(as_text(dig(reasoning, "context"))),
         is_warm_up=get("generate") is False,
         # A WebSocket keeps its latest reply even when nothing is stored.

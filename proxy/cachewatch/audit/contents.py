@@ -41,7 +41,7 @@ def describe_contents(
     new, previous = judgement.inquiry.new, judgement.inquiry.previous
     repeats = sent_again(new)
     inventory = _inventory(new, previous, earlier, repeats, config)
-    block_sections = [block.section for block in new.blocks]
+    block_sections: list[Section] = ["unseen" if block.form == "reference" else block.section for block in new.blocks]
     for index in inventory.outputs_as_messages:
         block_sections[index] = "tool_results"
     sections = split_sections(_as_sent(block_sections, new.held), new.layout, bill)

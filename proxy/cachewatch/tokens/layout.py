@@ -66,7 +66,7 @@ def lay_out(
         looped = max(0, surplus)
     elif has_unseen:
         unseen += max(0, surplus)
-    elif surplus and not _stretch_media(blocks, sizes, surplus):
+    elif surplus and not _stretch_unmeasured(blocks, sizes, surplus):
         tools = takewhile(lambda block: block.section == "tools", blocks)
         unseen += min(max(0, surplus), sum(block.form == "builtin" for block in tools) * SERVER_TOOL_PROMPT_TOKENS)
     visible = overhead + sum(sizes)
@@ -113,9 +113,13 @@ def _edges(unseen: int, overhead: int, sizes: list[int], scale: float) -> list[i
     return [trunc(start + running * scale) for running in accumulate(sizes, initial=overhead)]
 
 
-def _stretch_media(blocks: list[Block], sizes: list[int], surplus: int) -> bool:
-    """Text is estimated far better than a PDF or a linked image, so those take up the difference."""
-    unmeasured = [index for index, block in enumerate(blocks) if block.media and not block.media.measured]
+def _stretch_unmeasured(blocks: list[Block], sizes: list[int], surplus: int) -> bool:
+    """Text is estimated far better than a PDF, a linked image or a stored item, so those take up the difference."""
+    unmeasured = [
+        index
+        for index, block in enumerate(blocks)
+        if block.form == "reference" or (block.media and not block.media.measured)
+    ]
     guessed = sum(sizes[index] for index in unmeasured)
     for index in unmeasured:
         sizes[index] = max(1, round(sizes[index] * (guessed + surplus) / guessed))
