@@ -429,6 +429,28 @@ def test_items_that_the_server_holds_lie_where_they_are_named_and_not_ahead_of_a
         }
         usage = {"input_tokens": 3000 + 1500 * number, "input_tokens_details": {"cached_tokens": 0}}
         audit = auditor.audit(exchange("https://api.openai.com/v1/responses", request, {"usage": usage}))
-        items += [{"type": "item_reference", "id": f"rs_{number}"}, {"role": "user", "content": f"Go on, {number}."}]
+        items += [{"type": "item_reference", "id": f"msg_{number}"}, {"role": "user", "content": f"Go on, {number}."}]
     assert [culprit.kind for culprit in audit.cache.causes] == ["timestamp"]
     assert audit.sections["unseen"].uncached == pytest.approx(4500, rel=0.1)
+
+
+def test_stored_reasoning_that_the_server_drops_is_no_overflow():
+    auditor, items = Auditor(), [{"role": "user", "content": "Find the rule."}]
+
+    def send(tokens, read):
+        request = {"model": "gpt-5", "instructions": prose("system", 250), "input": items}
+        usage = {"input_tokens": tokens, "input_tokens_details": {"cached_tokens": read}}
+        usage |= {"output_tokens": 3020, "output_tokens_details": {"reasoning_tokens": 3000}}
+        return auditor.audit(exchange("https://api.openai.com/v1/responses", request, {"usage": usage}))
+
+    first = send(3000, 0)
+    items += [
+        {"type": "item_reference", "id": "rs_1"},
+        {"type": "function_call", "call_id": "c1", "name": "read", "arguments": "{}"},
+        {"type": "function_call_output", "call_id": "c1", "output": prose("result", 100)},
+    ]
+    send(7200, 2944)
+    items += [{"type": "item_reference", "id": "msg_2"}, {"role": "user", "content": "Thanks, and now?"}]
+    last = send(4260, 2944)
+    assert [(culprit.cause, culprit.kind) for culprit in last.cache.causes] == [("history_changed", "removed")]
+    assert last.sections["system"].total == pytest.approx(first.sections["system"].total, rel=0.05)

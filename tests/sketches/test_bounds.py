@@ -15,7 +15,7 @@ from tests.support.agents import Agent, Item, crowd_out, diagnosis, prose, with_
 from tests.support.reports import report_of
 from tests.support.restarts import Restarts
 from tests.support.scrape import Scrape
-from tests.support.telemetry import calls_in, chat, span
+from tests.support.telemetry import MODEL, calls_in, chat, span
 
 
 def take_turns(auditor, conversations):
@@ -68,6 +68,15 @@ def test_a_forgotten_conversation_that_has_only_usage_is_counted_too(names):
         (first.conversation, 2, True),
         (first.conversation, 3, False),
     ]
+
+
+def test_a_side_call_of_the_session_does_not_take_the_place_of_a_forgotten_conversation():
+    auditor, session = Auditor(Config(limits={"memory_bytes": 600_000})), {"gen_ai.conversation.id": "walk"}
+    models = [MODEL, "claude-haiku-4-5", MODEL]
+    calls = calls_in(*(span(number, chat(number, model=model) | session) for number, model in enumerate(models)))
+    auditor.audit_call(calls[0])
+    crowd_out(Agent(auditor=auditor), 100)
+    assert [auditor.audit_call(call).forgotten for call in calls[1:]] == [False, True]
 
 
 def test_the_file_stays_within_half_of_the_size_of_the_history(tmp_path):

@@ -64,3 +64,12 @@ def test_thinking_that_only_the_total_holds_is_output():
     assert counted("opentelemetry.instrumentation.google_generativeai", **counts) == (5410, 4480, 0, 722)
     assert counted("another", **counts, reasoning=700) == (5410, 4480, 0, 722)
     assert counted("another", **counts) == (5410, 4480, 0, 22)
+
+
+def test_what_googles_own_tools_fed_back_is_not_taken_for_thinking():
+    attributes = chat(0, False, "gcp.gen_ai", GEMINI) | {
+        "gen_ai.usage.total_tokens": 50_000,
+        "gen_ai.tool.definitions": '[{"url_context": {}}]',
+    }
+    [call] = calls_in(span(0, attributes, scope="opentelemetry.instrumentation.google_generativeai"))
+    assert call.reply.usage.output == 20

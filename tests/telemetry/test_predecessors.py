@@ -41,3 +41,14 @@ def test_a_call_of_another_session_continues_none_of_them():
     other = span(3, chat(3) | {"gen_ai.conversation.id": "ride"})
     audits = audits_in(*rounds(SESSION, with_content={0, 1, 2}, count=3), other)
     assert (audits[3].round, audits[3].cache.verdict) == (1, "cold")
+
+
+def test_a_call_that_waits_for_no_tool_is_not_taken_to_go_on():
+    done = {"gen_ai.response.finish_reasons": ["stop"]}
+    audits = audits_in(*rounds(SESSION | done, with_content={0, 1, 2}, missed={3}, count=4))
+    assert (audits[3].round, audits[3].cache.verdict) == (1, "cold")
+
+
+def test_the_warning_of_zero_reads_is_not_spent_on_a_call_that_is_only_recalled():
+    audits = audits_in(*rounds(SESSION, with_content={0, 2}, missed=range(6), count=6))
+    assert sum(audit.warning is not None for audit in audits) == 1

@@ -20,6 +20,7 @@ _BOOKKEEPING = ("id", "status", "internal_chat_message_metadata_passthrough")
 _SERVER_CALLS = tuple(
     f"{tool}_call" for tool in ("web_search", "x_search", "file_search", "code_interpreter", "image_generation", "mcp")
 )
+_REASONING_ID = "rs_"
 _KEEPS_THINKING = {"all_turns": True, "current_turn": False}
 
 
@@ -82,6 +83,8 @@ def _item(value: Any) -> Parts:
         yield parts.thinking(text, value.get("encrypted_content") or value.get("id"), "")
     elif kind == "compaction":
         yield Part("summary", "assistant", "", "", opaque=as_text(value.get("encrypted_content")))
+    elif kind == "item_reference" and as_text(value.get("id")).startswith(_REASONING_ID):
+        yield parts.thinking("", value["id"], "")
     elif kind == "item_reference":
         yield Part("reference", "assistant", "", "", opaque=as_text(value.get("id")))
     elif kind.endswith("_output"):

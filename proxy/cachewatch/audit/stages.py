@@ -91,7 +91,8 @@ class Stages:
         self._archive = SketchArchive(store, _Notes, self._memory.pool)
         self._tracker = Tracker(self._archive)
         self._table = Table(max(1, int(config.limits.memory_bytes * TABLE_SHARE / ENTRY_BYTES)))
-        self._judge = Judge(self._table, ZeroReadWatch(config.warnings.zero_reads, store), config.accepted_reasons)
+        self._zero_reads = ZeroReadWatch(config.warnings.zero_reads, store)
+        self._judge = Judge(self._table, self._zero_reads, config.accepted_reasons)
         self._keyed = KeyedDigests(store.key, "pieces", PIECE_DIGEST_BYTES)
         self._agents = AgentSamples(self._keyed)
         encoding()
@@ -127,24 +128,25 @@ class Stages:
         return self._audit(self._counted(reading), audit)
 
     def recall(self, call: Call, audit: Audit) -> None:
-        """A conversation whose latest round has the call's time has it already.
+        """The audit is thrown away, so the next round's trace has to stand alone, as after a restart."""
+        with self._zero_reads.muted():
+            recalled = self._unless_known(call, audit)
+        if recalled and recalled.conversation:
+            self._tracker.index.mark_resumed(recalled.conversation)
 
-        The audit is thrown away, so the next round's trace has to stand alone, as after a restart.
-        """
+    def _unless_known(self, call: Call, audit: Audit) -> Audit | None:
+        """A conversation whose latest round has the call's time has it already."""
         if call.reply.usage and can_be_chained(call):
             known = call_before(self._tracker.index, call, call.reply.usage, call.reply.model or call.model)
             if known and known.latest.time == call.time:
-                return
-            audit = self._audit_by_usage(call, call.reply.usage, audit)
-        else:
-            reading = self._counted(read_call(call, self._memory, self._config.limits.body_bytes))
-            upstream = self._upstreams.of(reading)
-            placement = self._place(reading, upstream, audit.id[:CONVERSATION_ID_CHARS])
-            if placement.previous and placement.previous[0].latest.time == call.time:
-                return
-            audit = self._audit_placed(reading, upstream, placement, audit)
-        assert audit.conversation
-        self._tracker.index.mark_resumed(audit.conversation)
+                return None
+            return self._audit_by_usage(call, call.reply.usage, audit)
+        reading = self._counted(read_call(call, self._memory, self._config.limits.body_bytes))
+        upstream = self._upstreams.of(reading)
+        placement = self._place(reading, upstream, audit.id[:CONVERSATION_ID_CHARS])
+        if placement.previous and placement.previous[0].latest.time == call.time:
+            return None
+        return self._audit_placed(reading, upstream, placement, audit)
 
     def place_failed(self, exchange: Exchange, audit: Audit) -> Audit:
         """The request is placed as if it had no reply, and is not remembered: the provider stored nothing."""

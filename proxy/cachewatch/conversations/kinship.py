@@ -12,7 +12,9 @@ from cachewatch.vocabulary import ACCIDENTAL_KINDS
 SAME_AGENT_SIMILARITY = 0.5
 """Requests that share less of their head than this come from different agents."""
 
-_ASKS_FOR_SUMMARY = re.compile(r"summar|compact|condens|handoff|zusammenfass|résum|resum[ei]|总结|要約", re.IGNORECASE)
+_ASKS_FOR_SUMMARY = re.compile(
+    r"summar|compact|condens|handoff|state_snapshot|zusammenfass|résum|resum[ei]|总结|要約", re.IGNORECASE
+)
 _CARRIES_SUMMARY = re.compile(
     r"continued from a previous|summary of (?:\w+ ){0,2}(?:conversation|session|work)"
     r"|(?:conversation|previous|earlier|context) summary|<(?:summary|state_snapshot)>|\bsummary (?:so far|produced by)",

@@ -47,15 +47,22 @@ class ThreadKeys(Keys):
         return self._key
 
     def ends(self) -> tuple[int, ...]:
-        return ()
+        return () if self._round.identity.thread else (self._of_size(self._round.layout.total),)
+
+    def of_stubs(self) -> list[int]:
+        """A session's name alone would give a side call the stub of the main conversation."""
+        if self._round.identity.thread:
+            return [self._key]
+        return [self._of_size(self._round.layout.total), self._of_size(self._round.layout.total // MAX_GROWTH)]
+
+    def _of_size(self, tokens: int) -> int:
+        return _size_key(self._round.namespace, self._round.identity.session, self._round.model, tokens)
 
     def filed(self, parent: str | None) -> set[int]:
         namespace, identity = self._round.namespace, self._round.identity
         keys = {self._key}
         if identity.thread:
             keys.add(fork_key(namespace, identity.thread))
-        else:
-            keys.add(_size_key(namespace, identity.session, self._round.model, self._round.layout.total))
         if identity.thread or not parent:
             keys.add(root_key(namespace, identity.thread or identity.session))
         return keys

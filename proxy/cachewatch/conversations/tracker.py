@@ -106,9 +106,9 @@ class Tracker(Generic[Notes]):
         if previous:
             followed = previous, Comparison(previous.latest, new, 0)
             return Placement(new, keys, previous.id, previous.run, previous.parent, previous.rounds + 1, followed)
-        stub = self._archive.stubs([keys.tip]).get(keys.tip)
-        if stub and not self.index.knows(stub.id):
-            return _after_stub(new, keys, stub, Counted(0, stub.called), ())
+        for stub in self._archive.stubs(keys.of_stubs()).values():
+            if not self.index.knows(stub.id):
+                return _after_stub(new, keys, stub, Counted(0, stub.called), ())
         is_main = identity.thread == identity.session and not identity.parent
         if not is_main and (parent := self._named_parent(new)):
             return Placement(new, keys, new_id, parent.run or parent.id, parent.id, 1)
@@ -141,6 +141,8 @@ class Tracker(Generic[Notes]):
         if placement.forgotten:
             return placement.forgotten
         new = placement.new
+        if placement.previous is None and new.asks_for_summary and not new.tools_end:
+            return Counted(len(new.blocks), ())  # It only quotes the history of another conversation.
         if new.prompt.stands_in or not self._may_follow_lost_rounds(placement):
             return None
         last_call = next((at for at in reversed(range(len(new.blocks))) if new.blocks[at].form == "call"), None)
@@ -283,8 +285,9 @@ def _closest_predecessor(compared: _Compared[Notes]) -> Tracked[Notes] | None:
         return sum(map(compared[tracked].survives, range(old.head_end, len(old.blocks)))), old.asks_for_summary
 
     diffs_left = MAX_DIFFED
+    longest_shared = max((comparison.shared for comparison in compared.values()), default=0)
     for tracked in sorted(compared, key=closeness, reverse=True):
-        if not _may_precede(compared[tracked]):
+        if not _may_precede(compared[tracked]) or _is_outdone(compared[tracked], longest_shared):
             continue
         if compared[tracked].is_rough:
             if not diffs_left:
@@ -297,6 +300,13 @@ def _closest_predecessor(compared: _Compared[Notes]) -> Tracked[Notes] | None:
         if kinship.continues(compared[tracked]):
             return tracked
     return None
+
+
+def _is_outdone(comparison: Comparison, longest_shared: int) -> bool:
+    """Another conversation has already sent replies of the request that this one never had."""
+    had = set(comparison.old.blocks)
+    sent_elsewhere = comparison.new.blocks[comparison.shared : longest_shared]
+    return any(block.role == "assistant" and block not in had for block in sent_elsewhere)
 
 
 def _may_precede(comparison: Comparison) -> bool:

@@ -1,5 +1,7 @@
 """When reads have stayed zero for long enough to warn, once per culprit."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Protocol
 
 from cachewatch.conversations.keys import key_of
@@ -31,6 +33,16 @@ class ZeroReadWatch:
     def __init__(self, threshold: int, fleet: Fleet | None = None) -> None:
         self._threshold, self._fleet = threshold, fleet
         self._warnings: Lru[tuple[str, str], Streak] = Lru(MAX_REMEMBERED)
+        self._is_muted = False
+
+    @contextmanager
+    def muted(self) -> Iterator[None]:
+        """For a request whose audit nobody will see. Its streak goes on, and the next request warns."""
+        self._is_muted = True
+        try:
+            yield
+        finally:
+            self._is_muted = False
 
     def observe(self, source: str, streak: Streak, report: CacheReport) -> tuple[Streak, ZeroReadWarning | None]:
         if report.verdict == "cold":
@@ -43,7 +55,7 @@ class ZeroReadWatch:
             return Streak(), None
         usd = None if report.lost_usd is None else round((streak.lost_usd or 0.0) + report.lost_usd, 10)
         requests, tokens = streak.requests + 1, streak.lost_tokens + report.lost_tokens
-        if requests < self._threshold or streak.warned_of:
+        if requests < self._threshold or streak.warned_of or self._is_muted:
             return Streak(requests, tokens, usd, streak.warned_of), None
         culprit = (source, next(it.finding for it in report.causes if not it.accepted))
         streak = Streak(requests, tokens, usd, culprit)

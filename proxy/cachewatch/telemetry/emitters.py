@@ -16,8 +16,7 @@ _OPENLLMETRY_GEMINI = "opentelemetry.instrumentation.google_generativeai"
 
 INPUT_WITHOUT_CACHED = (_BOTOCORE, _OPENLLMETRY_BEDROCK)
 """The scopes that pass on Bedrock's count of the input."""
-OUTPUT_WITHOUT_THINKING = (_OPENLLMETRY_GEMINI,)
-"""The scopes that count thinking only in the total."""
+_GOOGLES_OWN_TOOLS = re.compile(r'"(?:google_(?:search|maps)|url_context|code_execution|file_search|retrieval)": ?\{')
 
 
 class _Records(NamedTuple):
@@ -53,6 +52,13 @@ _LEAVE_ZEROS_OUT = (
     _Records(re.escape(_OPENLLMETRY_GEMINI), having=("gen_ai.provider.name", "gcp")),
 )
 """They pass the provider's counts of cached tokens on, but only above zero."""
+
+
+def has_thinking_only_in_total(record: TelemetryRecord) -> bool:
+    """Gemini's total also holds what Google's own tools fed back, and the two cannot be told apart."""
+    if record.scope != _OPENLLMETRY_GEMINI:
+        return False
+    return not _GOOGLES_OWN_TOOLS.search(as_text(record.first("gen_ai.tool.definitions")))
 
 
 def with_zeros(account: Account, record: TelemetryRecord) -> Account:

@@ -133,7 +133,8 @@ class Intake:
         by_usage = fullest.without_content(call, self._thread(call, outer, labels, awaits_tool))
         if not call.request:
             return self._predecessors.added_to(by_usage)
-        if call.reply.usage and (labels.session or awaits_tool):
+        # Calls that wait for nothing may each stand alone, and only their content could tell.
+        if call.reply.usage and awaits_tool:
             self._predecessors.keep(by_usage)
         return call
 

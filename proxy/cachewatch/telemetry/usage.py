@@ -8,7 +8,7 @@ from cachewatch.apis.jsonish import Object, as_object, count, dig
 from cachewatch.apis.registry import APIS_BY_NAME
 from cachewatch.apis.reply import Events, Reply, Usage
 from cachewatch.telemetry.account import reply_id
-from cachewatch.telemetry.emitters import INPUT_WITHOUT_CACHED, OUTPUT_WITHOUT_THINKING
+from cachewatch.telemetry.emitters import INPUT_WITHOUT_CACHED, has_thinking_only_in_total
 from cachewatch.telemetry.record import TelemetryRecord
 
 
@@ -32,7 +32,7 @@ def usage_in(record: TelemetryRecord, keys: UsageKeys) -> Usage | None:
     prompt, cached, output = prompt or 0, (read or 0) + (write or 0), output or 0
     unaccounted = max(0, (total or 0) - prompt - output)
     # The conventions count cached tokens in the input and thinking in the output. A provider's own figures need not.
-    if record.scope in OUTPUT_WITHOUT_THINKING or (unaccounted and unaccounted == reasoning):
+    if has_thinking_only_in_total(record) or (unaccounted and unaccounted == reasoning):
         output, reasoning = output + unaccounted, unaccounted
     elif record.scope in INPUT_WITHOUT_CACHED or cached > prompt or unaccounted == cached:
         prompt += cached
