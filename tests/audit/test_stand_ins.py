@@ -4,10 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from cachewatch.apis.call import Call, Stretch
+from cachewatch.apis.call import Stretch
 from cachewatch.apis.identity import Identity
 from cachewatch.apis.prompt import Hint
-from cachewatch.apis.reply import Reply, Usage
 from cachewatch.audit.auditor import Auditor
 from cachewatch.config import Config, WhatIf
 from cachewatch.history.reader import Selection, read_history
@@ -16,24 +15,7 @@ from cachewatch.reports.report import build_report
 from cachewatch.sketches.key import key_in
 from cachewatch.sketches.store import SketchStore
 from tests.support.audits import stored
-
-START = 1_790_000_000
-SONNET, HAIKU = "claude-sonnet-4-5", "claude-haiku-4-5"
-MAIN = Identity("s", "s")
-
-
-def call(at_s, size, read, model=SONNET, identity=MAIN, long=0, diagnosis=None, **more):
-    usage = Usage(size, read, size - read, 50, cache_write_long=long, reports_cache=True)
-    reply = Reply(usage, model, f"msg_{at_s}", diagnosis=diagnosis)
-    where = {"via": "telemetry", "api": "anthropic", "host": "api.anthropic.com"}
-    return Call(**where, model=model, reply=reply, identity=identity, time=START + at_s, **more)
-
-
-def audited(*calls):
-    auditor = Auditor()
-    audits = [auditor.audit_call(each) for each in calls]
-    assert [audit.reason for audit in audits] == [None] * len(calls)
-    return audits
+from tests.support.usage_calls import HAIKU, MAIN, SONNET, audited, call
 
 
 def outcome(audit):

@@ -48,3 +48,17 @@ def test_going_back_behind_a_compaction_is_not_judged_against_the_summary(tmp_pa
 def test_going_back_to_the_start_is_neither_a_miss_nor_a_compaction(tmp_path):
     again = segment(tmp_path, 21, "02_0a", codex_turn(40, "06", 9100, 0), 40)
     assert outcomes(audited(first_segment(tmp_path), again))[-1] == "cold"
+
+
+@pytest.mark.parametrize(
+    ("between", "last"),
+    [
+        ({"name": "02_0a"}, {"name": "02_0b"}),
+        ({"name": "0a", "id": "0a", "forked_from_id": "02"}, {"name": "0b", "id": "0b", "forked_from_id": "0a"}),
+    ],
+    ids=["rewinds", "forks"],
+)
+def test_a_base_without_calls_leads_on_to_its_own(tmp_path, between, last):
+    empty, base = after_two_turns(tmp_path, [], **between), {"thread_id": "0a", "end_ordinal_exclusive": 1}
+    third = segment(tmp_path, 22, rows=codex_turn(60, "0c", 13_000, 0), at_s=60, history_base=base, **last)
+    assert audited(first_segment(tmp_path), empty, third)[-1].cache.lost_tokens == 12_032

@@ -68,3 +68,18 @@ def test_a_summary_that_replaces_replies_is_a_compaction(tmp_path):
 def test_a_first_message_that_is_dropped_explains_the_miss(tmp_path):
     rows = [gemini_header(), *gemini_turn(0, 19_000, 0), removing("prompt-19000"), *gemini_turn(5, 18_900, 12_288)]
     assert outcomes(audited(write(tmp_path / "session.jsonl", rows))) == ["cold", "history_changed"]
+
+
+def test_results_that_are_shortened_explain_the_miss_and_a_merged_prompt_is_no_resume(tmp_path):
+    def answer(chars):
+        return {"id": "answer", "type": "user", "content": [{"functionResponse": {"id": "c", "response": "x" * chars}}]}
+
+    opening, asking = gemini_turn(0, 19_000, 0)
+    merged = opening | {"content": [*opening["content"], {"text": "More"}]}
+    rows = [gemini_header(), opening, asking | {"toolCalls": [{"id": "c", "name": "read"}]}, answer(40_000)]
+    rows += [*gemini_turn(5, 29_000, 18_944), *gemini_turn(9, 40_000, 28_928)]
+    shortened = [{"$patch": {"updates": [answer(2000)]}}, *gemini_turn(15, 30_600, 18_944)]
+    only_merged = [{"$patch": {"updates": [merged]}}, *gemini_turn(15, 40_100, 0)]
+    for ending, kinds in ((shortened, [("history_changed", "truncated")]), (only_merged, [("unexplained", None)])):
+        last = audited(write(tmp_path / "session.jsonl", rows + ending))[-1]
+        assert [(culprit.cause, culprit.kind) for culprit in last.cache.causes] == kinds

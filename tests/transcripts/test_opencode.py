@@ -128,3 +128,10 @@ def test_a_later_scan_passes_over_an_old_session_only_if_it_was_counted(database
 
     assert len(calls_read(counted=[])) == 4
     assert calls_read(counted=calls_read(counted=[])) == []
+
+
+def test_a_pruned_result_explains_the_miss_of_the_first_call_after_it(tmp_path):
+    sizes = [(0, 9000, 0), (5, 9900, 9000), (10, 10_800, 9900), (15, 11_700, 10_800), (20, 11_710, 9000)]
+    messages = [opencode_reply(*each) for each in sizes]
+    messages[0]["parts"][0]["state"]["time"] = {"compacted": (START + 17) * 1000}
+    assert outcomes(exported(tmp_path, messages)) == ["cold", "hit", "hit", "hit", "history_changed"]

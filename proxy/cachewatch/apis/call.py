@@ -10,6 +10,9 @@ from cachewatch.apis.reply import Reply
 from cachewatch.exchange import DEFAULT_APP, Exchange
 from cachewatch.vocabulary import Section, Via
 
+CHARS_PER_TOKEN = 4
+"""It sizes only what the growth in usage cannot: the stretches of a first call, and those beside unseen content."""
+
 
 class Stretch(NamedTuple):
     """A part of a prompt of which the kind and the length are known, but not the text."""
@@ -23,6 +26,11 @@ class Stretch(NamedTuple):
     """A digest, by which a result finds its call."""
     content: int = 0
     """A digest, by which a repeat is known. 0 equals nothing."""
+
+    @property
+    def tokens(self) -> int:
+        """A guess."""
+        return self.chars // CHARS_PER_TOKEN + 1
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -65,6 +73,8 @@ class Call:
     seq: int = 0
     rewound_to: int | None = None
     """Without a request: the user went back. This was the size of the last prompt that is left, or 0 if none is."""
+    shortened: tuple[Stretch, ...] = ()
+    """Without a request: earlier results as they are now that the client has cut or cleared them."""
     predecessors: tuple["Call", ...] = ()
     """Without a request: calls that it may continue, and that were audited by theirs. Here they have none."""
 

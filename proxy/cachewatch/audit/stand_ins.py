@@ -2,7 +2,8 @@
 
 A thread is taken to grow at its end, which is what a healthy agent does. So the model of the cache expects each call
 to read what the one before stored, and a shortfall is put down only to what is known: time, the model, a setting, or
-a hint of the source. For example, with a transcript that shows one tool call and its result between two calls:
+a hint of the source. Only `cuts` change earlier blocks. For example, with a transcript that shows one tool call and its
+result between two calls:
 
     usage 20,000    unseen 19,950 | user 50
     usage 23,000    unseen 19,950 | user 50 | call 100 | result 2,900       expected read: 20,000
@@ -10,7 +11,7 @@ a hint of the source. For example, with a transcript that shows one tool call an
 """
 
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cache, lru_cache
 from itertools import accumulate
@@ -20,18 +21,17 @@ from cachewatch.apis.blocks import Block, Recent, digest_of
 from cachewatch.apis.call import Call, Stretch
 from cachewatch.apis.prompt import Slot
 from cachewatch.apis.reply import Usage
+from cachewatch.audit.cuts import Cuts, dropped_thinking, shortened_results
 from cachewatch.audit.reading import Reading
 from cachewatch.audit.rounds import parameters_of, particulars_of
 from cachewatch.cache.rules import Rules
-from cachewatch.conversations.comparison import Comparison
+from cachewatch.conversations.comparison import Change, Comparison
 from cachewatch.conversations.round import Round
 from cachewatch.conversations.sequences import Run
 from cachewatch.sketches.packing import seal_all
 from cachewatch.tokens.estimate import TextCounts, text_counts
 from cachewatch.tokens.layout import PLAUSIBLE_FACTOR, Layout
 
-CHARS_PER_TOKEN = 4
-"""It sizes only what the growth in usage cannot: the stretches of a first call, and those beside unseen content."""
 SMALLER_SHARE = 0.8
 """A prompt below this share of the one before has lost a real part of its history."""
 MAX_BLOCKS = 20_000
@@ -52,24 +52,62 @@ class StandIn(NamedTuple):
 
 def stand_in(call: Call, usage: Usage, reading: Reading, rules: Rules, old: Round | None, seed: str) -> StandIn:
     """`old` is the call before, and `seed` is unique to this one."""
-    is_compacted = old is not None and _is_compacted(call, usage, old, reading.model)
     shared = _blocks_left(call, old) if old else 0
+    cuts = _cuts(call, usage, rules, old, shared) if old and old.model == reading.model else {}
+    is_compacted = old is not None and _is_compacted(call, usage, old, reading.model, cuts)
     if old is None or is_compacted or not 0 < shared <= MAX_BLOCKS:
         if old and is_compacted and not call.forks:
             usage = replace(usage, compacted_from=old.layout.total)
         sized = _opening(call.added, usage)
-        layout = _layout([0], [], 1.0, sized, usage)
+        layout = _layout([0], [], 1.0, _counts(sized), usage)
         return StandIn(_round(reading, rules, usage, None, 0, _blocks(sized, seed), layout), None)
+    if cuts:
+        return _after_cuts(call, usage, reading, rules, old, shared, cuts, seed)
 
     edges, scale, size = old.layout.edges[: shared + 1], old.layout.scale, _prompt_tokens(usage)
     if size < edges[-1]:
         # Another tokenizer counts it, or something was dropped. Where is not known, so all of it shrinks alike.
-        shrink = size / (edges[-1] + sum(map(_guess, call.added)))
+        shrink = size / (edges[-1] + _guess(call.added))
         edges, scale = [int(edge * shrink) for edge in edges], scale * shrink
     sized = _growth(call.added, size - edges[-1])
-    layout = _layout(edges, old.layout.sizes[:shared], scale, sized, usage)
+    layout = _layout(edges, old.layout.sizes[:shared], scale, _counts(sized), usage)
     new = _round(reading, rules, usage, old, shared, _blocks(sized, seed), layout)
     return StandIn(new, Comparison(old, new, shared, runs=[Run(0, 0, shared)], known_end=shared))
+
+
+def _cuts(call: Call, usage: Usage, rules: Rules, old: Round, end: int) -> Cuts:
+    size = _prompt_tokens(usage)
+    cuts = shortened_results(call, old, end) or dropped_thinking(call, size, usage.cache_read, rules, old, end)
+    return cuts if cuts and old.layout.edges[min(cuts)] < size else {}
+
+
+def _after_cuts(
+    call: Call, usage: Usage, reading: Reading, rules: Rules, old: Round, end: int, cuts: Cuts, seed: str
+) -> StandIn:
+    """What lies ahead of the first cut keeps its size. The rest is made to fit the usage."""
+    shared, kept, sized = min(cuts), list[Block](), list[int]()
+    for index in range(shared, end):
+        cut = cuts.get(index)
+        if cut is None:
+            kept.append(old.blocks[index])
+            sized.append(old.layout.tokens(index))
+        elif cut.left:
+            kept += _blocks([(cut.left, cut.tokens)], f"{seed} {index}")
+            sized.append(cut.tokens)
+    drops_thinking = cuts[shared].left is None
+    added = [stretch for stretch in call.added if not (drops_thinking and stretch.form == "thinking")]
+    room = _prompt_tokens(usage) - old.layout.edges[shared]
+    if room < sum(sized):
+        whole = sum(sized) + _guess(added)
+        sized = [tokens * room // whole for tokens in sized]
+    grown = _growth(added, room - sum(sized))
+    edges, sizes = old.layout.edges[: shared + 1], old.layout.sizes[:shared]
+    layout = _layout(edges, sizes, old.layout.scale, [*sized, *_counts(grown)], usage)
+    new = _round(reading, rules, usage, old, shared, kept + _blocks(grown, seed), layout)
+    known_end = shared + len(kept)
+    freed = old.layout.edges[end] - layout.edges[known_end]
+    change = Change("messages", cuts[shared].kind, PATH, shared, edges[-1], edges[-1], None, old.blocks[shared], freed)
+    return StandIn(new, Comparison(old, new, shared, [change], [Run(0, 0, shared)], set(range(shared, end)), known_end))
 
 
 def _blocks_left(call: Call, old: Round) -> int:
@@ -83,23 +121,24 @@ def _prompt_tokens(usage: Usage) -> int:
     return min(usage.context_tokens or usage.input_total, usage.input_total)
 
 
-def _is_compacted(call: Call, usage: Usage, old: Round, model: str) -> bool:
+def _is_compacted(call: Call, usage: Usage, old: Round, model: str, cuts: Cuts) -> bool:
     if call.identity.follows_compaction:
         return True
     if call.rewound_to is not None:
         return False
+    freed = sum(old.layout.tokens(index) - cut.tokens for index, cut in cuts.items())
     # Another model may count the same text as fewer tokens.
-    return model == old.model and _prompt_tokens(usage) < SMALLER_SHARE * old.layout.prompt_tokens
+    return model == old.model and _prompt_tokens(usage) < SMALLER_SHARE * (old.layout.prompt_tokens - freed)
 
 
-def _guess(stretch: Stretch) -> int:
-    return stretch.chars // CHARS_PER_TOKEN + 1
+def _guess(stretches: Iterable[Stretch]) -> int:
+    return sum(stretch.tokens for stretch in stretches)
 
 
 def _opening(added: Sequence[Stretch], usage: Usage) -> _Sized:
     """What was not recorded comes first. It is cut where the read ended, since an entry of the cache ends there."""
     size = _prompt_tokens(usage)
-    recorded = min(size, sum(map(_guess, added)))
+    recorded = min(size, _guess(added))
     read = min(usage.cache_read, size - recorded)
     unseen = [(_UNSEEN, tokens) for tokens in (read, size - recorded - read) if tokens]
     return unseen + _shared_out(added, recorded)
@@ -109,7 +148,7 @@ def _growth(added: Sequence[Stretch], tokens: int) -> _Sized:
     if not added:
         # A model's turn and the answer to it, so that the rounds can be told apart.
         return [(_UNSEEN_TURN, 0), (_UNSEEN, tokens)] if tokens else []
-    guess = sum(map(_guess, added))
+    guess = _guess(added)
     if tokens <= guess * PLAUSIBLE_FACTOR:
         return _shared_out(added, tokens)
     return [*_shared_out(added, guess), (_UNSEEN, tokens - guess)]
@@ -117,7 +156,7 @@ def _growth(added: Sequence[Stretch], tokens: int) -> _Sized:
 
 def _shared_out(added: Sequence[Stretch], tokens: int) -> _Sized:
     """In proportion to their lengths, and adding up exactly."""
-    running = list(accumulate(map(_guess, added)))
+    running = list(accumulate(stretch.tokens for stretch in added))
     sized, start = [], 0
     for stretch, guess in zip(added, running, strict=True):
         end = tokens * guess // running[-1]
@@ -126,8 +165,11 @@ def _shared_out(added: Sequence[Stretch], tokens: int) -> _Sized:
     return sized
 
 
-def _layout(edges: list[int], sizes: list[int], scale: float, sized: _Sized, usage: Usage) -> Layout:
-    tokens = [count for _, count in sized]
+def _counts(sized: _Sized) -> list[int]:
+    return [tokens for _, tokens in sized]
+
+
+def _layout(edges: list[int], sizes: list[int], scale: float, tokens: list[int], usage: Usage) -> Layout:
     edges = edges[:-1] + list(accumulate(tokens, initial=edges[-1]))
     sizes = sizes + [round(count / scale) for count in tokens]
     return Layout(usage.input_total, usage.input_total, 0, 0, "unseen", edges, sizes, scale)

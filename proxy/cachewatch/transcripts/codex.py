@@ -15,7 +15,7 @@ from msgspec import Raw
 from cachewatch.apis.jsonish import Object, as_list, as_object, as_text, count, dig
 from cachewatch.apis.reply import Reply, Usage
 from cachewatch.text import name
-from cachewatch.transcripts.codex_segments import FOLDERS, is_later_segment, kept_tokens
+from cachewatch.transcripts.codex_segments import FOLDERS, Kept, is_later_segment, kept_by
 from cachewatch.transcripts.format import NO_USAGE, UNKNOWN, Entry, Format, Head, Transcript
 from cachewatch.transcripts.rows import rows, time_of
 from cachewatch.transcripts.thread import Sent, Thread, is_injected
@@ -110,15 +110,21 @@ class _Reader:
         thread.parent, thread.folder = spawned_by or forked_from, as_text(meta.cwd)
         thread.forks = bool(forked_from) and not spawned_by
         self._is_inherited, self._origin = bool(forked_from), forked_from or thread.id
-        if is_later_segment(self._path) or (meta.history_base and not spawned_by):
-            self._go_on_from(meta.history_base)
+        if is_later_segment(self._path):
+            kept = kept_by(self._path, meta.history_base) if meta.history_base else None
+            self._rewind(kept.tokens if kept else 0)
+        elif thread.forks and meta.history_base:
+            self._fork_at(kept_by(self._path, meta.history_base))
 
-    def _go_on_from(self, history_base: object) -> None:
-        kept = kept_tokens(self._path, history_base) if history_base else None
-        # Most forks start at their parent's end, so that stands where the place is not found.
-        if kept or not self._thread.forks:
-            self._size = kept or 0
-            self._thread.rewound(self._size)
+    def _fork_at(self, kept: Kept | None) -> None:
+        """Most forks start at their parent's end, so that stands where the place is not found."""
+        if kept and kept.tokens:
+            self._thread.parent = kept.thread
+            self._rewind(kept.tokens)
+
+    def _rewind(self, kept_tokens: int) -> None:
+        self._size = kept_tokens
+        self._thread.rewound(kept_tokens)
 
     def _turn(self, context: _Payload) -> None:
         self._model, self._effort = name(context.model) or self._model, context.effort
@@ -175,9 +181,8 @@ class _Reader:
     def _roll_back(self, turns: int) -> None:
         if turns:
             sizes = self._sizes_before_turns
-            self._size = sizes[-turns] if turns <= len(sizes) else 0
+            self._rewind(sizes[-turns] if turns <= len(sizes) else 0)
             del sizes[-turns:]
-            self._thread.rewound(self._size)
 
     def _count(self, event: _Payload) -> None:
         total = as_object(dig(event.info, "total_token_usage"))

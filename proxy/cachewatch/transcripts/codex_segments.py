@@ -8,14 +8,14 @@ names an earlier file and the row at which that is cut. So the size of what is k
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
-from cachewatch.apis.jsonish import as_text, count, dig
+from cachewatch.apis.jsonish import count, dig
 from cachewatch.transcripts.format import Transcript
 from cachewatch.transcripts.rows import rows
 
@@ -26,6 +26,7 @@ _NAME = re.compile(r"rollout-[0-9T-]{19}-(?P<thread>[^_.]+)(?:_(?P<segment>[^.]+
 
 class _Payload(msgspec.Struct, gc=False):
     usage: Any = None
+    history_base: Any = None
 
 
 class _Row(msgspec.Struct, gc=False):
@@ -37,33 +38,56 @@ class _Row(msgspec.Struct, gc=False):
 _ROW = msgspec.json.Decoder(_Row)
 
 
+class Kept(NamedTuple):
+    tokens: int
+    """Of the last prompt that is kept. 0 if a compaction has replaced it since."""
+    thread: str
+    """That sent it."""
+
+
+class _File(NamedTuple):
+    path: Path
+    thread: str
+    id: str
+
+
 def is_later_segment(path: Path) -> bool:
     name = _NAME.match(path.name)
     return bool(name and name["segment"])
 
 
-def kept_tokens(path: Path, history_base: object) -> int | None:
-    """The size of the last prompt that is kept. None if that is not found, and 0 if a compaction has replaced it."""
-    files = _from_base_on(path, as_text(dig(history_base, "thread_id")))
-    end, kept = count(history_base, "end_ordinal_exclusive"), None
-    with suppress(OSError):
-        for file in files:
-            for _, _, row in rows(file, _ROW, Transcript()):
-                if row.type == "compacted":
-                    kept = 0
-                elif row.type == "token_usage_record" and row.payload and file == files[0] and row.ordinal < end:
-                    kept = count(row.payload.usage, "input_tokens")
-    return kept
+def kept_by(path: Path, history_base: object) -> Kept | None:
+    """None if no call is found ahead of the cut."""
+    earlier = _files_before(path)
+    # A base is older than the file that names it, so one pass backwards follows the whole chain.
+    for position, base in reversed(list(enumerate(earlier))):
+        if base.id != dig(history_base, "thread_id"):
+            continue
+        tokens, end = None, count(history_base, "end_ordinal_exclusive")
+        history_base = None
+        for file, row in _rows_of(it for it in earlier[position:] if it.thread == base.thread):
+            if row.type == "compacted":
+                tokens = 0
+            elif file == base and row.payload and row.type == "token_usage_record" and row.ordinal < end:
+                tokens = count(row.payload.usage, "input_tokens")
+            elif file == base and row.payload and row.type == "session_meta":
+                history_base = history_base or row.payload.history_base
+        if tokens is not None:
+            return Kept(tokens, base.thread)
+    return None
 
 
-def _from_base_on(path: Path, base: str) -> list[Path]:
-    """The file with that id, and the later segments of its thread up to `path`. Names sort by time."""
-    earlier = sorted((file for file in _neighbours(path) if file.name < path.name), key=lambda file: file.name)
-    named = [(name, file) for file in earlier if (name := _NAME.match(file.name))]
-    for position, (name, _) in enumerate(named):
-        if (name["segment"] or name["thread"]) == base:
-            return [file for later, file in named[position:] if later["thread"] == name["thread"]]
-    return []
+def _rows_of(files: Iterable[_File]) -> Iterator[tuple[_File, _Row]]:
+    for file in files:
+        with suppress(OSError):
+            yield from ((file, row) for _, _, row in rows(file.path, _ROW, Transcript()))
+
+
+def _files_before(path: Path) -> list[_File]:
+    """Oldest first. Their names sort by time."""
+    names = ((_NAME.match(file.name), file) for file in _neighbours(path) if file.name < path.name)
+    files = [_File(file, name["thread"], name["segment"] or name["thread"]) for name, file in names if name]
+    return sorted(files, key=lambda file: file.path.name)
 
 
 def _neighbours(path: Path) -> Iterator[Path]:

@@ -103,12 +103,24 @@ class _Reader:
     def _apply(self, patch: Object) -> None:
         if "$rewindTo" in patch:
             self._rewind(self._sizes_before.get(as_text(patch["$rewindTo"]), 0))
-        first_id, (_, first) = next(iter(self._messages.items()))
+        first_id = next(iter(self._messages))
         self._remove(list(map(as_text, as_list(patch.get("removeIds")))), first_id)
         for update in map(as_object, as_list(patch.get("updates"))):
-            if update.get("id") == first_id and update.get("content", first.get("content")) != first.get("content"):
-                first["content"] = update["content"]
-                self._thread.hint(_OPENING_REWRITTEN)
+            known = self._messages.get(as_text(update.get("id")))
+            if known and "content" in update:
+                self._update(known[1], update["content"], is_first=update["id"] == first_id)
+
+    def _update(self, message: Object, content: object, is_first: bool) -> None:
+        was, now = _parts(message.get("content")), _parts(content)
+        message["content"] = content
+        # The client also merges the next message into the first, which changes nothing that is sent.
+        if is_first and now[: len(was)] != was:
+            self._thread.hint(_OPENING_REWRITTEN)
+        earlier = dict(_results_in(was))
+        for call_id, response in _results_in(now):
+            if earlier.get(call_id, response) != response:
+                self._thread.shorten_result(call_id, response)
+                self._sizes_before = {}
 
     def _rewind(self, kept_tokens: int) -> None:
         self._size = kept_tokens
@@ -175,6 +187,12 @@ class _Reader:
 
 def _latest_of(message: Object) -> Object:
     return {key: message[key] for key in ("tokens", "toolCalls") if key in message}
+
+
+def _results_in(parts: list[Object]) -> Iterator[tuple[str, bytes]]:
+    for part in parts:
+        if call_id := as_text(dig(part, "functionResponse", "id")):
+            yield call_id, encoded(dig(part, "functionResponse", "response"))
 
 
 def _responses(result: object) -> list[object]:

@@ -48,6 +48,9 @@ _PROVIDERS = {
 }
 """(API, host). Of any other provider, only the model's name selects prices and rules."""
 
+_CLEARED = b"[Old tool result content cleared]"
+"""What is sent for a result that was pruned. The database keeps the output."""
+
 _Message = tuple[Object, list[Object]]
 
 
@@ -130,6 +133,7 @@ def _thread(session: object, parent: object, folder: object) -> Thread:
 
 def _follow(thread: Thread, began: float | None, messages: Iterable[_Message], transcript: Transcript) -> None:
     trigger = None
+    prunings: list[tuple[float, str]] = []
     for info, parts in messages:
         if info.get("role") not in ("user", "assistant"):
             transcript.skipped[UNKNOWN] += 1
@@ -149,7 +153,23 @@ def _follow(thread: Thread, began: float | None, messages: Iterable[_Message], t
                 thread.compacted(trigger)
                 thread.add_text("injected", sum(len(as_text(part.get("text"))) for part in parts))
         else:
+            _prune(thread, prunings, time_of(dig(info, "time", "created")) or 0)
             _reply(thread, info, parts, transcript)
+            prunings += _prunings_of(parts)
+
+
+def _prunings_of(parts: list[Object]) -> Iterator[tuple[float, str]]:
+    """When each result was cleared, with the id of its call."""
+    for part in parts:
+        if time := time_of(dig(part, "state", "time", "compacted")):
+            yield time, as_text(part.get("callID"))
+
+
+def _prune(thread: Thread, prunings: list[tuple[float, str]], now: float) -> None:
+    for time, call_id in prunings:
+        if time <= now:
+            thread.shorten_result(call_id, _CLEARED)
+    prunings[:] = [(time, call_id) for time, call_id in prunings if time > now]
 
 
 def _is_copy(info: Object, session_began: float | None) -> bool:

@@ -37,6 +37,7 @@ class Sent:
     identity: Identity
     forks: bool
     rewound_to: int | None
+    shortened: tuple[Stretch, ...]
 
 
 @dataclass(slots=True)
@@ -51,6 +52,7 @@ class Thread:
     """Of the latest row that the next request would have waited for."""
     _version: str = ""
     _added: list[Stretch] = field(default_factory=list)
+    _shortened: list[Stretch] = field(default_factory=list)
     _hints: list[Hint] = field(default_factory=list)
     _compaction: str | None = None
     _rewound_to: int | None = None
@@ -76,11 +78,13 @@ class Thread:
         self._added.append(Stretch("assistant", len(arguments), "call", "assistant", tool, digest_of(call_id), content))
 
     def add_result(self, call_id: str, output: Content) -> None:
-        section: Section = "tool_results"
-        chars = len(output)
-        if chars > IMAGE_CHARS and (images := len(_IMAGE_DATA.findall(memoryview(output)))):
-            section, chars = "media", images * IMAGE_CHARS
-        self._added.append(Stretch(section, chars, "result", "user", "", digest_of(call_id), xxh3_64_intdigest(output)))
+        self._added.append(_result(call_id, output))
+
+    def shorten_result(self, call_id: str, output: Content) -> None:
+        """The client sends this in place of an earlier result."""
+        left = _result(call_id, output)
+        self._added = [left if (it.form, it.call_id) == (left.form, left.call_id) else it for it in self._added]
+        self._shortened.append(left)
 
     def hint(self, hint: Hint) -> None:
         self._hints.append(hint)
@@ -114,14 +118,15 @@ class Thread:
             compaction_trigger=trigger,
             client=self.client,
         )
-        sent = Sent(tuple(self._added), tuple(self._hints), self.time, identity, self.forks, self._rewound_to)
+        added, hints, shortened = tuple(self._added), tuple(self._hints), tuple(self._shortened)
+        sent = Sent(added, hints, self.time, identity, self.forks, self._rewound_to, shortened)
         self._added, self._hints, self._compaction, self.forks = [], [], None, False
-        self._rewound_to = None
+        self._rewound_to, self._shortened = None, []
         return sent
 
     def take_back(self, sent: Sent) -> None:
         """The request was not billed, so the next one is the first to have what it added."""
-        self._added[:0], self._hints[:0] = sent.added, sent.hints
+        self._added[:0], self._hints[:0], self._shortened[:0] = sent.added, sent.hints, sent.shortened
         self.forks |= sent.forks
         if self._rewound_to is None:
             self._rewound_to = sent.rewound_to
@@ -145,8 +150,17 @@ class Thread:
             hints=sent.hints,
             forks=sent.forks,
             rewound_to=sent.rewound_to,
+            shortened=sent.shortened,
             **fields,
         )
+
+
+def _result(call_id: str, output: Content) -> Stretch:
+    section: Section = "tool_results"
+    chars = len(output)
+    if chars > IMAGE_CHARS and (images := len(_IMAGE_DATA.findall(memoryview(output)))):
+        section, chars = "media", images * IMAGE_CHARS
+    return Stretch(section, chars, "result", "user", "", digest_of(call_id), xxh3_64_intdigest(output))
 
 
 def is_injected(text: str) -> bool:
