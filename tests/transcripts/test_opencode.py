@@ -134,4 +134,17 @@ def test_a_pruned_result_explains_the_miss_of_the_first_call_after_it(tmp_path):
     sizes = [(0, 9000, 0), (5, 9900, 9000), (10, 10_800, 9900), (15, 11_700, 10_800), (20, 11_710, 9000)]
     messages = [opencode_reply(*each) for each in sizes]
     messages[0]["parts"][0]["state"]["time"] = {"compacted": (START + 17) * 1000}
-    assert outcomes(exported(tmp_path, messages)) == ["cold", "hit", "hit", "hit", "history_changed"]
+    audits = exported(tmp_path, messages)
+    assert outcomes(audits) == ["cold", "hit", "hit", "hit", "history_changed"]
+    assert '"prune": false' in audits[-1].cache.causes[0].fix
+
+
+def test_reasoning_without_text_is_sized_by_its_usage_so_that_dropping_it_is_no_compaction(tmp_path):
+    def reply(at_s, size, read):
+        tokens = {"input": size - read, "output": 30, "reasoning": 4000, "cache": {"read": read, "write": 0}}
+        message = opencode_reply(at_s, size, read, providerID="openai", modelID="gpt-5.2", tokens=tokens)
+        return message | {"parts": [{"type": "reasoning", "text": ""}, *message["parts"]]}
+
+    question = {"info": {"id": "msg_0007", "role": "user"}, "parts": [{"type": "text", "text": "And now?"}]}
+    messages = [reply(0, 8960, 0), reply(5, 13_760, 8960), question, reply(10, 10_570, 8960)]
+    assert outcomes(exported(tmp_path, messages)) == ["cold", "hit", "history_changed"]

@@ -2,6 +2,7 @@
 #
 # `advice` has the keys of the advice in cache/rules.yaml, which is the wire form and the fallback. A setting replaces a
 # wire form only if `instead_of` is found in it, so a client is never told to ask for what its host or model lacks.
+# `keep_results` alone has no wire form: it stops a program from clearing old results.
 # `api` and `instead_of` are regular expressions. The first piece of code in a text is the setting, ready to paste.
 
 # ---- Programs. Their users can change settings, but not prompts, histories or markers.
@@ -36,6 +37,13 @@ settings:
     checked: 2026-12-25
     advice:
       longer: 'Set `"promptCacheRetention": "24h"` under provider.ID.models.MODEL.options in opencode.json.'
+
+  - client: opencode
+    instead_of: ""
+    source: *opencode
+    checked: 2026-12-29
+    advice:
+      keep_results: 'Set `"compaction": {"prune": false}` in opencode.json.'
 
   # ---- Libraries
 

@@ -19,6 +19,9 @@ _VALUE_OF_YOURS = Fix(
 )
 _AFTER_A_PAUSE = "Each session pays once for its whole history after such a pause, so start a new one for a new task."
 
+KEEP_RESULTS = Fix("{keep_results} The history then stays whole, and is compacted sooner.", None)
+"""For a program whose clearing of old results can be switched off."""
+
 # The keys are those of the fixes for code. None stands where that fix suits these users too.
 PROGRAM_FIXES: dict[Cause, dict[str, Fix | None]] = {
     "tools_changed": {

@@ -16,6 +16,7 @@ from pathlib import Path
 
 import msgspec
 
+from cachewatch.apis.call import CHARS_PER_TOKEN
 from cachewatch.apis.jsonish import Object, as_list, as_object, as_text, count, dig
 from cachewatch.apis.reply import Reply, Usage
 from cachewatch.text import name
@@ -191,7 +192,7 @@ def _reply(thread: Thread, info: Object, parts: list[Object], transcript: Transc
             transcript.entries.append(Entry(len(transcript.entries) + 1, call))
         else:
             transcript.skipped[NO_USAGE] += 1
-        _add_parts(thread, step, is_reply=True)
+        _add_parts(thread, step, is_reply=True, reasoning_tokens=usage.reasoning)
 
 
 def _steps(info: Object, parts: list[Object]) -> Iterator[tuple[object, list[Object]]]:
@@ -204,12 +205,14 @@ def _steps(info: Object, parts: list[Object]) -> Iterator[tuple[object, list[Obj
         yield parts[end].get("tokens"), parts[start:end]
 
 
-def _add_parts(thread: Thread, parts: list[Object], is_reply: bool) -> None:
+def _add_parts(thread: Thread, parts: list[Object], is_reply: bool, reasoning_tokens: int = 0) -> None:
     tools = [part for part in parts if part.get("type") == "tool"]
     for part in parts:
         kind, text = part.get("type"), as_text(part.get("text"))
         if kind == "reasoning":
-            thread.add_text("thinking", len(text))
+            # Of encrypted reasoning there is a summary at most, but the usage has its size.
+            thread.add_text("thinking", max(len(text), reasoning_tokens * CHARS_PER_TOKEN))
+            reasoning_tokens = 0
         elif kind == "text" and is_reply:
             thread.add_text("assistant", len(text))
         elif kind == "text":
