@@ -187,3 +187,24 @@ def test_a_next_task_whose_template_holds_the_last_reply_is_no_compaction():
     agent.history = [Item("user", f"{prose('next task', 20)}\n{closing}")]
     audit = agent.send(read="head")
     assert (audit.round, audit.window.event) == (1, None)
+
+
+def test_a_question_that_is_asked_anew_does_not_join_an_older_run_of_the_task():
+    ended = Agent().warmed(rounds=6)
+    agent = ended.fork(history=ended.history[:1], time=ended.time + 60).warmed(rounds=6)
+    agent.history[1:] = [Item("user", f"Summary of the conversation so far: {SUMMARY}")]
+    agent.send(read="head")
+    agent.work().send()
+    agent.history += [Item("assistant", "Done."), Item("user", "Now the lexer.")]
+    agent.send()
+    agent.history[-1] = Item("user", "No, leave that, and write the release notes.")
+    last = agent.send()
+    assert last.conversation not in conversations(ended)
+    assert last.window.event is None
+
+
+def test_a_request_for_a_summary_of_the_oldest_rounds_counts_no_tool_call_again():
+    main = Agent().warmed(rounds=10)
+    summariser = main.fork(tools=[], system=["You condense histories."], history=main.history[:13])
+    summariser.history.append(Item("user", "Now write the <state_snapshot>."))
+    assert sum(use.new_calls for use in summariser.send(read=0).tools) == 0

@@ -285,7 +285,8 @@ def _closest_predecessor(compared: _Compared[Notes]) -> Tracked[Notes] | None:
         return sum(map(compared[tracked].survives, range(old.head_end, len(old.blocks)))), old.asks_for_summary
 
     diffs_left = MAX_DIFFED
-    longest_shared = max((comparison.shared for comparison in compared.values()), default=0)
+    rivals = (comparison for comparison in compared.values() if kinship.may_be_same(comparison.old, comparison.new))
+    longest_shared = max((comparison.shared for comparison in rivals), default=0)
     for tracked in sorted(compared, key=closeness, reverse=True):
         if not _may_precede(compared[tracked]) or _is_outdone(compared[tracked], longest_shared):
             continue
