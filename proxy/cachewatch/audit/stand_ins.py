@@ -85,29 +85,41 @@ def _after_cuts(
     call: Call, usage: Usage, reading: Reading, rules: Rules, old: Round, end: int, cuts: Cuts, seed: str
 ) -> StandIn:
     """What lies ahead of the first cut keeps its size. The rest is made to fit the usage."""
-    shared, kept, sized = min(cuts), list[Block](), list[int]()
-    for index in range(shared, end):
+    shared = min(cuts)
+    first_cut, offset = cuts[shared], old.layout.edges[shared]
+    added = call.added
+    if first_cut.left is None:
+        added = tuple(stretch for stretch in added if stretch.form != "thinking")
+    kept, counts = _left_by(cuts, old, range(shared, end), seed)
+    room = _prompt_tokens(usage) - offset
+    if room < sum(counts):
+        whole = sum(counts) + _guess(added)
+        counts = [tokens * room // whole for tokens in counts]
+    grown = _growth(added, room - sum(counts))
+    edges, sizes = old.layout.edges[: shared + 1], old.layout.sizes[:shared]
+    layout = _layout(edges, sizes, old.layout.scale, counts + _counts(grown), usage)
+    new = _round(reading, rules, usage, old, shared, kept + _blocks(grown, seed), layout)
+
+    block, freed = old.blocks[shared], old.layout.edges[end] - offset - sum(counts)
+    change = Change("messages", first_cut.kind, PATH, shared, offset, offset, block=block, freed_tokens=freed)
+    comparison = Comparison(
+        old, new, shared, [change], runs=[Run(0, 0, shared)], akin=set(range(shared, end)), known_end=shared + len(kept)
+    )
+    return StandIn(new, comparison)
+
+
+def _left_by(cuts: Cuts, old: Round, indexes: range, seed: str) -> tuple[list[Block], list[int]]:
+    """The blocks, and their tokens."""
+    blocks, counts = [], []
+    for index in indexes:
         cut = cuts.get(index)
         if cut is None:
-            kept.append(old.blocks[index])
-            sized.append(old.layout.tokens(index))
+            blocks.append(old.blocks[index])
+            counts.append(old.layout.tokens(index))
         elif cut.left:
-            kept += _blocks([(cut.left, cut.tokens)], f"{seed} {index}")
-            sized.append(cut.tokens)
-    drops_thinking = cuts[shared].left is None
-    added = [stretch for stretch in call.added if not (drops_thinking and stretch.form == "thinking")]
-    room = _prompt_tokens(usage) - old.layout.edges[shared]
-    if room < sum(sized):
-        whole = sum(sized) + _guess(added)
-        sized = [tokens * room // whole for tokens in sized]
-    grown = _growth(added, room - sum(sized))
-    edges, sizes = old.layout.edges[: shared + 1], old.layout.sizes[:shared]
-    layout = _layout(edges, sizes, old.layout.scale, [*sized, *_counts(grown)], usage)
-    new = _round(reading, rules, usage, old, shared, kept + _blocks(grown, seed), layout)
-    known_end = shared + len(kept)
-    freed = old.layout.edges[end] - layout.edges[known_end]
-    change = Change("messages", cuts[shared].kind, PATH, shared, edges[-1], edges[-1], None, old.blocks[shared], freed)
-    return StandIn(new, Comparison(old, new, shared, [change], [Run(0, 0, shared)], set(range(shared, end)), known_end))
+            blocks += _blocks([(cut.left, cut.tokens)], f"{seed} {index}")
+            counts.append(cut.tokens)
+    return blocks, counts
 
 
 def _blocks_left(call: Call, old: Round) -> int:
