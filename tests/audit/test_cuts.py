@@ -61,3 +61,11 @@ def test_thinking_is_blamed_only_where_the_model_drops_it_and_the_usage_shows_th
     last = audited(*loop(2, thinking, model=model), call(10, size, read, model, added=QUESTION))[-1]
     event = last.window.event
     assert (last.cache.verdict, [it.kind for it in last.cache.causes], event and event.kind) == expected
+
+
+def test_no_more_is_lost_than_was_sent():
+    """The fourth call shrinks all sizes alike, while the entries of the others keep their measured ones."""
+    calls = [call(0, 30_000, 0), call(1, 40_000, 30_000, added=step(1))]
+    calls += [call(2, 50_000, 40_000, added=step(2) + step(3)), call(3, 41_000, 40_000, added=QUESTION)]
+    calls.append(call(4, 37_100, 0, added=QUESTION, rewound_to=37_000))
+    assert audited(*calls)[-1].cache.lost_tokens == 37_100

@@ -69,6 +69,6 @@ def ideal_read(precedent: Precedent | None, lookup: Lookup, expected: int) -> in
         ideal = recurrence.tokens
     else:
         ideal = expected + max(0, recurrence.tokens_from(found.blocks) - found.inner_tokens)
-    # No more can recur than the earlier request sent, and usage has measured that.
+    # No more can recur than either request sent, and usage has measured that.
     earlier_tokens = precedent.relative.round.layout.prompt_tokens
-    return max(expected, min(ideal, earlier_tokens))
+    return max(expected, min(ideal, earlier_tokens, recurrence.new.layout.prompt_tokens))
