@@ -9,6 +9,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from cachewatch.apis.call import Call, Stretch
+from cachewatch.audit.rendering import ends_thinking
 from cachewatch.cache.rules import Rules
 from cachewatch.conversations.round import Round
 from cachewatch.conversations.text_changes import PLACEHOLDER_MAX_CHARS
@@ -29,9 +30,11 @@ Cuts = dict[int, Cut]
 
 def shortened_results(call: Call, old: Round, end: int) -> Cuts:
     """Among the first `end` blocks."""
+    if not call.shortened:
+        return {}
     by_call = {stretch.call_id: stretch for stretch in call.shortened}
     cuts: Cuts = {}
-    for index, block in enumerate(old.blocks[:end] if by_call else ()):
+    for index, block in enumerate(old.blocks[:end]):
         left = by_call.get(block.call_id)
         if left and block.form == "result" and 0 < left.chars <= block.chars:
             kind: Kind = "cleared" if left.chars <= PLACEHOLDER_MAX_CHARS else "truncated"
@@ -41,7 +44,7 @@ def shortened_results(call: Call, old: Round, end: int) -> Cuts:
 
 def dropped_thinking(call: Call, size: int, read: int, rules: Rules, old: Round, end: int) -> Cuts:
     """`size` is that of the new prompt. Thinking that lies within what it `read` is still there."""
-    if not _opens_turn(call.added, rules):
+    if not _forgets_thinking(call.added, rules):
         return {}
     least_growth = sum(stretch.tokens for stretch in call.added if stretch.form != "thinking") / PLAUSIBLE_FACTOR
     if size >= old.layout.edges[end] + least_growth:
@@ -50,9 +53,7 @@ def dropped_thinking(call: Call, size: int, read: int, rules: Rules, old: Round,
     return {index: Cut("removed") for index in unread if old.blocks[index].form == "thinking"}
 
 
-def _opens_turn(added: Sequence[Stretch], rules: Rules) -> bool:
-    """Whether the user speaks in a way after which the model forgets its thinking."""
+def _forgets_thinking(added: Sequence[Stretch], rules: Rules) -> bool:
     if rules.drops_thinking == "never":
         return False
-    before_user = [before for before, stretch in pairwise(added) if stretch.section == "user"]
-    return any(rules.drops_thinking != "after_tool_loop" or before.form != "result" for before in before_user)
+    return any(stretch.section == "user" and ends_thinking(rules, before.form) for before, stretch in pairwise(added))

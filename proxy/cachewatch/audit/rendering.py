@@ -1,5 +1,6 @@
 """Blocks that a request holds but that the provider leaves out of the prompt."""
 
+from cachewatch.apis.blocks import Form
 from cachewatch.apis.prompt import Slot
 from cachewatch.cache.rules import Rules
 
@@ -33,9 +34,11 @@ def _of_form(slots: list[Slot], form: str, end: int) -> list[int]:
 def _last_user_turn(slots: list[Slot], rules: Rules) -> int:
     """The block at which the provider forgets the thinking before it."""
     for at in reversed(range(1, len(slots))):
-        if slots[at].block.section != "user":
-            continue
-        interrupts_tool_loop = slots[at - 1].block.form == "result"
-        if rules.drops_thinking != "after_tool_loop" or not interrupts_tool_loop:
+        if slots[at].block.section == "user" and ends_thinking(rules, slots[at - 1].block.form):
             return at
     return 0
+
+
+def ends_thinking(rules: Rules, form_before: Form) -> bool:
+    """Whether a user's message does, on a model that drops thinking. One may only interrupt a tool loop."""
+    return rules.drops_thinking != "after_tool_loop" or form_before != "result"

@@ -305,9 +305,9 @@ def _closest_predecessor(compared: _Compared[Notes]) -> Tracked[Notes] | None:
 
 def _is_outdone(comparison: Comparison, longest_shared: int) -> bool:
     """Another conversation has already sent replies of the request that this one never had."""
-    had = set(comparison.old.blocks)
     sent_elsewhere = comparison.new.blocks[comparison.shared : longest_shared]
-    return any(block.role == "assistant" and block not in had for block in sent_elsewhere)
+    replies = {block for block in sent_elsewhere if block.role == "assistant"}
+    return bool(replies) and not replies.issubset(comparison.old.blocks)
 
 
 def _may_precede(comparison: Comparison) -> bool:

@@ -53,9 +53,11 @@ def expected_read(precedent: Precedent | None, lookup: Lookup, billed: int, rule
     if found is None:
         return 0
     tokens = found.tokens
-    if precedent and found.error_tokens and found.key in precedent.relative.aftermath.keys:
-        # It is a part of the earlier prompt, so it is no larger. Unseen history would inflate this prompt's estimate.
-        tokens = min(tokens, precedent.relative.round.layout.prompt_tokens)
+    if precedent and found.error_tokens:
+        # A part of the earlier prompt is no larger than that. Unseen history would inflate this prompt's estimate.
+        earlier_tokens = precedent.relative.round.layout.prompt_tokens
+        if tokens > earlier_tokens and found.key in precedent.relative.aftermath.keys:
+            tokens = earlier_tokens
     nearest = min(max(tokens, billed), billed + rules.block_tokens - 1)
     return nearest if abs(tokens - nearest) <= found.error_tokens else tokens
 

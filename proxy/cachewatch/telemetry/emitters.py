@@ -63,8 +63,10 @@ def has_thinking_only_in_total(record: TelemetryRecord) -> bool:
 
 def with_zeros(account: Account, record: TelemetryRecord) -> Account:
     """A missing count is either a zero that was left out, or something that the emitter cannot tell."""
-    usage, host = account.reply.usage, account.address or host_of(account.provider)
-    if usage is None or usage.reports_cache or not always_tells_of_cache(account.model, host):
+    usage = account.reply.usage
+    if usage is None or usage.reports_cache:
+        return account
+    if not always_tells_of_cache(account.model, account.address or host_of(account.provider)):
         return account
     if not any(records.include(record) for records in _LEAVE_ZEROS_OUT):
         return account

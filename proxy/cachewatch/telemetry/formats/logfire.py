@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from cachewatch.apis.jsonish import as_list, as_object
+from cachewatch.apis.jsonish import Object, as_list, as_object
 from cachewatch.telemetry import dialogue
 from cachewatch.telemetry.account import Account, Content
 from cachewatch.telemetry.formats import genai
@@ -16,18 +16,18 @@ def read(record: TelemetryRecord) -> Account | None:
     account = genai.read(record) if record.scope.startswith(genai.LOGFIRE) else None
     if account is None:
         return None
+    response = as_object(from_json(record.first("response")))
     # Unlike the conventions' names, these state a zero.
     counts = {"usage": from_json(record.first("gen_ai.usage.raw", "usage"))}
-    as_billed = provider_reply(as_object(from_json(record.first("response")))) or provider_reply(counts)
+    as_billed = provider_reply(response) or provider_reply(counts)
     reply = account.reply
     if as_billed:
         reply = replace(reply, usage=as_billed.usage, called=reply.called or as_billed.called, output=as_billed.output)
-    return replace(account, reply=reply, content=account.content or _of_agents_sdk(record, account))
+    return replace(account, reply=reply, content=account.content or _of_agents_sdk(record, account, response))
 
 
-def _of_agents_sdk(record: TelemetryRecord, account: Account) -> Content | None:
-    items, response = from_json(record.first("raw_input")), as_object(from_json(record.first("response")))
-    if content := dialogue.echoed_by(response, items):
+def _of_agents_sdk(record: TelemetryRecord, account: Account, response: Object) -> Content | None:
+    if content := dialogue.echoed_by(response, from_json(record.first("raw_input"))):
         return content
     messages = list(map(as_object, as_list(from_json(record.first("input")))))
     for_claude = is_claude(account.model, account.provider)
