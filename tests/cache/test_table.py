@@ -180,3 +180,13 @@ def test_restoring_brings_an_entry_back_and_never_ages_one(table):
     assert send(table, "tools system*", 250) == (2000,)
     table.restore(entries.items())
     assert send(table, "tools system*", 500) == (2000,)
+
+
+def test_restoring_older_entries_does_not_push_out_one_that_was_just_asked_for():
+    table = Table(3)
+    request = query("tools system task*")
+    latest = table.commit(request, table.lookup(request))
+    send(table, "tools other* task*")
+    table.restore(latest.items())
+    table.restore(Table(1).commit(query("tools system*"), table.lookup(query("tools system*"))).items())
+    assert send(table, "tools system task* call*", 10) == (3000,)

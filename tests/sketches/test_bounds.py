@@ -113,3 +113,17 @@ def test_a_new_conversation_is_not_diffed_against_every_look_alike(monkeypatch):
         assert agent.send(read="head" if number else 0).round == 1
         counts.append(len(diffs))
     assert max(counts[3:]) <= counts[2]
+
+
+def test_the_least_memory_changes_no_result(tmp_path):
+    def edit_midway(auditor):
+        agent = Agent(auditor=auditor).warmed(3)
+        read_before = agent.sent
+        for _ in range(8):
+            agent.work().send()
+        agent.history[12].text = with_line(agent.history[12].text, 1, "Updated.")
+        agent.work().send(read=read_before)
+        agent.work().send(read=0, after_s=900)
+        return [(diagnosis(audit), audit.cache.expected_tokens, audit.cache.lost_usd) for audit in agent.audits]
+
+    assert edit_midway(Restarts(tmp_path, limits={"memory_bytes": 10_000}).start()) == edit_midway(Auditor())

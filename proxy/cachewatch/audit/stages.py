@@ -43,7 +43,7 @@ from cachewatch.conversations.comparison import Comparison
 from cachewatch.conversations.index import Tracked
 from cachewatch.conversations.sequel import as_sequel
 from cachewatch.conversations.tracker import Placement, Tracker, skips_a_round
-from cachewatch.diagnosis.aftermath import Aftermath
+from cachewatch.diagnosis.aftermath import MAX_EARLIER_ENTRIES, Aftermath
 from cachewatch.diagnosis.precedent import Relative
 from cachewatch.diagnosis.verdict import Inquiry, Judge, Judgement
 from cachewatch.diagnosis.zero_reads import ZeroReadWatch
@@ -71,6 +71,8 @@ ITEM_SHARE = 1 / 8
 BACKGROUND_SHARE = 1 / 8
 TABLE_SHARE = 1 / 16
 """Conversations keep their own latest entries, so the table can be small."""
+MIN_TABLE_ENTRIES = 2 * MAX_EARLIER_ENTRIES
+"""Whatever the limit, all that one conversation restores must fit beside what its request stores."""
 
 
 class _Notes(Record, frozen=True):
@@ -90,7 +92,7 @@ class Stages:
         self._upstreams = KnownUpstreams(config, store)
         self._archive = SketchArchive(store, _Notes, self._memory.pool)
         self._tracker = Tracker(self._archive)
-        self._table = Table(max(1, int(config.limits.memory_bytes * TABLE_SHARE / ENTRY_BYTES)))
+        self._table = Table(max(MIN_TABLE_ENTRIES, int(config.limits.memory_bytes * TABLE_SHARE / ENTRY_BYTES)))
         self._zero_reads = ZeroReadWatch(config.warnings.zero_reads, store)
         self._judge = Judge(self._table, self._zero_reads, config.accepted_reasons)
         self._keyed = KeyedDigests(store.key, "pieces", PIECE_DIGEST_BYTES)
