@@ -9,8 +9,8 @@ from cachewatch.ballast.polling import Polling
 from cachewatch.ballast.weigh import Course, weigh
 from cachewatch.ballast.weigh_inserts import weigh_inserts
 from cachewatch.config import Config
+from cachewatch.conversations.inheritance import Counted
 from cachewatch.conversations.round import Round
-from cachewatch.conversations.tracker import Counted
 from cachewatch.diagnosis.precedent import Relative
 from cachewatch.diagnosis.verdict import Judgement
 from cachewatch.prices.pricer import Charged
@@ -46,7 +46,7 @@ def describe_contents(
         block_sections[index] = "tool_results"
     sections = split_sections(_as_sent(block_sections, new.held), new.layout, bill)
 
-    counted = counted or _counted_by_relative(judgement)
+    counted = counted or _counted_by_round_before(new, previous)
     fresh_from = counted.blocks
     called = inventory.called | set(new.reply.called) | (earlier.called if earlier else set())
     course = Course(inventory, called, audit.round or 1, fresh_from, counted.calls, repeats)
@@ -89,12 +89,8 @@ def _as_sent(sections: list[Section], held: range) -> list[Section]:
     return sections[: held.start] + unseen * len(held) + sections[held.stop :] if held else sections
 
 
-def _counted_by_relative(judgement: Judgement) -> Counted:
-    """Calls and results count when they are first sent. Those that a fork inherits were counted with its parent."""
-    inquiry = judgement.inquiry
-    if inquiry.previous:
-        return Counted(inquiry.previous.comparison.known_end, inquiry.previous.round.reply.called)
-    if precedent := inquiry.precedent:
-        inherited = max(inquiry.new.head_end, precedent.recurrence.blocks)
-        return Counted(inherited, precedent.relative.round.reply.called)
-    return Counted(inquiry.new.head_end, ())
+def _counted_by_round_before(new: Round, previous: Relative | None) -> Counted:
+    """Calls and results count when they are first sent."""
+    if previous:
+        return Counted(previous.comparison.known_end, previous.round.reply.called)
+    return Counted(new.head_end, ())

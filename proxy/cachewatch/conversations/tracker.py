@@ -12,8 +12,9 @@ from cachewatch.apis.bookmarks import Bookmark
 from cachewatch.conversations import kinship
 from cachewatch.conversations.comparison import Comparison, as_compaction, compare, in_full
 from cachewatch.conversations.index import Archive, Index, Notes, Stub, Tracked
+from cachewatch.conversations.inheritance import Counted, all_but_newest_results, inherited
 from cachewatch.conversations.keys import Keys, Namespace, page_keys, reply_key, root_key
-from cachewatch.conversations.round import Round, last_turn, opens_turn
+from cachewatch.conversations.round import Round, opens_turn
 from cachewatch.conversations.runs import RecentKin, run_of_session
 from cachewatch.conversations.threads import ThreadKeys
 from cachewatch.lru import Lru
@@ -28,14 +29,6 @@ BYTES_PER_BLOCK = 800
 """With its place in the round's lists, but without its facts."""
 
 _Compared = dict[Tracked[Notes], Comparison]
-
-
-class Counted(Record, frozen=True):
-    """What earlier rounds have counted of a prompt."""
-
-    blocks: int
-    calls: tuple[str, ...]
-    """Of the reply that follows those blocks."""
 
 
 class Placement(Record, Generic[Notes], frozen=True):
@@ -137,19 +130,20 @@ class Tracker(Generic[Notes]):
         return self._archive.is_away and skips_a_round(placement)
 
     def counted_elsewhere(self, placement: Placement[Notes]) -> Counted | None:
-        """Rounds whose sketch was lost or is late were audited all the same, so only the newest results are new."""
+        """By rounds other than the one before: those of a parent, and those whose sketch was lost or is late."""
         if placement.forgotten:
             return placement.forgotten
         new = placement.new
         if placement.previous is None and new.asks_for_summary and not new.tools_end:
             return Counted(len(new.blocks), ())  # It only quotes the history of another conversation.
-        if new.prompt.stands_in or not self._may_follow_lost_rounds(placement):
+        if new.prompt.stands_in:
             return None
-        last_call = next((at for at in reversed(range(len(new.blocks))) if new.blocks[at].form == "call"), None)
-        if last_call is None:
+        if self._may_follow_lost_rounds(placement) and (counted := all_but_newest_results(new)):
+            return counted
+        if placement.previous or new.opening_end == len(new.blocks):
             return None
-        start = last_turn(new.blocks, last_call + 1) or 0
-        return Counted(start, tuple(block.name for block in new.blocks[start:] if block.form == "call"))
+        relatives = [self._named_parent(new), *(tracked for tracked, _ in placement.relatives)]
+        return inherited(new, [tracked.latest for tracked in relatives if tracked])
 
     def _may_follow_lost_rounds(self, placement: Placement[Notes]) -> bool:
         if placement.previous is None:

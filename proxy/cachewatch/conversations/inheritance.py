@@ -1,0 +1,53 @@
+"""Which tool calls and results a request takes over from others, where they were counted already.
+
+This is a matter of the history alone. A fork with other tools or another model can read nothing from its parent's
+cache, and has inherited the parent's calls all the same.
+
+    parent   task call-1 result-1                            its reply makes call-2
+    fork     task call-1 result-1 call-2 result-2 order      only result-2 and the order are its own
+"""
+
+from collections.abc import Iterable
+
+from cachewatch.conversations.round import Round, last_turn
+from cachewatch.conversations.sequences import common_prefix
+from cachewatch.records import Record
+
+
+class Counted(Record, frozen=True):
+    """What earlier rounds have counted of a prompt."""
+
+    blocks: int
+    calls: tuple[str, ...]
+    """Of the reply that follows those blocks."""
+
+
+def all_but_newest_results(new: Round) -> Counted | None:
+    """For a request that follows rounds which were audited, but whose sketches are not at hand."""
+    last_call = next((at for at in reversed(range(len(new.blocks))) if new.blocks[at].form == "call"), None)
+    if last_call is None:
+        return None
+    start = last_turn(new.blocks, last_call + 1) or 0
+    return Counted(start, tuple(block.name for block in new.blocks[start:] if block.form == "call"))
+
+
+def inherited(new: Round, relatives: Iterable[Round]) -> Counted:
+    """From the relative that has the most of its history."""
+    candidates = [Counted(new.head_end, ()), *(_inherited_from(old, new) for old in relatives)]
+    return max(candidates, key=lambda counted: (counted.blocks, len(counted.calls)))
+
+
+def _inherited_from(old: Round, new: Round) -> Counted:
+    old_start, start = _last_common_call(old, new) or (old.head_end, new.head_end)
+    length = common_prefix(old.blocks[old_start:], new.blocks[start:])
+    has_whole_history = length > 0 and old_start + length == len(old.blocks)
+    return Counted(start + length, old.reply.called if has_whole_history else ())
+
+
+def _last_common_call(old: Round, new: Round) -> tuple[int, int] | None:
+    """Its place in each. It ties two histories together even if a client has edited what comes before it."""
+    places = {block.digest: at for at, block in enumerate(old.blocks) if block.form == "call" and block.call_id}
+    for at in reversed(range(new.head_end, len(new.blocks))):
+        if new.blocks[at].digest in places:
+            return places[new.blocks[at].digest], at
+    return None

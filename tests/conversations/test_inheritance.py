@@ -1,0 +1,94 @@
+"""A fork sends its parent's tool calls and results again. They count once, whatever else it changes."""
+
+from itertools import product
+
+import pytest
+
+from tests.support.agents import Agent, Item, prose, tool
+
+CALLING = {"content": [{"type": "tool_use", "id": "x", "name": "read", "input": {}}]}
+
+
+def named(thread):
+    return {"x-claude-code-session-id": "session", "x-claude-code-agent-id": thread}
+
+
+def parent_after(rounds):
+    """Its history ends with the call of its last reply, and a result that it has not sent yet."""
+    parent = Agent(headers={"x-claude-code-session-id": "session"})
+    for _ in range(rounds):
+        parent.send(reply=CALLING)
+        parent.work()
+    return parent
+
+
+def fork_of(parent, name):
+    fork = parent.fork(headers=named(name))
+    fork.history[-1].text = "The fork has started."
+    fork.history.append(Item("user", prose(name, 5)))
+    return fork
+
+
+def other_tools(fork):
+    fork.tools.append(tool("report"))
+
+
+def other_head(fork):
+    fork.tools, fork.system = [tool("read")], [prose("helper", 100)]
+
+
+def other_model(fork):
+    fork.model = "claude-haiku-4-5"
+
+
+def hours_later(fork):
+    fork.time += 20_000
+
+
+def other_opening(fork):
+    fork.history[0].text = f"Today is Friday.\n{fork.history[0].text}"
+
+
+def calls(*agents):
+    return sum(use.new_calls for agent in agents for audit in agent.audits for use in audit.tools)
+
+
+def outputs(*agents):
+    return sum(len(use.new_outputs) for agent in agents for audit in agent.audits for use in audit.tools)
+
+
+CHANGES = [lambda _: None, other_tools, other_head, other_model, hours_later]
+
+
+@pytest.mark.parametrize(("rounds", "change"), [*product([1, 4], CHANGES), (2, other_opening)])
+@pytest.mark.parametrize("parent_goes_first", [False, True])
+def test_what_forks_inherit_counts_once(rounds, parent_goes_first, change):
+    parent = parent_after(rounds)
+    forks = [fork_of(parent, name) for name in ("first", "second")]
+    for fork in forks:
+        change(fork)
+    for agent in [parent, *forks] if parent_goes_first else [*forks, parent]:
+        agent.send(read=0)
+    assert [fork.audits[0].round for fork in forks] == [1, 1]
+    assert calls(parent, *forks) == rounds
+    # The forks have one result of their own between them.
+    assert outputs(parent, *forks) == rounds + 1
+
+
+def test_a_named_parent_may_be_far_ahead():
+    parent = parent_after(3)
+    fork = fork_of(parent, "late")
+    other_head(fork)
+    for _ in range(10):
+        parent.send(reply=CALLING)
+        parent.work()
+    fork.send(read=0)
+    assert (calls(fork), outputs(fork)) == (0, 1)
+
+
+def test_a_look_alike_that_is_met_midway_counts_its_own_calls():
+    parent = parent_after(3)
+    other = Agent(auditor=parent.auditor, time=parent.time).work().work()
+    other.headers = {"x-claude-code-session-id": "another"}
+    other.send(read="head")
+    assert (calls(other), outputs(other)) == (2, 2)
