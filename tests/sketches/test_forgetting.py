@@ -59,6 +59,19 @@ def test_a_forgotten_conversation_is_known_however_it_returns(change):
     assert calls(agent) == 4
 
 
+@pytest.mark.parametrize("header", ["session-id", "thread-id"])
+def test_a_forgotten_conversation_is_known_by_its_name_after_a_compaction(header):
+    agent = calling(Agent(auditor=cramped(), headers={header: "walk"}), 4)
+    crowd_out(Agent(auditor=agent.auditor), 100)
+    title = agent.fork(tools=[], system=["Name it."], history=[Item("user", "Summary of the conversation: a walk.")])
+    if header == "session-id":
+        assert not title.send(read=0).forgotten
+    agent.history[:-4] = [Item("user", "Summary of the conversation: we have read four files.")]
+    returned = agent.send(read=0)
+    assert (returned.conversation, returned.round, returned.forgotten) == (agent.audits[0].conversation, 5, True)
+    assert calls(agent) == 4
+
+
 def test_a_forgotten_chain_is_known_by_the_id_of_its_reply():
     def send(number, **continued):
         request = {"model": "gpt-4.1", "input": prose(number, 200), **continued}

@@ -76,7 +76,13 @@ class Keys:
         """By which the next round knows this one, even if it has not kept the whole history."""
         new = self._round
         names = (new.reply.id, new.prompt.server_thread) if new.prompt.server_keeps_reply else ()
-        return (*self._end(len(self._history)), *(reply_key(new.namespace, name) for name in names if name))
+        replies = (reply_key(new.namespace, name) for name in names if name)
+        return (*self._end(len(self._history)), *replies, *self.of_name())
+
+    def of_name(self) -> list[int]:
+        """All that a compaction leaves. A session has side calls too, so its name counts only with the head."""
+        keys = self._identity()
+        return keys[1:] if self._round.identity.thread else keys[:1]
 
     def earlier_ends(self) -> dict[int, int]:
         """The tips and ends of rounds that may have come before, each with its length in this history."""

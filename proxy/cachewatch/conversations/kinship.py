@@ -174,9 +174,18 @@ def is_compaction(comparison: Comparison) -> bool:
         or old.asks_for_summary
         or any(map(comparison.survives, range(old.head_end, len(old.blocks))))
     )
-    return bool(linked) and any(
-        block.form == "summary" or _CARRIES_SUMMARY.search(block.text, 0, _SCAN_CHARS) for block in fresh
-    )
+    return bool(linked) and any(map(_is_summary, fresh))
+
+
+def opens_with_summary(new: Round) -> bool:
+    """What can be told of a compaction without the round before."""
+    return new.identity.follows_compaction or any(map(_is_summary, new.history[:SUMMARY_WITHIN_BLOCKS]))
+
+
+def _is_summary(block: Block) -> bool:
+    if block.form == "text":
+        return bool(_CARRIES_SUMMARY.search(block.text, 0, _SCAN_CHARS))
+    return block.form == "summary"
 
 
 def shared_history(comparison: Comparison) -> int:
