@@ -1,6 +1,7 @@
 import re
 
 import pytest
+from msgspec.structs import replace
 from selectolax.lexbor import LexborHTMLParser
 
 from cachewatch.records import Audit, CacheReport, SectionTokens, WindowEvent, WindowReport
@@ -30,6 +31,17 @@ async def test_the_empty_state_names_the_real_proxy_url(serve, upstream, route):
     [message] = texts(await page(client, "/"), "#empty")
     assert f"ANTHROPIC_BASE_URL=http://127.0.0.1:4321{route} " in message
     assert "not JSON" in message
+
+
+@pytest.mark.parametrize(
+    ("are_assumed", "words", "pins"), [(False, "Breakpoints after token", 1), (True, "were not recorded", 0)]
+)
+async def test_only_breakpoints_that_were_recorded_are_drawn(serve, are_assumed, words, pins):
+    [only] = loop(1)
+    client, _ = await serve([replace(only, trace=replace(only.trace, markers_are_assumed=are_assumed))])
+    request = await page(client, f"/requests/{only.id}")
+    assert words in texts(request, "#strip")[0]
+    assert len(request.css("#strip .breakpoint")) == pins
 
 
 async def test_the_overview_has_the_totals_and_the_ranked_findings(serve):

@@ -91,10 +91,9 @@ class Tracker(Generic[Notes]):
             is_another_run = end == len(new.blocks) and stub.rounds == 1
             if not is_another_run and not self.index.knows(stub.id):
                 return stub, Counted(end, stub.called)
-        if keys.of_name() and kinship.opens_with_summary(new):
-            for stub in self._archive.stubs(keys.of_name()).values():
-                if not self.index.knows(stub.id):
-                    return stub, all_but_newest_results(new) or Counted(new.head_end, ())
+        for stub in self._archive.stubs(keys.of_name()).values():
+            if kinship.opens_with_summary(new) and not self.index.knows(stub.id):
+                return stub, all_but_newest_results(new) or Counted(new.head_end, ())
         return None
 
     def place_by_name(self, new: Round, new_id: str, previous: Tracked[Notes] | None) -> Placement[Notes]:

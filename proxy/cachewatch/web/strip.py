@@ -29,6 +29,8 @@ class Strip(Record, frozen=True):
     tokens: int
     segments: list[Segment]
     breakpoints: list[Pin]
+    breakpoints_are_assumed: bool = False
+    """The source did not record markers, so the audit took them to be well placed."""
 
 
 def lay_out(rounds: Sequence[Audit]) -> Strip | None:
@@ -50,7 +52,8 @@ def lay_out(rounds: Sequence[Audit]) -> Strip | None:
         Segment(edges[-1], tokens - edges[-1], "unseen", "", 1),
     ]
     breakpoints = [Pin(edges[min(covered, len(pieces))], lifetime) for covered, lifetime in trace.breakpoints]
-    return Strip(tokens, _coarsened([block for block in blocks if block.tokens], tokens), breakpoints)
+    segments = _coarsened([block for block in blocks if block.tokens], tokens)
+    return Strip(tokens, segments, breakpoints, trace.markers_are_assumed and bool(breakpoints))
 
 
 def _coarsened(blocks: list[Segment], tokens: int) -> list[Segment]:
