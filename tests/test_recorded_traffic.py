@@ -131,3 +131,11 @@ def test_the_replay_gives_the_billed_cost_of_each_planted_anthropic_loop():
             ratios[source] = sum(report.baseline_usd for report in reports) / sum(audit.input_usd for audit in audits)
     assert len(ratios) > 40
     assert {source: ratio for source, ratio in ratios.items() if abs(ratio - 1) > 0.03} == {}
+
+
+def test_each_tool_call_of_a_real_client_counts_once():
+    sources = grouped(audits_of(require_shared("cases/clients.jsonl.xz")), "source")
+    # The counts are those of the calls in the replies.
+    true_calls = {"claude-code-compact/anthropic": 9, "gemini-cli/gemini": 10, "codex/openai-responses": 10}
+    counted = {name: sum(use.new_calls for audit in sources[name] for use in audit.tools) for name in true_calls}
+    assert counted == true_calls

@@ -92,3 +92,23 @@ def test_a_look_alike_that_is_met_midway_counts_its_own_calls():
     other.headers = {"x-claude-code-session-id": "another"}
     other.send(read="head")
     assert (calls(other), outputs(other)) == (2, 2)
+
+
+def test_a_request_without_tools_only_quotes_calls_even_under_other_ids():
+    parent = parent_after(3)
+    router = parent.fork(tools=[], system=["Choose a model."], history=parent.fork().history[-6:])
+    for item in router.history:
+        item.id = item.id and f"quoted_{item.id}"
+    router.history.append(Item("user", "Is this hard?"))
+    router.send(read=0)
+    assert (router.audits[0].round, calls(router), outputs(router)) == (1, 0, 0)
+
+
+def test_a_call_that_is_sent_back_only_after_a_compaction_counts_once():
+    agent = parent_after(4)
+    last_turn = agent.history[-3:]
+    agent.history[-3:] = [Item("user", "Summarise the conversation.")]
+    agent.send()
+    agent.history = [Item("user", f"Summary of the conversation: {prose('summary', 20)}"), *last_turn]
+    assert agent.send(read="head").round == 6
+    assert (calls(agent), outputs(agent)) == (4, 4)

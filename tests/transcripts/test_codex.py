@@ -71,3 +71,20 @@ def test_the_notice_of_an_interruption_is_no_turn(tmp_path):
     rows.append(codex_row(30, "event_msg", type="thread_rolled_back", num_turns=1))
     audits = audited(write(tmp_path / "rollout.jsonl", rows + codex_turn(40, "05", 112_000, 99_968)))
     assert outcomes(audits) == ["cold", "hit", "hit"]
+
+
+def tool_calls(audits):
+    return sum(tool.new_calls for audit in audits for tool in audit.tools)
+
+
+def test_a_subagent_does_not_count_the_tool_calls_that_it_copies(tmp_path):
+    of_parent = codex_turn(0, "03", 9000, 0)
+    copied = [row for row in of_parent if row["type"] == "response_item"]
+    rows = [meta("05", forked_from_id="02", parent_thread_id="02"), *copied, *codex_turn(9, "06", 9900, 0)]
+    files = write(tmp_path / "parent.jsonl", [meta(), *of_parent]), write(tmp_path / "subagent.jsonl", rows)
+    assert tool_calls(audited(*files)) == 2
+
+
+def test_a_tool_call_counts_once_where_the_next_prompt_is_far_smaller(tmp_path):
+    rows = [meta(), *codex_turn(0, "03", 90_000, 0), *codex_turn(9, "04", 9000, 0)]
+    assert tool_calls(audited(write(tmp_path / "rollout.jsonl", rows))) == 2

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import tarfile
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -96,3 +97,11 @@ def test_rebuilt_requests_are_judged_as_on_the_wire(folder, wire):
     scanned = audited(current / file for file in pair["files"])
     assert any(audit.cache.verdict == "miss" for audit in on_wire)
     assert sorted(map(repr, map(judgement, scanned))) == sorted(map(repr, map(judgement, on_wire)))
+
+
+def test_each_tool_call_of_a_current_client_counts_once(audits_of):
+    counted = Counter()
+    for audit in audits_of["current"]:
+        counted[audit.app] += sum(tool.new_calls for tool in audit.tools)
+    # The counts are those of the calls in the replies.
+    assert counted == {"claude-code": 18, "codex": 20, "gemini-cli": 20, "opencode": 14}

@@ -12,7 +12,7 @@ from cachewatch.config import Config
 from cachewatch.conversations.inheritance import Counted
 from cachewatch.conversations.round import Round
 from cachewatch.diagnosis.precedent import Relative
-from cachewatch.diagnosis.verdict import Judgement
+from cachewatch.diagnosis.verdict import Inquiry, Judgement
 from cachewatch.prices.pricer import Charged
 from cachewatch.records import Audit, Record
 from cachewatch.vocabulary import Section
@@ -27,6 +27,8 @@ class Contents(Record, frozen=True):
     called: set[str]
     polling: Polling
     sizes: tuple[int, ...]
+    awaited_calls: tuple[str, ...] = ()
+    """Of the replies before the latest. A request for a summary may come between a call and its result."""
 
 
 def describe_contents(
@@ -34,7 +36,7 @@ def describe_contents(
     judgement: Judgement,
     charged: Charged,
     earlier: Contents | None,
-    counted: Counted | None,
+    counted: Counted,
     config: Config,
 ) -> tuple[Audit, Contents]:
     bill = charged.bill
@@ -46,7 +48,6 @@ def describe_contents(
         block_sections[index] = "tool_results"
     sections = split_sections(_as_sent(block_sections, new.held), new.layout, bill)
 
-    counted = counted or _counted_by_round_before(new, previous)
     fresh_from = counted.blocks
     called = inventory.called | set(new.reply.called) | (earlier.called if earlier else set())
     course = Course(inventory, called, audit.round or 1, fresh_from, counted.calls, repeats)
@@ -71,7 +72,7 @@ def describe_contents(
         window=fill.report_window(sizes, charged.window_tokens, sections, bill, event, config.window),
         position=report_position(new, block_sections),
     )
-    return audit, Contents(inventory, called, polling, sizes)
+    return audit, Contents(inventory, called, polling, sizes, weights.awaited_calls)
 
 
 def _inventory(
@@ -89,8 +90,10 @@ def _as_sent(sections: list[Section], held: range) -> list[Section]:
     return sections[: held.start] + unseen * len(held) + sections[held.stop :] if held else sections
 
 
-def _counted_by_round_before(new: Round, previous: Relative | None) -> Counted:
-    """Calls and results count when they are first sent."""
-    if previous:
-        return Counted(previous.comparison.known_end, previous.round.reply.called)
-    return Counted(new.head_end, ())
+def counted_by_round_before(inquiry: Inquiry, old: Round | None, earlier: Contents | None) -> Counted:
+    """Calls and results count when they are first sent. `old` is known even where none of its prompt is left."""
+    previous = inquiry.previous
+    blocks = previous.comparison.known_end if previous else inquiry.new.head_end
+    old = previous.round if previous else old
+    awaited = earlier.awaited_calls if earlier else ()
+    return Counted(blocks, awaited + old.reply.called if old else ())

@@ -30,7 +30,7 @@ from cachewatch.audit.calls import (
     read_call,
     read_without_request,
 )
-from cachewatch.audit.contents import Contents, describe_contents
+from cachewatch.audit.contents import Contents, counted_by_round_before, describe_contents
 from cachewatch.audit.destinations import KnownUpstreams, Upstream
 from cachewatch.audit.reading import NotARound, Reading, read_exchange, recover_text
 from cachewatch.audit.rounds import build_round, held_history
@@ -252,7 +252,9 @@ class Stages:
     ) -> Audit:
         previous = placement.previous[0] if placement.previous else None
         earlier = previous.notes.contents if previous else None
-        counted = self._tracker.counted_elsewhere(placement)
+        counted = self._tracker.counted_elsewhere(placement) or counted_by_round_before(
+            judgement.inquiry, previous.latest if previous else None, earlier
+        )
         audit, contents = describe_contents(audit, judgement, charged, earlier, counted, self._config)
         notes = _Notes(judgement.aftermath, contents)
         self._tracker.record(judgement.inquiry.new, placement, notes, contents.inventory.size_bytes)

@@ -14,11 +14,16 @@ from cachewatch.conversations.round import Round
 from cachewatch.records import Amount, Record, ToolBallast, ToolUse
 from cachewatch.vocabulary import BallastKind
 
+MAX_AWAITED_CALLS = 32
+"""Some are never sent back, such as those of a reply that the user cut short."""
+
 
 class Weights(Record, frozen=True):
     by_kind: dict[BallastKind, Amount]
     by_tool: tuple[ToolBallast, ...]
     tools: tuple[ToolUse, ...]
+    awaited_calls: tuple[str, ...]
+    """Those that earlier replies made, and that have not been sent back yet."""
 
 
 class _Sum(msgspec.Struct, gc=False):
@@ -46,7 +51,7 @@ class Course(Record, frozen=True):
     fresh_from: int
     """Blocks from here on are sent for the first time."""
     counted_calls: tuple[str, ...]
-    """The calls of the reply before, which are among the fresh blocks."""
+    """The calls of earlier replies, which may be among the fresh blocks."""
     sent_again: set[int]
 
 
@@ -64,7 +69,10 @@ def weigh(new: Round, bill: Bill, course: Course, settings: Ballast) -> Weights:
     scales.add_definitions()
     scales.add_resent_history()
     scales.add_stock(settings)
-    return Weights(scales.by_kind(), scales.by_tool(), scales.tools())
+    unseen_calls, awaited_calls = _matched_calls(new, course)
+    # A call counts when a reply makes it. One whose reply was not seen counts when it is first sent back.
+    tools = scales.tools(Counter([*unseen_calls, *new.reply.called]))
+    return Weights(scales.by_kind(), scales.by_tool(), tools, tuple(awaited_calls[-MAX_AWAITED_CALLS:]))
 
 
 class _Scales:
@@ -132,8 +140,7 @@ class _Scales:
         ]
         return tuple(rows)
 
-    def tools(self) -> tuple[ToolUse, ...]:
-        calls = _new_calls(self._new, self._course)
+    def tools(self, calls: Counter[str]) -> tuple[ToolUse, ...]:
         outputs = _new_outputs(self._new, self._course.inventory, self._course.fresh_from)
         if AS_MESSAGES in outputs:
             calls[AS_MESSAGES] = len(outputs[AS_MESSAGES])
@@ -170,11 +177,18 @@ def _by_kind(tokens: int, entry: Stock, stale: BallastKind | None) -> Iterator[t
             tokens -= taken
 
 
-def _new_calls(new: Round, course: Course) -> Counter[str]:
-    """A call counts when a reply makes it. One whose reply was not seen counts when it is first sent back."""
-    fresh = (index for index in range(course.fresh_from, len(new.blocks)) if index not in course.sent_again)
-    sent_back = Counter(new.blocks[index].name for index in fresh if new.blocks[index].form == "call")
-    return sent_back - Counter(course.counted_calls) + Counter(new.reply.called)
+def _matched_calls(new: Round, course: Course) -> tuple[list[str], list[str]]:
+    """The calls that are sent back although no reply was seen to make them, and those that are still to be sent."""
+    unseen, awaited = [], list(course.counted_calls)
+    for index in range(course.fresh_from, len(new.blocks)):
+        block = new.blocks[index]
+        if block.form != "call" or index in course.sent_again:
+            continue
+        if block.name in awaited:
+            awaited.remove(block.name)
+        else:
+            unseen.append(block.name)
+    return unseen, awaited
 
 
 def _new_outputs(new: Round, inventory: Inventory, fresh_from: int) -> dict[str, tuple[int, ...]]:

@@ -22,6 +22,17 @@ class Counted(Record, frozen=True):
     """Of the reply that follows those blocks."""
 
 
+def has_only_calls_of_others(new: Round) -> bool:
+    """Of a conversation's first request, where that can be told without a look at another."""
+    if new.prompt.stands_in and new.identity.parent:
+        return True  # A subagent's transcript may open with a copy of its parent's.
+    if new.tools_end:
+        return False
+    # A request for a summary, a title or a route shows the model another conversation, and offers it no tools.
+    may_have_tools = "tools" in new.prompt.unrecorded or new.prompt.has_unseen or bool(new.prompt.continues)
+    return new.asks_for_summary or (not may_have_tools and any(block.form == "call" for block in new.blocks))
+
+
 def all_but_newest_results(new: Round) -> Counted | None:
     """For a request that follows rounds which were audited, but whose sketches are not at hand."""
     last_call = next((at for at in reversed(range(len(new.blocks))) if new.blocks[at].form == "call"), None)
