@@ -112,3 +112,10 @@ def test_a_call_that_is_sent_back_only_after_a_compaction_counts_once():
     agent.history = [Item("user", f"Summary of the conversation: {prose('summary', 20)}"), *last_turn]
     assert agent.send(read="head").round == 6
     assert (calls(agent), outputs(agent)) == (4, 4)
+
+
+def test_a_last_round_without_tools_still_has_a_new_result():
+    agent = parent_after(2)
+    last = agent.fork(tools=[], system=["Answer now."], headers={})
+    last.send(read=0)
+    assert (last.audits[0].round, calls(agent, last), outputs(agent, last)) == (1, 2, 2)

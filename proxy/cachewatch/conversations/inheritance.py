@@ -22,13 +22,21 @@ class Counted(Record, frozen=True):
     """Of the reply that follows those blocks."""
 
 
-def has_only_calls_of_others(new: Round) -> bool:
-    """Of a conversation's first request, where that can be told without a look at another."""
+def of_unknown_others(new: Round) -> Counted | None:
+    """For a conversation's first request, where it shows by itself that its calls were made elsewhere."""
+    everything = Counted(len(new.blocks), ())
     if new.prompt.stands_in and new.identity.parent:
-        return True  # A subagent's transcript may open with a copy of its parent's.
+        return everything  # A subagent's transcript may open with a copy of its parent's.
+    if not _only_quotes_calls(new):
+        return None
+    # A loop may withhold its tools to get a final answer. The results that it ends with are new.
+    return all_but_newest_results(new) if new.blocks and new.blocks[-1].form == "result" else everything
+
+
+def _only_quotes_calls(new: Round) -> bool:
+    """A request for a summary, a title or a route shows the model another conversation, and offers it no tools."""
     if new.tools_end:
         return False
-    # A request for a summary, a title or a route shows the model another conversation, and offers it no tools.
     may_have_tools = "tools" in new.prompt.unrecorded or new.prompt.has_unseen or bool(new.prompt.continues)
     return new.asks_for_summary or (not may_have_tools and any(block.form == "call" for block in new.blocks))
 

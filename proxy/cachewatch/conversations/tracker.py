@@ -12,7 +12,7 @@ from cachewatch.apis.bookmarks import Bookmark
 from cachewatch.conversations import kinship
 from cachewatch.conversations.comparison import Comparison, as_compaction, compare, in_full
 from cachewatch.conversations.index import Archive, Index, Notes, Stub, Tracked
-from cachewatch.conversations.inheritance import Counted, all_but_newest_results, has_only_calls_of_others, inherited
+from cachewatch.conversations.inheritance import Counted, all_but_newest_results, inherited, of_unknown_others
 from cachewatch.conversations.keys import Keys, Namespace, page_keys, reply_key, root_key
 from cachewatch.conversations.round import Round, opens_turn
 from cachewatch.conversations.runs import RecentKin, run_of_session
@@ -137,8 +137,8 @@ class Tracker(Generic[Notes]):
         if placement.forgotten:
             return placement.forgotten
         new = placement.new
-        if placement.previous is None and has_only_calls_of_others(new):
-            return Counted(len(new.blocks), ())
+        if placement.previous is None and (counted := of_unknown_others(new)):
+            return counted
         if new.prompt.stands_in:
             return None
         if self._may_follow_lost_rounds(placement) and (counted := all_but_newest_results(new)):
