@@ -15,6 +15,7 @@ A call whose prompt was not recorded has nothing to read or compare. It gets a s
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -82,6 +83,14 @@ class _Notes(Record, frozen=True):
     contents: Contents
 
 
+class _Placed(NamedTuple):
+    reading: Reading
+    upstream: Upstream
+    placement: Placement[_Notes]
+    previous: Relative | None
+    """The round whose prompt the request goes on from."""
+
+
 class Stages:
     """Each method that takes an `audit` returns it with what the stages have found."""
 
@@ -121,41 +130,28 @@ class Stages:
             self._tracker.index.save()
 
     def audit_exchange(self, exchange: Exchange, audit: Audit) -> Audit:
-        return self._audit(self._read(exchange), audit)
+        return self._audit(self._placed_in_turn(self._read(exchange), audit.id), audit)
 
     def audit_call(self, call: Call, audit: Audit) -> Audit:
-        if call.reply.usage and can_be_chained(call):
-            return self._audit_by_usage(call, call.reply.usage, audit)
-        reading = read_call(call, self._memory, self._config.limits.body_bytes)
-        return self._audit(self._counted(reading), audit)
+        placed = self._placed_by_usage(call, audit.id) or self._placed_in_turn(self._read_call(call), audit.id)
+        return self._audit(placed, audit)
 
     def recall(self, call: Call, audit: Audit) -> None:
-        """The audit is thrown away, so the next round's trace has to stand alone, as after a restart."""
+        """A later call is judged by this one's entries, streak and ballast, so it goes through every stage."""
+        placed = self._placed_by_usage(call, audit.id) or self._placed(self._read_call(call), audit.id)
+        previous = placed.placement.previous
+        if previous and previous[0].latest.time == call.time:
+            return  # Its conversation has it already.
         with self._zero_reads.muted():
-            recalled = self._unless_known(call, audit)
-        if recalled and recalled.conversation:
-            self._tracker.index.mark_resumed(recalled.conversation)
-
-    def _unless_known(self, call: Call, audit: Audit) -> Audit | None:
-        """A conversation whose latest round has the call's time has it already."""
-        if call.reply.usage and can_be_chained(call):
-            known = call_before(self._tracker.index, call, call.reply.usage, call.reply.model or call.model)
-            if known and known.latest.time == call.time:
-                return None
-            return self._audit_by_usage(call, call.reply.usage, audit)
-        reading = self._counted(read_call(call, self._memory, self._config.limits.body_bytes))
-        upstream = self._upstreams.of(reading)
-        placement = self._place(reading, upstream, audit.id[:CONVERSATION_ID_CHARS])
-        if placement.previous and placement.previous[0].latest.time == call.time:
-            return None
-        return self._audit_placed(reading, upstream, placement, audit)
+            self._audit(placed, audit)
+        # The audit is thrown away, so the next round's trace has to stand alone, as after a restart.
+        self._tracker.index.mark_resumed(placed.placement.conversation)
 
     def place_failed(self, exchange: Exchange, audit: Audit) -> Audit:
         """The request is placed as if it had no reply, and is not remembered: the provider stored nothing."""
         unanswered = replace(exchange, status=None, outcome="complete", response_headers={}, response_body=b"")
         with suppress(NotAuditable, NotARound):
-            reading = self._read(unanswered)
-            placement = self._place(reading, self._upstreams.of(reading), audit.id[:CONVERSATION_ID_CHARS])
+            reading, _, placement, _ = self._placed(self._read(unanswered), audit.id)
             self._tracker.expect_retry(placement)
             audit = replace(audit, api=reading.api.name, model=reading.model or None, upstream=reading.host)
             return replace(audit, conversation=placement.conversation, parent=placement.parent, round=placement.number)
@@ -171,19 +167,18 @@ class Stages:
         find_bookmarks = partial(self._tracker.bookmarks, (exchange.source, exchange.app))
         return self._counted(read_exchange(exchange, self._memory, self._config.limits.body_bytes, find_bookmarks))
 
+    def _read_call(self, call: Call) -> Reading:
+        return self._counted(read_call(call, self._memory, self._config.limits.body_bytes))
+
     def _counted(self, reading: Reading) -> Reading:
         self._archive.count_tokens(reading.unsealed)
         return self._upstreams.with_real_model(reading)
 
-    def _audit(self, reading: Reading, audit: Audit) -> Audit:
-        upstream = self._upstreams.of(reading)
-        placement = self._place_in_turn(reading, upstream, audit.id[:CONVERSATION_ID_CHARS])
-        return self._audit_placed(reading, upstream, placement, audit)
-
-    def _audit_placed(self, reading: Reading, upstream: Upstream, placement: Placement[_Notes], audit: Audit) -> Audit:
+    def _audit(self, placed: _Placed, audit: Audit) -> Audit:
+        reading, upstream, placement, _ = placed
         # Not sooner: a sketch that was read back brings the facts of the rounds that went to other replicas.
         seal_all(reading.unsealed)
-        inquiry = self._upstreams.learn(upstream, self._inquire(placement))
+        inquiry = self._upstreams.learn(upstream, self._inquire(placed))
         charged, judgement = self._charge_and_judge(reading, upstream, inquiry)
         audit = _with_verdict(audit, reading, placement, charged, judgement)
         if self._config.history.store_user:
@@ -191,46 +186,49 @@ class Stages:
         self._note_kin(reading, placement)
         return self._describe_and_remember(audit, placement, charged, judgement)
 
-    def _audit_by_usage(self, call: Call, usage: Usage, audit: Audit) -> Audit:
-        reading = read_without_request(call)
-        upstream = self._upstreams.of(reading)
-        previous = call_before(self._tracker.index, call, usage, reading.model)
-        earlier = previous or forked_from(self._tracker.index, call)
-        new, comparison = stand_in(call, usage, reading, upstream.rules, earlier.latest if earlier else None, audit.id)
-        placement = self._tracker.place_by_name(new, audit.id[:CONVERSATION_ID_CHARS], previous)
-        relative = _relative(earlier, comparison) if earlier and comparison else None
-        inquiry = self._upstreams.learn(upstream, self._judge.inquire(new, placement.conversation, relative, ()))
-        charged, judgement = self._charge_and_judge(reading, upstream, inquiry)
-        audit = _with_verdict(audit, reading, placement, charged, judgement)
-        return self._describe_and_remember(audit, placement, charged, judgement)
-
     def _note_kin(self, reading: Reading, placement: Placement[_Notes]) -> None:
-        if reading.identity.session:
-            return  # Its client names the run.
+        if reading.identity.session or reading.prompt.stands_in:
+            return  # Its client names the run, or it has no text to find its kin by.
         arguments = arguments_in(reading.events) if reading.reply.called else ""
         duration_s = reading.exchange.duration_s
         self._tracker.kin.note(placement.new, placement.conversation, placement.run, arguments, duration_s)
 
-    def _place_in_turn(self, reading: Reading, upstream: Upstream, new_id: str) -> Placement[_Notes]:
+    def _placed_in_turn(self, reading: Reading, audit_id: str) -> _Placed:
         """Another replica may be about to save the round before."""
-        placement = self._place(reading, upstream, new_id)
-        if self._pauses and self._store.is_shared and not self._store.is_away and skips_a_round(placement):
+        placed = self._placed(reading, audit_id)
+        if self._pauses and self._store.is_shared and not self._store.is_away and skips_a_round(placed.placement):
             for _ in self._pauses(reading.exchange, self.save):
-                placement = self._place(reading, upstream, new_id)
-                if not skips_a_round(placement):
+                placed = self._placed(reading, audit_id, placed.upstream)
+                if not skips_a_round(placed.placement):
                     break
-        return placement
+        return placed
 
-    def _place(self, reading: Reading, upstream: Upstream, new_id: str) -> Placement[_Notes]:
+    def _placed(self, reading: Reading, audit_id: str, upstream: Upstream | None = None) -> _Placed:
         exchange, continues = reading.exchange, reading.prompt.continues
+        upstream = upstream or self._upstreams.of(reading)
         earlier = self._tracker.by_reply((exchange.source, exchange.app), continues) if continues else None
         new = build_round(reading, upstream.rules, upstream.server, held_history(earlier.latest) if earlier else [])
-        return self._tracker.place(new, new_id, partial(recover_text, reading, self._memory))
+        new_id = audit_id[:CONVERSATION_ID_CHARS]
+        placement = self._tracker.place(new, new_id, partial(recover_text, reading, self._memory))
+        previous = _relative(placement.previous[0], as_sequel(placement.previous[1])) if placement.previous else None
+        return _Placed(reading, upstream, placement, previous)
 
-    def _inquire(self, placement: Placement[_Notes]) -> Inquiry:
-        if placement.previous:
-            conversation, comparison = placement.previous
-            previous = _relative(conversation, as_sequel(comparison))
+    def _placed_by_usage(self, call: Call, audit_id: str) -> _Placed | None:
+        """None unless usage alone has to judge the call."""
+        usage = call.reply.usage
+        if usage is None or not can_be_chained(call):
+            return None
+        reading = read_without_request(call)
+        upstream = self._upstreams.of(reading)
+        previous = call_before(self._tracker.index, call, usage, reading.model)
+        earlier = previous or forked_from(self._tracker.index, call)
+        new, comparison = stand_in(call, usage, reading, upstream.rules, earlier.latest if earlier else None, audit_id)
+        placement = self._tracker.place_by_name(new, audit_id[:CONVERSATION_ID_CHARS], previous)
+        return _Placed(reading, upstream, placement, _relative(earlier, comparison) if earlier and comparison else None)
+
+    def _inquire(self, placed: _Placed) -> Inquiry:
+        placement, previous = placed.placement, placed.previous
+        if previous:
             return self._judge.inquire(previous.comparison.new, placement.conversation, previous, ())
         relatives = [_relative(*relative) for relative in placement.relatives]
         return self._judge.inquire(placement.new, placement.conversation, None, relatives)
