@@ -52,6 +52,8 @@ Via = Literal["relay", "transcript", "telemetry"]
 """How cachewatch learnt of a call. A recording counts as the relay."""
 TELEMETRY_SOURCE = "telemetry:"
 """Starts the source of such a call. That source is shared by many conversations, and so names none."""
+Omission = Literal["cached_input", "cache_reads", "cache_writes", "earlier_calls", "provider_tools"]
+"""Something billed that an emitter of telemetry leaves out."""
 WindowState = Literal["ok", "near", "full"]
 Result = Literal["ok", "ignored", "skipped", "unparsed", "dropped", "failed"]
 """`ignored`: not a round (probe, token count, error reply). `skipped`: past a limit. `dropped`: queue full."""
@@ -86,3 +88,12 @@ ERRORS = {
     "unreadable_reply": "answered with what is neither JSON nor a stream",
 }
 """What can go wrong with a call, besides its status."""
+
+OMISSIONS: dict[Omission, str] = {
+    "cached_input": "all cached tokens, so the spend may be far too low",
+    "cache_reads": "cache reads, so the spend may be too high",
+    "cache_writes": "cache writes, so the spend may be too low",
+    "earlier_calls": "all but the last call of automatic function calling, so the spend may be far too low",
+    "provider_tools": "thinking and what the provider's own tools fed back, so the spend is too low",
+}
+"""Each completes "The telemetry leaves out"."""

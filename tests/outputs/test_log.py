@@ -112,3 +112,9 @@ def test_a_blocked_reader_costs_lines_which_are_counted():
     gaps = [int(line.split()[1]) for line in received if line.startswith("dropped")]
     assert gaps
     assert sum(gaps) + len(received) - len(gaps) == 2 * MAX_WAITING_LINES
+
+
+def test_a_cost_that_rests_on_an_omission_says_so(lines):
+    lacking = replace(MISS, omitted=("cache_reads",))
+    assert json.loads(lines("json", lacking)[-1])["omitted"] == ["cache_reads"]
+    assert "$0.0900 (telemetry leaves out cache reads)" in lines("console", lacking)[-1]

@@ -35,3 +35,15 @@ def test_an_assumed_price_and_a_fallback_are_said():
     assert (summary.spend_label, summary_of(assumed).spend_label) == ("Spend (partly assumed)", "Spend (assumed)")
     assert "(claude-opus-9 as claude-opus-5-6)" in summary.notes[0]
     assert summary.notes[1].startswith("1 request to claude-fable-5-1 ($0.0500) fell back to claude-opus-5-5")
+
+
+def test_what_telemetry_leaves_out_is_said_with_its_requests_and_dollars():
+    summary = summary_of(audit(), audit(omitted=("cache_reads",)), audit(omitted=("cache_reads",)))
+    assert summary.notes == [
+        "The telemetry of 2 requests ($0.10) leaves out cache reads, so the spend may be too high."
+    ]
+    assert {name: (it.requests, it.usd) for name, it in summary.main.omitted.items()} == {"cache_reads": (2, 0.1)}
+
+
+def test_an_omission_is_not_said_of_requests_with_no_price():
+    assert not any("telemetry" in note for note in summary_of(audit(omitted=("cache_reads",), cost_usd=None)).notes)

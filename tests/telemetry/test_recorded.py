@@ -47,3 +47,4 @@ def test_audit_gives_the_counts_and_the_misses_of_the_wire():
             "lost_usd": sum(audit.cache.lost_usd for audit in audits),
         }
         assert found == wire | {"lost_usd": pytest.approx(wire["lost_usd"], rel=0.01)}, name
+        assert not any(audit.omitted for audit in audits), name

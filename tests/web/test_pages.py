@@ -115,3 +115,10 @@ async def test_a_request_whose_cache_use_is_unknown_is_not_drawn_as_uncached(ser
     client, _ = await serve([silent])
     bars = (await page(client, "/")).css(".by-state a rect")
     assert [bar.attributes["fill"] for bar in bars] == ["url(#fill-unknown)"]
+
+
+async def test_the_overview_and_the_request_say_what_telemetry_leaves_out(serve):
+    client, _ = await serve([audit(id="lacking", omitted=("cached_input",))])
+    words = "leaves out all cached tokens, so the spend may be far too low."
+    assert f"The telemetry of 1 request ($0.0500) {words}" in " ".join(texts(await page(client, "/"), ".caveats"))
+    assert texts(await page(client, "/requests/lacking"), "#omitted") == [f"The telemetry of this request {words}"]

@@ -8,7 +8,7 @@ from cachewatch.apis.identity import Identity
 from cachewatch.apis.prompt import Hint, Unrecorded
 from cachewatch.apis.reply import Reply
 from cachewatch.exchange import DEFAULT_APP, Exchange
-from cachewatch.vocabulary import Section, Via
+from cachewatch.vocabulary import Omission, Section, Via
 
 CHARS_PER_TOKEN = 4
 """It sizes only what the growth in usage cannot: the stretches of a first call, and those beside unseen content."""
@@ -77,6 +77,8 @@ class Call:
     """Without a request: earlier results as they are now that the client has cut or cleared them."""
     predecessors: tuple["Call", ...] = ()
     """Without a request: calls that it may continue, and that were audited by theirs. Here they have none."""
+    omitted: tuple[Omission, ...] = ()
+    """What its source is known to leave out of the usage, whether or not that is billed for this model."""
 
     @property
     def origin(self) -> str:

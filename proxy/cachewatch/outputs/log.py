@@ -52,6 +52,7 @@ class AuditLog:
             resent_tokens=audit.resent_tokens,
             cost_usd=audit.cost_usd,
             **({"assumed_from": audit.assumed_from} if audit.assumed_from else {}),
+            **({"omitted": list(audit.omitted)} if audit.omitted else {}),
             lost_tokens=cache.lost_tokens,
             lost_usd=cache.lost_usd,
             **(_place(cache.causes[0]) if cache.causes else {}),

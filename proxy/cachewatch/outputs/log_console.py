@@ -53,6 +53,8 @@ def _request(event: EventDict) -> str:
         parts += [f"{event['output_tokens']:,} out", text.dollars(event["cost_usd"])]
     if event.get("assumed_from"):
         parts[-1] += f" (model assumed to be like {event['assumed_from']})"
+    if event.get("omitted"):
+        parts[-1] += f" (telemetry leaves out {' and '.join(event['omitted']).replace('_', ' ')})"
     if event["duration_s"] is not None:
         parts.append(f"{event['duration_s']:.2f} s")
     if event["outcome"] != "complete":

@@ -11,11 +11,13 @@ from cachewatch.records.base import Record
 from cachewatch.records.trace import Trace
 from cachewatch.tags import of_request
 from cachewatch.vocabulary import (
+    OMISSIONS,
     BallastKind,
     Cause,
     FindingState,
     InsertKind,
     Kind,
+    Omission,
     Result,
     Section,
     Verdict,
@@ -288,6 +290,8 @@ class Audit(Record, frozen=True, kw_only=True):
     via: Via = "relay"
     reply_id: str | None = None
     """The provider's."""
+    omitted: tuple[Omission, ...] = ()
+    """What its telemetry leaves out of the usage, so that the cost may be wrong."""
 
     @classmethod
     def about(cls, exchange: Exchange) -> "Audit":
@@ -318,6 +322,10 @@ class Audit(Record, frozen=True, kw_only=True):
     def is_usage_only(self) -> bool:
         """It was not audited, but its reply told what it cost."""
         return self.result != "ok" and self.usage is not None and self.cache is None
+
+    @property
+    def omitted_in_words(self) -> list[str]:
+        return [OMISSIONS[omission] for omission in self.omitted]
 
     def without_text(self) -> "Audit":
         if self.cache is None or not self.cache.causes:

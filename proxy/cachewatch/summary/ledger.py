@@ -8,7 +8,7 @@ from msgspec import field
 from cachewatch.records import Audit, CacheReport, Culprit
 from cachewatch.summary.counters import Cost, add_counts, merge_rows, row, trim
 from cachewatch.summary.rows import BallastRow, CandidateKind, FindingRow, Nature, Sender, SenderRow, ToolRow
-from cachewatch.vocabulary import BallastKind, Cause, InsertKind, Kind, Section, State, Verdict, WindowState
+from cachewatch.vocabulary import BallastKind, Cause, InsertKind, Kind, Omission, Section, State, Verdict, WindowState
 
 Basis = Literal["billed", "estimated", "predicted"]
 """`billed`: from the provider's usage. `estimated`: the reply had none. `predicted`: the request was never sent."""
@@ -76,6 +76,8 @@ class Ledger(msgspec.Struct, omit_defaults=True):
     """By the model that was asked, and the one that answered."""
     called_elsewhere: frozenset[str] = frozenset()
     """Tools that the rest of its run called. Set for one conversation's summary, and never stored."""
+    omitted: dict[Omission, Cost] = {}
+    """The spend of the requests whose telemetry leaves that out."""
 
     def add(self, audit: Audit) -> None:
         input_tokens = audit.usage.input_total if audit.usage else audit.input_tokens
@@ -92,6 +94,8 @@ class Ledger(msgspec.Struct, omit_defaults=True):
             row(self.assumed, (audit.model or "", audit.assumed_from), Cost).add(input_tokens, audit.cost_usd)
         if audit.fell_back_from:
             row(self.fallbacks, (audit.fell_back_from, audit.model or ""), Cost).add(input_tokens, audit.cost_usd)
+        for omission in audit.omitted:
+            row(self.omitted, omission, Cost).add(input_tokens, audit.cost_usd)
         self._add_sections(audit)
         self._add_candidates(audit, input_tokens)
         if audit.window and audit.window.state:
@@ -197,6 +201,7 @@ class Ledger(msgspec.Struct, omit_defaults=True):
         merge_rows(self.senders, other.senders)
         merge_rows(self.assumed, other.assumed)
         merge_rows(self.fallbacks, other.fallbacks)
+        merge_rows(self.omitted, other.omitted)
         self._trim()
 
     def _trim(self) -> None:

@@ -5,7 +5,7 @@ from cachewatch.summary.figures import Figure
 from cachewatch.summary.ledger import OTHER, Basis, Ledger
 from cachewatch.summary.tally import Tally
 from cachewatch.text import plural
-from cachewatch.vocabulary import ERRORS, RESULTS, Result
+from cachewatch.vocabulary import ERRORS, OMISSIONS, RESULTS, Result
 
 NAMED_MODELS = 3
 
@@ -29,6 +29,7 @@ def caveats(tally: Tally) -> list[str]:
         notes.append(_unpriced(tally.main))
     if tally.main.assumed:
         notes.append(_assumed(tally.main))
+    notes += _omitted(tally.main)
     for (asked, answering), cost in _costliest(tally.main.fallbacks):
         requests = f"{plural(cost.count, 'request')} to {asked} ({Figure.of(cost).dollars})"
         notes.append(f"{requests} fell back to {answering}, which has a cache and a price of its own.")
@@ -101,6 +102,17 @@ def _assumed(ledger: Ledger) -> str:
         f"{Figure.of(total_of(ledger.assumed.values())).dollars} of the spend is assumed: a model that is in no list "
         f"yet has its predecessor's price, window and rules ({', '.join(models)}{rest})."
     )
+
+
+def _omitted(ledger: Ledger) -> list[str]:
+    """Requests with no price have no spend that could be wrong."""
+    notes = []
+    for omission, words in OMISSIONS.items():
+        figure = Figure.of(ledger.omitted.get(omission) or Cost())
+        if figure.usd:
+            requests = f"{plural(figure.requests, 'request')} ({figure.dollars})"
+            notes.append(f"The telemetry of {requests} leaves out {words}.")
+    return notes
 
 
 def _costliest(by_models: dict[tuple[str, str], Cost]) -> list[tuple[tuple[str, str], Cost]]:

@@ -23,12 +23,14 @@ from cachewatch.summary.tally import Tally
 from cachewatch.summary.tools import Tools, describe_tools
 from cachewatch.text import dollars, plural
 from cachewatch.vocabulary import (
+    OMISSIONS,
     SECTIONS,
     STATES,
     VERDICTS,
     Cause,
     FindingState,
     Kind,
+    Omission,
     Result,
     Section,
     Verdict,
@@ -88,6 +90,8 @@ class Totals(Headline, frozen=True):
     inserts: list[InsertFigures] = field(default_factory=list)
     assumed: Figure = Figure()
     """The part of the spend whose prices are those of a predecessor."""
+    omitted: dict[Omission, Figure] = field(default_factory=dict)
+    """The parts of the spend whose telemetry leaves out something that is billed. They can overlap."""
 
 
 class Summary(Record, frozen=True):
@@ -218,6 +222,7 @@ def _totals(basis: Basis, ledger: Ledger, runs_per_month: int) -> Totals:
         window_events=[EventFigures(*key, Figure.of(cost)) for key, cost in ledger.window_events.items()],
         inserts=describe_inserts(ledger),
         assumed=Figure.of(total_of(ledger.assumed.values())),
+        omitted={omission: Figure.of(ledger.omitted[omission]) for omission in OMISSIONS if omission in ledger.omitted},
     )
 
 

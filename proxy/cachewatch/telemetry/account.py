@@ -9,6 +9,7 @@ from cachewatch.apis.jsonish import as_text
 from cachewatch.apis.prompt import Unrecorded
 from cachewatch.apis.reply import Reply
 from cachewatch.text import name, printable
+from cachewatch.vocabulary import Omission
 
 MAX_ID_CHARS = 1000
 MAX_SPAN_S = 10**6
@@ -84,6 +85,7 @@ class Account:
     failed: bool = False
     client: str = ""
     labels: Labels = field(default_factory=Labels)
+    omitted: frozenset[Omission] = frozenset()
 
     @property
     def ids(self) -> set[str]:

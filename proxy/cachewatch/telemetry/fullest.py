@@ -8,7 +8,7 @@ from cachewatch.apis.identity import Identity
 from cachewatch.telemetry.account import Account, Content, Labels
 from cachewatch.telemetry.groups import is_parent
 from cachewatch.telemetry.providers import host_of, is_claude
-from cachewatch.vocabulary import TELEMETRY_SOURCE
+from cachewatch.vocabulary import OMISSIONS, TELEMETRY_SOURCE, Omission
 
 _USAGE_ALONE = "usage"
 
@@ -23,8 +23,9 @@ def best_first(accounts: list[Account]) -> list[Account]:
         tells_of_cache = bool(usage.cache_read or usage.cache_write), usage.reports_cache
         is_innermost = not origin.is_event and not any(is_parent(account, of=other) for other in accounts)
         has_lifetimes = usage.cache_write_long is not None
+        fullness = tells_of_cache, -len(account.omitted)
         # Some emitters count part of a stream's output twice.
-        return True, account.authority, tells_of_cache, is_innermost, has_lifetimes, -usage.output, origin.emitter
+        return True, account.authority, fullness, is_innermost, has_lifetimes, -usage.output, origin.emitter
 
     return sorted(accounts, key=rank, reverse=True)
 
@@ -58,6 +59,7 @@ def call_of(accounts: list[Account], labels: Labels) -> Call:
     provider = _first(account.provider for account in accounts)
     content = _best_content(accounts)
     likely_api = "anthropic" if is_claude(model, provider) else "openai-chat"
+    omitted = _omitted(accounts)
     reply = replace(
         best.reply,
         id=_provider_id(accounts),
@@ -81,18 +83,36 @@ def call_of(accounts: list[Account], labels: Labels) -> Call:
         tags=labels.tags,
         trace_id=outer.trace_id or None,
         user=labels.user or None,
-        source=_source(outer.app, content.layout if content else _USAGE_ALONE),
+        source=_source(outer.app, content.layout if content else _USAGE_ALONE, omitted),
+        omitted=omitted,
     )
+
+
+def _omitted(accounts: list[Account]) -> tuple[Omission, ...]:
+    """The figures are the best account's. If that is silent on the cache, it makes up for none of the others."""
+    best = accounts[0]
+    usage = best.reply.usage
+    of_any = {omission for account in accounts for omission in account.omitted}
+    omitted = of_any
+    if usage and usage.reports_cache:
+        # No figure of the last call makes up for the calls before it.
+        omitted = {*best.omitted, *of_any & {"earlier_calls"}}
+    return tuple(omission for omission in OMISSIONS if omission in omitted)
 
 
 def without_content(call: Call, thread: str) -> Call:
     identity, reply = replace(call.identity, thread=thread), replace(call.reply, output=None)
-    return replace(call, request=b"", reply=reply, identity=identity, source=_source(call.app, _USAGE_ALONE))
+    source = _source(call.app, _USAGE_ALONE, call.omitted)
+    return replace(call, request=b"", reply=reply, identity=identity, source=source)
 
 
-def _source(app: str, layout: str) -> str:
-    """Sources share no state. That one app's emitter reports cached tokens says nothing of another's."""
-    return f"{TELEMETRY_SOURCE}{app}/{layout}"
+def _source(app: str, layout: str, omitted: tuple[Omission, ...]) -> str:
+    """Sources share no state. That one app's emitter reports cached tokens says nothing of another's.
+
+    Nor does it say anything of the same app's calls for which they are known to be left out.
+    """
+    lacks_reads = "cached_input" in omitted or "cache_reads" in omitted
+    return f"{TELEMETRY_SOURCE}{app}/{layout}{'/no-reads' if lacks_reads else ''}"
 
 
 def _first(texts: Iterable[str]) -> str:

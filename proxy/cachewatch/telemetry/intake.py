@@ -13,7 +13,7 @@ from cachewatch.lru import Lru
 from cachewatch.telemetry import fullest
 from cachewatch.telemetry.account import Account, Labels
 from cachewatch.telemetry.chains import Chains
-from cachewatch.telemetry.emitters import with_zeros
+from cachewatch.telemetry.emitters import with_omissions, with_tool_inside, with_zeros
 from cachewatch.telemetry.formats import litellm_log
 from cachewatch.telemetry.formats.registry import account_in
 from cachewatch.telemetry.groups import Group, Groups
@@ -21,6 +21,7 @@ from cachewatch.telemetry.labels import labels_of
 from cachewatch.telemetry.predecessors import Predecessors
 from cachewatch.telemetry.record import TelemetryRecord
 from cachewatch.telemetry.settings import Fate, Settings
+from cachewatch.telemetry.tool_runs import ToolRuns
 
 REMEMBERED_SPANS = 20_000
 """For the labels that only an ancestor of a call has."""
@@ -51,6 +52,7 @@ class Intake:
         self._groups = Groups()
         self._chains = Chains()
         self._predecessors = Predecessors()
+        self._tool_runs = ToolRuns()
         self._spans: Lru[tuple[str, str], _Ancestor] = Lru(REMEMBERED_SPANS)
 
     @property
@@ -84,8 +86,9 @@ class Intake:
         labels = labels_of(entry, self._settings.tag_keys)
         if entry.span_id and not entry.is_event:
             self._spans.setdefault((entry.trace_id, entry.span_id), _Ancestor(entry.parent_id, labels))
+            self._tool_runs.note(entry)
         account = account_in(entry)
-        return account and with_zeros(replace(account, labels=labels), entry)
+        return account and with_omissions(with_zeros(replace(account, labels=labels), entry), entry)
 
     def _hold(self, account: Account | None, now: float) -> Fate:
         if account is None:
@@ -125,6 +128,7 @@ class Intake:
 
     def _release(self, group: Group) -> Call:
         accounts = fullest.best_first(self._groups.release(group))
+        accounts = [with_tool_inside(it) if self._tool_runs.ran_within(it.origin) else it for it in accounts]
         outer = fullest.outermost(accounts)
         own = [account.labels for account in (outer, *accounts)]
         labels = reduce(Labels.over, [*own, *self._inherited(outer), Labels(tags=self._settings.default_tags)])
