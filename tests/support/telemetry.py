@@ -133,11 +133,14 @@ def as_otlp(records, spell_id=str):
         if record.is_event:
             names = "resourceLogs", "scopeLogs", "logRecords"
             entry["observedTimeUnixNano"] = str(int(record.end * 1000) * 10**6)
+            entry |= {"eventName": record.name, "body": {} if record.body is None else _any_value(record.body)}
         else:
             names = "resourceSpans", "scopeSpans", "spans"
             entry["startTimeUnixNano"] = str(int(record.start * 1000) * 10**6)
             entry["endTimeUnixNano"] = int(record.end * 1000) * 10**6
             entry |= {"parentSpanId": spell_id(record.parent_id), "status": {"code": 2 if record.failed else 0}}
+            entry["events"] = [{"name": it.name, "attributes": _pairs(it.attributes)} for it in record.events]
+            entry["droppedEventsCount"] = int(record.lacks_events)
         scoped = {"scope": {"name": record.scope, "version": record.scope_version}, names[2]: [entry]}
         request.setdefault(names[0], []).append(
             {"resource": {"attributes": _pairs(record.resource)}, names[1]: [scoped]}

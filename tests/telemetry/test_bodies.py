@@ -15,7 +15,7 @@ from tests.support.telemetry import as_otlp, as_protobuf, chat, content, intake,
 LIMIT = 2**20
 ATTRIBUTES = {"text": "é", "count": 2**40, "flag": False, "share": 0.5, "nested": [{"a": [1]}]}
 SPAN = span(0, ATTRIBUTES, parent_id="00ff00ff00ff00ff", failed=True)
-EVENT = span(0, ATTRIBUTES, is_event=True, start=None)
+EVENT = span(0, ATTRIBUTES, is_event=True, is_log=True, start=None, name="gen_ai.choice", body=ATTRIBUTES)
 
 
 @pytest.mark.parametrize(("path", "record"), [("/v1/traces", SPAN), ("/v1/logs", EVENT)])

@@ -14,7 +14,7 @@ from cachewatch.apis.prompt import Unrecorded
 from cachewatch.telemetry.account import Content
 from cachewatch.telemetry.values import from_json
 
-_SYSTEM_ROLES = ("system", "developer")
+SYSTEM_ROLES = ("system", "developer")
 _SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema")
 _CACHE_SETTINGS = ("cache_control", "thinking", "tool_choice", "prompt_cache_key", "prompt_cache_retention")
 _ECHOED = (
@@ -83,7 +83,7 @@ def rebuilt(
         unrecorded.add("markers")
     if not isinstance(tools, list):
         unrecorded.add("tools")
-    if messages[0].get("role") not in _SYSTEM_ROLES:
+    if messages[0].get("role") not in SYSTEM_ROLES:
         unrecorded.add("system")
     definitions = [as_object(from_json(tool)) for tool in as_list(tools)]
     if for_claude:
@@ -98,7 +98,7 @@ def rebuilt(
 def _lacks_history(messages: list[Object]) -> bool:
     """The messages open with a tool's result, so the server holds its call and all before it."""
     roles = (message.get("role") for message in messages)
-    return next((role for role in roles if role not in _SYSTEM_ROLES), None) == "tool"
+    return next((role for role in roles if role not in SYSTEM_ROLES), None) == "tool"
 
 
 def _encoded(request: Object) -> bytes | None:
@@ -128,7 +128,7 @@ def _chat_tool(tool: Object) -> Object:
 
 
 def _for_anthropic(messages: list[Object], tools: list[Object]) -> Object:
-    opening = list(takewhile(lambda message: message.get("role") in _SYSTEM_ROLES, messages))
+    opening = list(takewhile(lambda message: message.get("role") in SYSTEM_ROLES, messages))
     turns: list[Object] = []
     for message in messages[len(opening) :]:
         is_result = message.get("role") == "tool"

@@ -52,6 +52,7 @@ _LEAVE_ZEROS_OUT = (
     _Records(r"openinference\.instrumentation\.google_genai$", since=(1, 4)),
     _Records(r"openinference\.instrumentation\.google_adk$", since=(1, 1), having=("gen_ai.provider.name", "gemini")),
     _Records(r"gcp\.vertex\.agent$", since=(2, 17), having=("gen_ai.provider.name", "gemini")),
+    _Records(r"gcp\.vertex\.agent$", since=(2, 17), having=("gen_ai.system", "gemini")),
     _Records(r"pydantic-ai$"),
     _Records(re.escape(_BOTOCORE), since=(0, 66), having=("rpc.method", "Converse")),
     # Its scope's version stands still, so a newer attribute has to tell its age.

@@ -90,6 +90,9 @@ class Groups:
         if len(within) == 1:
             self._join(within[0], group)
 
+    def holds(self, span: tuple[str, str]) -> bool:
+        return any(not group.is_released for group in self._find([("span", *span)]))
+
     def release(self, group: Group) -> list[Account]:
         accounts = group.accounts
         self._stop_holding(group)

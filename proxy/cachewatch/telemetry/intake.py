@@ -20,12 +20,15 @@ from cachewatch.telemetry.groups import Group, Groups
 from cachewatch.telemetry.labels import labels_of
 from cachewatch.telemetry.predecessors import Predecessors
 from cachewatch.telemetry.record import TelemetryRecord
+from cachewatch.telemetry.scattered import ScatteredPrompts
 from cachewatch.telemetry.settings import Fate, Settings
 from cachewatch.telemetry.tool_runs import ToolRuns
 
 REMEMBERED_SPANS = 20_000
 """For the labels that only an ancestor of a call has."""
 MAX_ANCESTORS = 32
+WAITING_SHARE = 1 / 4
+"""Of `ingest.memory_bytes`, for messages whose span has not come. Calls leave early from half of it, so it is less."""
 
 
 class Payload(NamedTuple):
@@ -52,6 +55,7 @@ class Intake:
         self._groups = Groups()
         self._chains = Chains()
         self._predecessors = Predecessors()
+        self._scattered = ScatteredPrompts()
         self._tool_runs = ToolRuns()
         self._spans: Lru[tuple[str, str], _Ancestor] = Lru(REMEMBERED_SPANS)
 
@@ -61,7 +65,7 @@ class Intake:
 
     @property
     def held_bytes(self) -> int:
-        return self._groups.held_bytes
+        return self._groups.held_bytes + self._scattered.held_bytes
 
     @property
     def is_full(self) -> bool:
@@ -72,15 +76,19 @@ class Intake:
         receipt = Receipt()
         for entry in entries:
             try:
-                account = self._read(entry)
+                account = self._read(entry, now)
             except Exception as error:
                 receipt.fates["unreadable"] += 1
                 receipt.problem = receipt.problem or (str(error) if isinstance(error, NotAuditable) else locate(error))
             else:
                 receipt.fates[self._hold(account, now)] += 1
+        self._trim(now)
         return receipt
 
-    def _read(self, entry: TelemetryRecord | Payload) -> Account | None:
+    def _trim(self, now: float) -> None:
+        self._scattered.trim(self._settings.memory_bytes * WAITING_SHARE, now, self._groups.holds)
+
+    def _read(self, entry: TelemetryRecord | Payload, now: float) -> Account | None:
         if isinstance(entry, Payload):
             return litellm_log.read(entry.value, self._settings.tag_keys)
         labels = labels_of(entry, self._settings.tag_keys)
@@ -88,6 +96,8 @@ class Intake:
             self._spans.setdefault((entry.trace_id, entry.span_id), _Ancestor(entry.parent_id, labels))
             self._tool_runs.note(entry)
         account = account_in(entry)
+        if account is None and entry.is_log and entry.span_id:
+            self._scattered.add(entry, now)
         return account and with_omissions(with_zeros(replace(account, labels=labels), entry), entry)
 
     def _hold(self, account: Account | None, now: float) -> Fate:
@@ -101,6 +111,7 @@ class Intake:
 
     def due(self, now: float) -> Iterator[Call]:
         """The calls that have been held long enough, and as many more as make room. Stop at any point."""
+        self._trim(now)
         hold_s = self._settings.hold_s
         is_ripe = partial(_arrived_by, now - hold_s)
         apps_behind = set()
@@ -127,7 +138,7 @@ class Intake:
         return sorted(self._groups.held, key=lambda group: group.end)
 
     def _release(self, group: Group) -> Call:
-        accounts = fullest.best_first(self._groups.release(group))
+        accounts = self._scattered.added_to(fullest.best_first(self._groups.release(group)))
         accounts = [with_tool_inside(it) if self._tool_runs.ran_within(it.origin) else it for it in accounts]
         outer = fullest.outermost(accounts)
         own = [account.labels for account in (outer, *accounts)]

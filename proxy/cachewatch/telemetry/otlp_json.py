@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from cachewatch.apis.jsonish import MAX_DEPTH, Object, as_object, as_text, count, dig
 from cachewatch.errors import OverLimit, Unparsed
-from cachewatch.telemetry.record import STATUS_ERROR, TelemetryRecord, seconds, with_events
+from cachewatch.telemetry.record import STATUS_ERROR, TelemetryRecord, as_log, seconds, with_events
 
 SIGNALS = ("resourceSpans", "resourceLogs", "resourceMetrics")
 
@@ -20,7 +21,8 @@ def records(request: Any) -> Iterator[TelemetryRecord]:
     for resource, scope, span in _entries(request, "resourceSpans", "scopeSpans", "spans"):
         yield from _span_and_events(span, resource, scope)
     for resource, scope, entry in _entries(request, "resourceLogs", "scopeLogs", "logRecords"):
-        yield _event(entry, entry, resource, scope)
+        read_body = partial(_value, as_object(entry.get("body")), 0)
+        yield as_log(_event(entry, entry, resource, scope), as_text(entry.get("eventName")), read_body)
     _objects(request, "resourceMetrics")
 
 
@@ -45,6 +47,7 @@ def _span_and_events(span: Object, resource: Object, scope: Object) -> list[Tele
         end=_time(span, "endTimeUnixNano"),
         failed=dig(span, "status", "code") in (STATUS_ERROR, "STATUS_CODE_ERROR"),
         lacks_attributes=count(span, "droppedAttributesCount") > 0,
+        lacks_events=count(span, "droppedEventsCount") > 0,
     )
     return with_events(record, [_event(event, span, resource, scope) for event in _objects(span, "events")])
 
@@ -59,6 +62,7 @@ def _event(event: Object, with_ids: Object, resource: Object, scope: Object) -> 
         span_id=_id(with_ids, "spanId"),
         end=_time(event, "timeUnixNano") or _time(event, "observedTimeUnixNano"),
         is_event=True,
+        name=as_text(event.get("name")),
         lacks_attributes=count(event, "droppedAttributesCount") > 0,
     )
 

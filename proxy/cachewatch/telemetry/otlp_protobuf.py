@@ -3,6 +3,7 @@
 import base64
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar
 
 from google.protobuf.message import DecodeError, Message
@@ -14,7 +15,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
 from cachewatch.apis.jsonish import Object
 from cachewatch.errors import Unparsed
-from cachewatch.telemetry.record import STATUS_ERROR, TelemetryRecord, seconds, with_events
+from cachewatch.telemetry.record import STATUS_ERROR, TelemetryRecord, as_log, seconds, with_events
 
 M = TypeVar("M", bound=Message)
 
@@ -32,7 +33,7 @@ def logs(body: bytes) -> Iterator[TelemetryRecord]:
         resource = _attributes(of_resource.resource.attributes)
         for of_scope in of_resource.scope_logs:
             for entry in of_scope.log_records:
-                yield TelemetryRecord(
+                event = TelemetryRecord(
                     attributes=_attributes(entry.attributes),
                     resource=resource,
                     scope=of_scope.scope.name,
@@ -43,6 +44,7 @@ def logs(body: bytes) -> Iterator[TelemetryRecord]:
                     is_event=True,
                     lacks_attributes=entry.dropped_attributes_count > 0,
                 )
+                yield as_log(event, entry.event_name, partial(_value, entry.body))
 
 
 def metrics(body: bytes) -> Iterator[TelemetryRecord]:
@@ -81,6 +83,7 @@ def _span_and_events(span: Span, resource: Object, scope: InstrumentationScope) 
         end=seconds(span.end_time_unix_nano),
         failed=span.status.code == STATUS_ERROR,
         lacks_attributes=span.dropped_attributes_count > 0,
+        lacks_events=span.dropped_events_count > 0,
     )
     events = [
         TelemetryRecord(
@@ -92,6 +95,7 @@ def _span_and_events(span: Span, resource: Object, scope: InstrumentationScope) 
             span_id=span_id,
             end=seconds(event.time_unix_nano),
             is_event=True,
+            name=event.name,
         )
         for event in span.events
     ]

@@ -99,6 +99,13 @@ def account_of(record: TelemetryRecord) -> Account:
     )
 
 
+def prompt_alone(record: TelemetryRecord) -> Content | None:
+    """ADK's event has the whole prompt, and leaves the operation and the model to its span."""
+    if record.first("gen_ai.operation.name") or not record.first("gen_ai.input.messages"):
+        return None
+    return _content(record, is_claude("", name(record.first("gen_ai.provider.name"))))
+
+
 def _called(messages: Any) -> tuple[str, ...]:
     parts = (part for message in as_list(messages) for part in as_list(dig(message, "parts")))
     return tuple(name(dig(part, "name")) for part in parts if dig(part, "type") == "tool_call")
@@ -119,7 +126,7 @@ def _content(record: TelemetryRecord, for_claude: bool) -> Content | None:
         stated.insert(0, {"role": "system", "parts": parts})
     if any(map(_is_emptied, stated)):
         return None
-    messages = [converted for message in stated for converted in _messages(message)]
+    messages = [converted for message in stated for converted in chat_messages(message)]
     lifetime = dialogue.lifetime_of(_cache_point(part) for message in stated for part in as_list(message.get("parts")))
     return dialogue.rebuilt("genai", messages, _tools(record), for_claude=for_claude, settings=lifetime)
 
@@ -140,7 +147,7 @@ def _tools(record: TelemetryRecord) -> Any:
     return listed if listed is not None else numbered(unflattened(record.under("llm.request.functions."))) or None
 
 
-def _messages(message: Object) -> list[Object]:
+def chat_messages(message: Object) -> list[Object]:
     """Each tool result becomes a message of its own."""
     if "parts" not in message:
         return [message]

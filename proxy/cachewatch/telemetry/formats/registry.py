@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from cachewatch.telemetry.account import Account
-from cachewatch.telemetry.formats import genai, litellm_spans, logfire, openinference, vercel
+from cachewatch.telemetry.formats import genai, genai_messages, litellm_spans, logfire, openinference, vercel
 from cachewatch.telemetry.record import TelemetryRecord
 
 # Each gives None for a record that is not its own or tells of no call. Others add to the GenAI names, so that is last.
@@ -12,6 +12,7 @@ FORMATS: tuple[Callable[[TelemetryRecord], Account | None], ...] = (
     vercel.read,
     openinference.read,
     logfire.read,
+    genai_messages.read,
     genai.read,
 )
 

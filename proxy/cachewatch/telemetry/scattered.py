@@ -1,0 +1,106 @@
+"""Holds the log records that have a call's prompt, until the call is given out.
+
+They name only their span. They leave when the call begins and the span when it ends, so most wait for it, and if spans
+are sampled, for ever. They may also come after it, out of order, twice or not at all.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from cachewatch.telemetry.account import Account, Content
+from cachewatch.telemetry.continuity import Continuity
+from cachewatch.telemetry.formats import genai, genai_messages
+from cachewatch.telemetry.formats.genai_messages import Piece
+from cachewatch.telemetry.record import TelemetryRecord
+
+MAX_WAIT_S = 3600
+"""For a span. Providers' SDKs give up on a call far sooner."""
+ENTRY_BYTES = 512
+"""About what a record, or the place for those of one span, takes beside the text."""
+
+Span = tuple[str, str]
+
+
+class _Emitted(NamedTuple):
+    """The same record sent again is equal."""
+
+    time: float
+    piece: Piece
+
+
+@dataclass(slots=True)
+class _OfSpan:
+    arrived: float
+    emitted: dict[_Emitted, None] = field(default_factory=dict)
+    """In order of arrival, which decides where a coarse clock gives records the same time."""
+    whole: Content | None = None
+    size_bytes: int = 0
+
+
+class ScatteredPrompts:
+    def __init__(self) -> None:
+        self.held_bytes = 0
+        self._held: dict[Span, _OfSpan] = {}
+        """In order of arrival."""
+        self._continuity = Continuity()
+
+    def add(self, record: TelemetryRecord, now: float) -> None:
+        """For a log record that tells of no call by itself."""
+        piece, whole = genai_messages.piece_in(record), genai.prompt_alone(record)
+        if piece is None and whole is None:
+            return
+        span = record.trace_id, record.span_id
+        held = self._held.setdefault(span, _OfSpan(now))
+        added_bytes = 0 if held.size_bytes else ENTRY_BYTES
+        if whole and not held.whole:
+            held.whole = whole
+            added_bytes += len(whole.request)
+        if piece and (emitted := _Emitted(record.end or 0, piece)) not in held.emitted:
+            held.emitted[emitted] = None
+            added_bytes += ENTRY_BYTES + len(piece.message or b"")
+        held.size_bytes += added_bytes
+        self.held_bytes += added_bytes
+
+    def _take(self, span: Span) -> _OfSpan | None:
+        held = self._held.pop(span, None)
+        self.held_bytes -= held.size_bytes if held else 0
+        return held
+
+    def trim(self, limit_bytes: float, now: float, has_call: Callable[[Span], bool]) -> None:
+        """Drops the earliest of those that wait for their span. The others leave with their calls."""
+        first = next(iter(self._held.values()), None)
+        if first is None or (self.held_bytes <= limit_bytes and now - first.arrived <= MAX_WAIT_S):
+            return
+        waiting = {span: held for span, held in self._held.items() if not has_call(span)}
+        waiting_bytes = sum(held.size_bytes for held in waiting.values())
+        for span, held in waiting.items():
+            if waiting_bytes <= limit_bytes and now - held.arrived <= MAX_WAIT_S:
+                return
+            waiting_bytes -= held.size_bytes
+            self._take(span)
+
+    def added_to(self, accounts: list[Account]) -> list[Account]:
+        """For the accounts of one call, as it is given out."""
+        held = [self._take((account.origin.trace_id, account.origin.span_id)) for account in accounts]
+        if any(account.content for account in accounts):
+            return accounts
+        return [self._completed(account, it) if it else account for account, it in zip(accounts, held, strict=True)]
+
+    def _completed(self, account: Account, held: _OfSpan) -> Account:
+        if held.whole:
+            return replace(account, content=held.whole)
+        # Nothing is left to reject, and the call must still count. Usage judges it.
+        with suppress(Exception):
+            return self._with_pieces(account, list(held.emitted))
+        return account
+
+    def _with_pieces(self, account: Account, emitted: list[_Emitted]) -> Account:
+        exchanged = genai_messages.put_together([it.piece for it in sorted(emitted, key=lambda it: it.time)])
+        account = genai_messages.with_replies(account, exchanged)
+        usage = account.reply.usage
+        tokens = usage.input_total if usage else 0
+        if self._continuity.trusts(account.origin.app, exchanged.messages, exchanged.replies, tokens):
+            return genai_messages.with_prompt(account, exchanged)
+        return account
