@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from cachewatch.apis.blocks import Form, Role
 from cachewatch.apis.identity import Identity
-from cachewatch.apis.prompt import Hint, Unrecorded
+from cachewatch.apis.prompt import Hint, Interim, Unrecorded
 from cachewatch.apis.reply import Reply
 from cachewatch.exchange import DEFAULT_APP, Exchange
 from cachewatch.vocabulary import Omission, Section, Via
@@ -77,6 +77,8 @@ class Call:
     """Without a request: earlier results as they are now that the client has cut or cleared them."""
     predecessors: tuple["Call", ...] = ()
     """Without a request: calls that it may continue, and that were audited by theirs. Here they have none."""
+    interim: tuple[Interim, ...] = ()
+    """Recent calls that it is never compared with, and that may be rounds of its conversation all the same."""
     omitted: tuple[Omission, ...] = ()
     """What its source is known to leave out of the usage, whether or not that is billed for this model."""
 

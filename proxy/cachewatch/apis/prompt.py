@@ -29,6 +29,14 @@ class Hint(NamedTuple):
     detail: str
 
 
+class Interim(NamedTuple):
+    """An earlier call of the same caller that was audited apart, as one is whose content was not recorded."""
+
+    time: float
+    input_tokens: int
+    called: tuple[str, ...]
+
+
 class Prompt(Record, frozen=True):
     slots: list[Slot]
     model: str = ""
@@ -64,6 +72,7 @@ class Prompt(Record, frozen=True):
     stands_in: bool = False
     """None of it was recorded, and its round is made from the usage."""
     hints: tuple[Hint, ...] = ()
+    interim: tuple[Interim, ...] = ()
 
     @property
     def is_marked(self) -> bool:

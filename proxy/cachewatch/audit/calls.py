@@ -95,7 +95,8 @@ def can_be_chained(call: Call) -> bool:
 
 
 def read_without_request(call: Call) -> Reading:
-    prompt = Prompt([], call.model, parameters(call.settings), unrecorded=_ALL, stands_in=True, hints=call.hints)
+    settings = parameters(call.settings)
+    prompt = Prompt([], call.model, settings, unrecorded=_ALL, stands_in=True, hints=call.hints, interim=call.interim)
     return _reading(call, _NO_REQUEST, call.identity, prompt)
 
 
@@ -106,7 +107,7 @@ def read_call(call: Call, memory: ParseMemory, limit_bytes: int) -> Reading:
         raise Unparsed("its prompt was not recorded")
     api = APIS_BY_NAME[call.api]
     request = api.request(call.request, call.headers, "", memory)
-    prompt = structs.replace(api.read_prompt(request), unrecorded=call.unrecorded)
+    prompt = structs.replace(api.read_prompt(request), unrecorded=call.unrecorded, interim=call.interim)
     identity = replace(call.identity, client=call.identity.client or read_identity(request).client)
     reading = _reading(call, request, identity, prompt)
     return structs.replace(reading, reply_slots=reply_slots_of(api, prompt, call.reply, memory))

@@ -73,7 +73,9 @@ def trace_of(
 
 def _idle_s(new: Round, precedent: Precedent | None) -> float | None:
     earlier = precedent.relative.round.time if precedent else None
-    return None if earlier is None or new.time is None else new.time - earlier
+    if earlier is None or new.time is None:
+        return None
+    return new.time - max([earlier, *(call.time for call in new.prompt.interim)])
 
 
 def _edits(new: Round, previous: Comparison | None, tool_at: dict[int, str], keyed: Keyed) -> Iterator[Edit]:

@@ -70,8 +70,9 @@ def weigh(new: Round, bill: Bill, course: Course, settings: Ballast) -> Weights:
     scales.add_resent_history()
     scales.add_stock(settings)
     unseen_calls, awaited_calls = _matched_calls(new, course)
+    counted_between = Counter(tool for call in new.prompt.interim for tool in call.called)
     # A call counts when a reply makes it. One whose reply was not seen counts when it is first sent back.
-    tools = scales.tools(Counter([*unseen_calls, *new.reply.called]))
+    tools = scales.tools(Counter(unseen_calls) - counted_between + Counter(new.reply.called))
     return Weights(scales.by_kind(), scales.by_tool(), tools, tuple(awaited_calls[-MAX_AWAITED_CALLS:]))
 
 

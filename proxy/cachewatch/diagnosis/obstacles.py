@@ -92,7 +92,8 @@ def _markers(evidence: Evidence, query: Query, lookup: Lookup, recurring_blocks:
         yield _no_breakpoint(evidence)
     elif "unmarked" in obstacles and stored_tokens - query.marked_tokens >= rules.margin_tokens:
         yield _behind(evidence, new)
-    elif longest and "out_of_reach" in obstacles:
+    elif longest and "out_of_reach" in obstacles and not new.prompt.interim:
+        # A round in between would have left an entry within reach.
         yield _out_of_reach(evidence, query, longest)
     elif not was_stored and old.marked_tokens < rules.min_tokens:
         yield replace(below_minimum(new, old.marked_tokens), wording="split" if _needs_split(evidence) else "")

@@ -23,6 +23,7 @@ from cachewatch.diagnosis.aftermath import Aftermath, Break
 from cachewatch.diagnosis.clocks import running_clock
 from cachewatch.diagnosis.culprits import Blame, as_culprit, blame
 from cachewatch.diagnosis.evidence import Evidence
+from cachewatch.diagnosis.interim import kept_alive, narrowed
 from cachewatch.diagnosis.obstacles import below_minimum
 from cachewatch.diagnosis.precedent import Precedent, Relative
 from cachewatch.diagnosis.queries import keys_of, overlapping, query_of, salts_of
@@ -80,6 +81,8 @@ class Judge:
 
     def inquire(self, new: Round, sender: str, previous: Relative | None, relatives: Sequence[Relative]) -> Inquiry:
         """`previous` is the conversation's round before. Without one, `relatives` are the look-alikes, latest first."""
+        if new.prompt.interim:
+            new = narrowed(new, previous)
         precedent = precedents.of_next_round(previous) if previous else precedents.of_first_round(new, relatives)
         salts = salts_of(new)
         query = query_of(new, sender, keys_of(new, salts, previous.keys_of_shared_blocks if previous else []))
@@ -87,7 +90,8 @@ class Judge:
             return Inquiry(new, previous, None, query, self._table.lookup(query), salts)
         relative = precedent.relative
         query = overlapping(query, new, relative.round, relative.aftermath.keys)
-        return Inquiry(new, previous, precedent, query, self._look_up_after(relative.aftermath, query), salts)
+        aftermath = kept_alive(relative.aftermath, new) if new.prompt.interim else relative.aftermath
+        return Inquiry(new, previous, precedent, query, self._look_up_after(aftermath, query), salts)
 
     def _look_up_after(self, aftermath: Aftermath, query: Query) -> Lookup:
         """Earlier entries matter unless the request can read on from where that round ended."""

@@ -102,7 +102,7 @@ def _shell(latest: Round) -> Round:
         blocks=[],
         reply_slots=[],
         bookmark=latest.bookmark and replace(latest.bookmark, slots=[]),
-        prompt=replace(latest.prompt, slots=[], schema=None, cache_key="", server_thread=""),
+        prompt=replace(latest.prompt, slots=[], schema=None, cache_key="", server_thread="", interim=()),
         reply=dataclasses.replace(latest.reply, id="", price_context={}),
     )
 

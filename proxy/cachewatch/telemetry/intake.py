@@ -17,6 +17,7 @@ from cachewatch.telemetry.emitters import with_omissions, with_tool_inside, with
 from cachewatch.telemetry.formats import litellm_log
 from cachewatch.telemetry.formats.registry import account_in
 from cachewatch.telemetry.groups import Group, Groups
+from cachewatch.telemetry.interims import Interims
 from cachewatch.telemetry.labels import labels_of
 from cachewatch.telemetry.predecessors import Predecessors
 from cachewatch.telemetry.record import TelemetryRecord
@@ -55,6 +56,7 @@ class Intake:
         self._groups = Groups()
         self._chains = Chains()
         self._predecessors = Predecessors()
+        self._interims = Interims()
         self._scattered = ScatteredPrompts()
         self._tool_runs = ToolRuns()
         self._spans: Lru[tuple[str, str], _Ancestor] = Lru(REMEMBERED_SPANS)
@@ -147,11 +149,11 @@ class Intake:
         awaits_tool = any(account.awaits_tool for account in accounts)
         by_usage = fullest.without_content(call, self._thread(call, outer, labels, awaits_tool))
         if not call.request:
-            return self._predecessors.added_to(by_usage)
-        # Calls that wait for nothing may each stand alone, and only their content could tell.
-        if call.reply.usage and awaits_tool:
+            call = self._predecessors.added_to(by_usage)
+        elif call.reply.usage and awaits_tool:
+            # Calls that wait for nothing may each stand alone, and only their content could tell.
             self._predecessors.keep(by_usage)
-        return call
+        return self._interims.added_to(call, labels.agent)
 
     def _inherited(self, account: Account) -> Iterator[Labels]:
         span_id = account.origin.span_id

@@ -139,6 +139,6 @@ def with_replies(account: Account, exchanged: Exchanged) -> Account:
 def with_prompt(account: Account, exchanged: Exchanged) -> Account:
     for_claude = is_claude(account.model, account.provider)
     # Each emitter leaves out other parts of a message.
-    layout = f"messages of {account.origin.emitter}"
+    layout = f"events/{account.origin.emitter.removeprefix('opentelemetry.instrumentation.')}"
     content = dialogue.rebuilt(layout, exchanged.messages, None, for_claude=for_claude, settings=exchanged.settings)
     return replace(account, content=content)
