@@ -54,11 +54,11 @@ class Intake:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._groups = Groups()
-        self._chains = Chains()
+        self._tool_runs = ToolRuns()
+        self._chains = Chains(self._tool_runs)
         self._predecessors = Predecessors()
         self._interims = Interims()
         self._scattered = ScatteredPrompts()
-        self._tool_runs = ToolRuns()
         self._spans: Lru[tuple[str, str], _Ancestor] = Lru(REMEMBERED_SPANS)
 
     @property
@@ -172,7 +172,7 @@ class Intake:
         # A span around the call stands for a run, and another trace is then another run.
         run = origin.trace_id if origin.parent_id else ""
         caller = call.app, origin.instance, run, labels.agent, labels.user, call.model
-        return self._chains.thread_of(call, caller, awaits_tool)
+        return self._chains.thread_of(call, caller, origin, awaits_tool)
 
 
 def _arrived_by(moment: float, group: Group) -> bool:
