@@ -52,6 +52,8 @@ Via = Literal["relay", "transcript", "telemetry"]
 """How cachewatch learnt of a call. A recording counts as the relay."""
 TELEMETRY_SOURCE = "telemetry:"
 """Starts the source of such a call. That source is shared by many conversations, and so names none."""
+NO_READS_SOURCE = "/no-reads"
+"""Ends the source of a call whose emitter is known to leave out cache reads."""
 Omission = Literal["cached_input", "cache_reads", "cache_writes", "earlier_calls", "provider_tools"]
 """Something billed that an emitter of telemetry leaves out."""
 WindowState = Literal["ok", "near", "full"]

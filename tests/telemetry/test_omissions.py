@@ -5,7 +5,7 @@ from itertools import permutations
 
 import pytest
 
-from tests.support.telemetry import audits_in, chat, span
+from tests.support.telemetry import audits_in, chat, content, span
 
 BOTOCORE = "opentelemetry.instrumentation.botocore.bedrock-runtime"
 OPENAI_V2 = "opentelemetry.instrumentation.openai_v2"
@@ -114,3 +114,10 @@ def test_counts_that_one_emitter_states_do_not_turn_anothers_silence_into_misses
     stating = span(0, chat(0, False, "openai", "gpt-4.1") | {"gen_ai.response.finish_reasons": ["stop"]})
     silent = [span(number, uncached("openai", "gpt-4.1", number), scope=OPENAI_V2) for number in (1, 2)]
     assert [audit.cache.verdict for audit in audits_in(stating, *silent)] == ["cold", "unknown", "unknown"]
+
+
+@pytest.mark.parametrize(("scope", "names_a_flag"), [(OPENAI_V2, False), ("another", True)])
+def test_a_servers_flag_is_not_advised_where_the_emitter_would_drop_the_count(scope, names_a_flag):
+    records = [span(n, uncached("openai", "gpt-4.1", n) | content(n, ticks=True), scope=scope) for n in range(2)]
+    (culprit,) = audits_in(*records)[1].cache.causes
+    assert ("vLLM" in culprit.detail) == names_a_flag

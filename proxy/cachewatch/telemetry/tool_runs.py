@@ -47,4 +47,4 @@ def _is_tool(span: TelemetryRecord) -> bool:
     if span.scope == OPENINFERENCE_AGENTS:
         # A handoff has the kind of a tool, but no such name.
         return span.first("tool.name") is not None
-    return span.first("gen_ai.operation.name") == "execute_tool"
+    return bool(span.first("gen_ai.operation.name") == "execute_tool")
