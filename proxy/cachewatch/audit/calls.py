@@ -1,8 +1,6 @@
 """What only a Call needs: its reading and, where its prompt was not recorded, the call that it continues."""
 
-from contextlib import suppress
 from dataclasses import replace
-from functools import cache
 
 from msgspec import structs
 from xxhash import xxh3_64_hexdigest
@@ -13,15 +11,12 @@ from cachewatch.apis.prompt import Prompt, Unrecorded, parameters
 from cachewatch.apis.registry import APIS_BY_NAME
 from cachewatch.apis.reply import Events, Usage
 from cachewatch.apis.request import ParseMemory, RequestBody
+from cachewatch.audit.omissions import billed_omissions
 from cachewatch.audit.reading import Address, Reading, reply_slots_of
-from cachewatch.cache.rules import Destination, Rulebook
-from cachewatch.config import Config
 from cachewatch.conversations.index import Index, Notes, Tracked
 from cachewatch.conversations.threads import continued_by, fork_key, keys_before
 from cachewatch.errors import OverLimit, Unparsed
-from cachewatch.prices.pricer import Pricer
 from cachewatch.records import Audit
-from cachewatch.vocabulary import Omission
 
 _NO_REQUEST = RequestBody(b"{}", {}, "", ParseMemory())
 _NO_EVENTS = Events(b"")
@@ -47,39 +42,8 @@ def audit_about(call: Call, store_user: bool) -> Audit:
         session=call.identity.session or None,
         trace_id=call.trace_id,
         user=call.user if store_user else None,
-        omitted=_billed_omissions(call),
+        omitted=billed_omissions(call),
     )
-
-
-def _billed_omissions(call: Call) -> tuple[Omission, ...]:
-    # A call that cannot be priced fails in the audit, where that is contained and reported.
-    with suppress(Exception):
-        return tuple(omission for omission in call.omitted if _may_be_billed(omission, call))
-    return call.omitted
-
-
-def _may_be_billed(omission: Omission, call: Call) -> bool:
-    """An omission is harmless if the prompt cannot have been cached, or if those tokens cost what others do."""
-    usage, model = call.reply.usage, call.reply.model or call.model
-    if usage is None or omission not in ("cached_input", "cache_reads", "cache_writes"):
-        return True
-    rules = _listed_rules().rules(Destination(model, call.model, call.host, api=call.api))
-    if rules.caching == "none":
-        return False
-    if omission == "cached_input":
-        return True  # The size of the prompt is not known.
-    if usage.input_total < rules.min_tokens:
-        return False
-    pricer = Pricer({}, call.origin, (model, call.model), call.time, call.reply.price_context, rules.long_write_factor)
-    rates = pricer.cost(usage, usage.input_total, 0)[0].rates
-    if omission == "cache_reads":
-        return rates is None or rates.read != rates.input
-    return rules.caching != "implicit" if rates is None else rates.write != rates.input
-
-
-@cache
-def _listed_rules() -> Rulebook:
-    return Rulebook(Config.model_construct())
 
 
 def address_of_call(call: Call) -> Address:
