@@ -7,6 +7,7 @@ import pytest
 from cachewatch.transcripts.format import EarlierScan
 from cachewatch.transcripts.formats import recognise
 from cachewatch.transcripts.opencode import connect
+from tests.support.reports import report_of, savings
 from tests.support.transcripts import START, audited, counts, opencode_reply, outcomes, skipped
 
 COMPACTION = {"info": {"id": "msg_0010", "role": "user"}, "parts": [{"type": "compaction", "auto": True}]}
@@ -137,6 +138,25 @@ def test_a_pruned_result_explains_the_miss_of_the_first_call_after_it(tmp_path):
     audits = exported(tmp_path, messages)
     assert outcomes(audits) == ["cold", "hit", "hit", "hit", "history_changed"]
     assert '"prune": false' in audits[-1].cache.causes[0].fix
+
+
+def billed_usd(sizes):
+    return sum(0.3 * read + 3.75 * (size - read) for _, size, read in sizes) / 1e6
+
+
+@pytest.mark.parametrize(("later_rounds", "pays"), [(3, True), (120, False)])
+def test_the_advice_not_to_prune_is_priced_and_given_only_if_it_pays(tmp_path, later_rounds, pays):
+    rounds, freed = range(12 + later_rounds), 2 * 890
+    whole = [(5 * n, 9000 + 900 * n, n and 8100 + 900 * n) for n in rounds]
+    pruned = [*whole[:12], (60, whole[12][1] - freed, 9000)]
+    pruned += [(at_s, size - freed, read - freed) for at_s, size, read in whole[13:]]
+    messages = [opencode_reply(*each) for each in pruned]
+    for message in messages[:2]:
+        message["parts"][0]["state"]["time"] = {"compacted": (START + 57) * 1000}
+    report = report_of(exported(tmp_path, messages))
+    [finding] = report.summary.findings_of("loss")
+    assert savings(report)["keep_history"] == pytest.approx(billed_usd(pruned) - billed_usd(whole), rel=0.1)
+    assert ('"prune": false' in finding.fix) == pays
 
 
 def test_reasoning_without_text_is_sized_by_its_usage_so_that_dropping_it_is_no_compaction(tmp_path):

@@ -11,7 +11,7 @@ from typing import TypeVar
 from cachewatch.conversations.round import Round
 from cachewatch.diagnosis.choices import Fix, with_second_choice
 from cachewatch.diagnosis.client_advice import Program, own_terms, program_of
-from cachewatch.diagnosis.program_fixes import KEEP_RESULTS, PROGRAM_FIXES
+from cachewatch.diagnosis.program_fixes import PROGRAM_FIXES
 from cachewatch.diagnosis.suspect import Suspect
 from cachewatch.vocabulary import VOLATILE_KINDS, Cause
 
@@ -225,9 +225,8 @@ def _for_program(new: Round, suspect: Suspect, program: Program) -> Fix | None:
     keys = _keys(suspect)
     if suspect.cause == "expired" and suspect.variant != "downgraded" and "longer" not in own:
         keys = ["beyond"]
-    fix = _chosen(PROGRAM_FIXES[suspect.cause], keys)
-    if keys[0] == "cleared" and "keep_results" in own:
-        fix = KEEP_RESULTS
+    with_settings = [f"{keys[0]} with {term}" for term in own]
+    fix = _chosen(PROGRAM_FIXES[suspect.cause], with_settings + keys)
     if fix is None:
         return None
     names = {"name": program.name, "instructions": program.instructions}

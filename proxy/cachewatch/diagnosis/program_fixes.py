@@ -19,10 +19,8 @@ _VALUE_OF_YOURS = Fix(
 )
 _AFTER_A_PAUSE = "Each session pays once for its whole history after such a pause, so start a new one for a new task."
 
-KEEP_RESULTS = Fix("{keep_results} The history then stays whole, and is compacted sooner.", None)
-"""For a program whose clearing of old results can be switched off."""
-
 # The keys are those of the fixes for code. None stands where that fix suits these users too.
+# A key "KEY with TERM" comes first, for a program that has that setting.
 PROGRAM_FIXES: dict[Cause, dict[str, Fix | None]] = {
     "tools_changed": {
         "": Fix(
@@ -65,6 +63,9 @@ PROGRAM_FIXES: dict[Cause, dict[str, Fix | None]] = {
         "thinking": Fix("None on your side: {name} or the provider drops earlier thinking by itself.", None),
         "compacted": Fix("If you asked for this summary, ask less often, and best after a pause.", None),
         "overflow": Fix("The server cuts the prompt to fit. Give it a larger context.", None),
+        "cleared with keep_results": Fix(
+            "{keep_results} The history then stays whole, and is compacted sooner.", "keep_history"
+        ),
         **dict.fromkeys(("truncated", "cleared", "window_rolled", "media", "server", "varies"), _ITS_OWN),
         "deliberate": None,
     },
