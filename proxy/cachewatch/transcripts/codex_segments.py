@@ -7,15 +7,17 @@ names an earlier file and the row at which that is cut. So the size of what is k
     rollout-TIME-THREAD_SEGMENT.jsonl     cut after the second, so its first call should read 12,000
 """
 
+import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
 
-from cachewatch.apis.jsonish import count, dig
+from cachewatch.apis.jsonish import as_text, count, dig
 from cachewatch.transcripts.format import Transcript
 from cachewatch.transcripts.rows import rows
 
@@ -58,14 +60,13 @@ def is_later_segment(path: Path) -> bool:
 
 def kept_by(path: Path, history_base: object) -> Kept | None:
     """None if no call is found ahead of the cut."""
-    earlier = _files_before(path)
-    # A base is older than the file that names it, so one pass backwards follows the whole chain.
-    for position, base in reversed(list(enumerate(earlier))):
-        if base.id != dig(history_base, "thread_id"):
-            continue
+    folders, before = _folders_by_name(path), path.name
+    # A base is older than the file that names it, so the chain ends.
+    while base := _latest_with_id(folders, as_text(dig(history_base, "thread_id")), before):
         tokens, end = None, count(history_base, "end_ordinal_exclusive")
-        history_base = None
-        for file, row in _rows_of(it for it in earlier[position:] if it.thread == base.thread):
+        history_base, before = None, base.path.name
+        of_thread = (it for it in _files_naming(folders, base.thread) if it.thread == base.thread)
+        for file, row in _rows_of(it for it in of_thread if base.path.name <= it.path.name < path.name):
             if row.type == "compacted":
                 tokens = 0
             elif file == base and row.payload and row.type == "token_usage_record" and row.ordinal < end:
@@ -83,18 +84,19 @@ def _rows_of(files: Iterable[_File]) -> Iterator[tuple[_File, _Row]]:
             yield from ((file, row) for _, _, row in rows(file.path, _ROW, Transcript()))
 
 
-def _files_before(path: Path) -> list[_File]:
+def _latest_with_id(folders: dict[str, str], id: str, before: str) -> _File | None:
+    files = [file for file in _files_naming(folders, id) if file.id == id and file.path.name < before] if id else []
+    return files[-1] if files else None
+
+
+def _files_naming(folders: dict[str, str], id: str) -> list[_File]:
     """Oldest first. Their names sort by time."""
-    names = ((_NAME.match(file.name), file) for file in _neighbours(path) if file.name < path.name)
-    files = [_File(file, name["thread"], name["segment"] or name["thread"]) for name, file in names if name]
-    return sorted(files, key=lambda file: file.path.name)
+    matches = filter(None, map(_NAME.match, sorted(name for name in folders if id in name)))
+    return [_File(Path(folders[it.string], it.string), it["thread"], it["segment"] or it["thread"]) for it in matches]
 
 
-def _neighbours(path: Path) -> Iterator[Path]:
-    """A thread may go on for days, and each day has a folder."""
+def _folders_by_name(path: Path) -> dict[str, str]:
+    """A thread may go on for days, and each day has a folder. There are thousands of files, so these are no Paths."""
     root = next((folder.parent for folder in path.absolute().parents if folder.name in FOLDERS), None)
-    if root is None:
-        yield from path.parent.glob("rollout-*")
-        return
-    for folder in FOLDERS:
-        yield from (root / folder).rglob("rollout-*")
+    listings = [it for top in FOLDERS for it in os.walk(root / top)] if root else islice(os.walk(path.parent), 1)
+    return {name: folder for folder, _, names in listings for name in names}
