@@ -86,6 +86,21 @@ def test_a_named_parent_may_be_far_ahead():
     assert (calls(fork), outputs(fork)) == (0, 1)
 
 
+def test_without_names_a_parent_that_returns_long_after_its_fork_counts_nothing_again():
+    parent = Agent()
+    for _ in range(4):
+        parent.send(reply=CALLING)
+        parent.work()
+    fork = parent.fork()
+    other_head(fork)
+    for _ in range(5):
+        fork.send(read=0, reply=CALLING)
+        fork.work()
+    parent.history.append(Item("user", "The helper is done."))
+    assert parent.send(read=0).round == 1
+    assert (calls(parent, fork), outputs(parent, fork)) == (9, 8)
+
+
 def test_a_look_alike_that_is_met_midway_counts_its_own_calls():
     parent = parent_after(3)
     other = Agent(auditor=parent.auditor, time=parent.time).work().work()

@@ -7,7 +7,7 @@ of a string or of None differs from one process to the next.
 import heapq
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, islice
 
 from cachewatch.apis.blocks import Block, digest_of
 from cachewatch.apis.facts import while_recent
@@ -25,7 +25,7 @@ _LINE_MIN_CHARS = 20
 Namespace = tuple[str, str]
 
 
-_BLOCK, _FORK, _PAGE, _END = 1, 2, 3, 4
+_BLOCK, _FORK, _PAGE, _END, _LINEAGE = 1, 2, 3, 4, 5
 """Keep the kinds of key apart."""
 
 
@@ -65,6 +65,7 @@ class Keys:
             *self._of_blocks(self._history[-_EDGE_BLOCKS:]),
             *self._shared,
             *self._names(parent),
+            *islice(self.lineages(), 1),
         }
 
     @property
@@ -116,6 +117,11 @@ class Keys:
         yield from self.earlier_tips()
         yield from self._identity()
         yield from self._of_blocks(reversed(self._history[-PROBED_BLOCKS:]))
+
+    def lineages(self) -> Iterator[int]:
+        """A round is filed by its first tool call, which its forks have too, however far each has gone since."""
+        calls = (block for block in self._history[:PROBED_BLOCKS] if block.form == "call" and block.call_id)
+        return (hash((self._space, _LINEAGE, block.digest)) for block in calls)
 
     def shared(self) -> Iterator[int]:
         return iter(self._shared)

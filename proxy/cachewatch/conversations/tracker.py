@@ -145,7 +145,8 @@ class Tracker(Generic[Notes]):
             return counted
         if placement.previous or new.opening_end == len(new.blocks):
             return None
-        relatives = [self._named_parent(new), *(tracked for tracked, _ in placement.relatives)]
+        of_lineage = islice(self.index.anywhere(placement.keys.lineages()), MAX_CANDIDATES)
+        relatives = [self._named_parent(new), *of_lineage, *(tracked for tracked, _ in placement.relatives)]
         return inherited(new, [tracked.latest for tracked in relatives if tracked])
 
     def _may_follow_lost_rounds(self, placement: Placement[Notes]) -> bool:
