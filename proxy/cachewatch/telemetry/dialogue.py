@@ -147,6 +147,8 @@ def _for_anthropic(messages: list[Object], tools: list[Object]) -> Object:
 def _blocks(message: Object) -> list[Object]:
     content = message.get("content")
     if message.get("role") == "tool":
+        if isinstance(content, list):
+            content = [_block(part) for part in content]
         blocks = [{"type": "tool_result", "tool_use_id": message.get("tool_call_id"), "content": content}]
         # A marker counts only at the top level.
         for part in as_list(content):

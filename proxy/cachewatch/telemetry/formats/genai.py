@@ -1,11 +1,13 @@
 """OpenTelemetry's GenAI conventions, on spans and on events. They keep no cache markers."""
 
+import json
 from typing import Any
 
 from cachewatch.apis.jsonish import Object, as_list, as_object, as_text, dig
 from cachewatch.apis.reply import Reply
 from cachewatch.telemetry import dialogue
 from cachewatch.telemetry.account import Account, Content, reply_id, span_of_time, stops_for_tool
+from cachewatch.telemetry.formats import native_parts
 from cachewatch.telemetry.labels import origin_of
 from cachewatch.telemetry.providers import address_in, is_claude
 from cachewatch.telemetry.record import TelemetryRecord
@@ -45,6 +47,7 @@ USAGE = UsageKeys(
     reasoning=_usage_keys("reasoning.output_tokens", "reasoning_tokens"),
     write_long=("anthropic.usage.cache_creation.ephemeral_1h_input_tokens",),
 )
+_ATTACHMENTS = ("blob", "uri", "file")
 LOGFIRE = "logfire."
 """The start of its scopes."""
 _CLIENTS = {"pydantic-ai": "pydantic-ai", "gen_ai": "vercel-ai"}
@@ -154,7 +157,8 @@ def chat_messages(message: Object) -> list[Object]:
     results, content, calls = [], [], list(as_list(message.get("tool_calls")))
     for part in map(as_object, as_list(message["parts"])):
         if part.get("type") == "tool_call_response":
-            results.append(dialogue.tool_result(part.get("id"), part.get("response", part.get("result"))))
+            response = _with_attachments(part.get("response", part.get("result")))
+            results.append(dialogue.tool_result(part.get("id"), response))
         elif part.get("type") == "tool_call":
             calls.append(dialogue.tool_call(part.get("id"), part.get("name"), part.get("arguments")))
         elif not _cache_point(part) and part != {"type": "text", "content": None}:
@@ -165,13 +169,21 @@ def chat_messages(message: Object) -> list[Object]:
     return [*results, rest | {"tool_call_id": message.get("tool_call_id")}]
 
 
+def _with_attachments(response: Any) -> Any:
+    """Read as text, the bytes of an image in a tool's result would outweigh the rest of the prompt."""
+    blocks = [native_parts.attachment(as_object(block)) or block for block in as_list(response)]
+    if not any(dig(block, "type") in _ATTACHMENTS for block in blocks):
+        return response
+    return [_part(block) if dig(block, "type") else dialogue.text(json.dumps(block)) for block in blocks]
+
+
 def _part(part: Object) -> Object:
     kind = part.get("type")
     if kind == "text":
         return dialogue.text(part.get("content", part.get("text")))
     if kind in ("reasoning", "thinking"):
         return {"type": "thinking", "thinking": part.get("content")}
-    if kind in ("blob", "uri", "file"):
+    if kind in _ATTACHMENTS:
         data = part.get("content") or part.get("uri") or part.get("file_id")
         return dialogue.attachment(data, is_image=part.get("modality") == "image")
     return part

@@ -48,16 +48,16 @@ def _part(block: Any) -> Object:
         return {"type": "reasoning", "content": block.get("thinking") or block.get("text")}
     if "text" in block:
         return {"type": "text", "content": block["text"]}
-    return _attachment(block) or block
+    return attachment(block) or block
 
 
-def _attachment(block: Object) -> Object | None:
+def attachment(block: Object) -> Object | None:
     """Read as text, its bytes would count for far more tokens than are billed."""
     for key in ("image", "document", "video"):
         if data := dig(block, key, "source", "bytes"):
             return {"type": "blob", "content": data, "modality": key}
     if data := dig(block, "inline_data", "data"):
         return {"type": "blob", "content": data, "modality": str(dig(block, "inline_data", "mime_type")).split("/")[0]}
-    if block.get("type") == "file":
+    if block.get("type") == "file" and "file" in block:
         return {"type": "file", "content": dig(block, "file", "file_data"), "file_id": dig(block, "file", "file_id")}
     return None

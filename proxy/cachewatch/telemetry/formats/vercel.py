@@ -59,8 +59,7 @@ def _messages(message: Object) -> list[Object]:
     results, content, calls = [], [], []
     for part in map(as_object, parts):
         if part.get("type") == "tool-result":
-            output = dig(part, "output", "value") if "output" in part else part.get("result")
-            results.append(dialogue.tool_result(part.get("toolCallId"), output) | _marker(part))
+            results.append(dialogue.tool_result(part.get("toolCallId"), _output(part)) | _marker(part))
         elif part.get("type") == "tool-call":
             arguments = part.get("input", part.get("args"))
             calls.append(dialogue.tool_call(part.get("toolCallId"), part.get("toolName"), arguments) | _marker(part))
@@ -71,6 +70,13 @@ def _messages(message: Object) -> list[Object]:
     if results:
         results[-1] |= _marker(message)
     return results
+
+
+def _output(result: Object) -> Any:
+    output = dig(result, "output", "value") if "output" in result else result.get("result")
+    if dig(result, "output", "type") != "content":
+        return output
+    return [_part(part) if dig(part, "data") else part for part in as_list(output)]
 
 
 def _part(part: Object) -> Object:
