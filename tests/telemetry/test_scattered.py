@@ -2,12 +2,13 @@
 
 import json
 from dataclasses import replace
+from itertools import cycle, islice
 
 import pytest
 
 from cachewatch.audit.auditor import Auditor
 from cachewatch.telemetry import otlp_json, otlp_protobuf
-from cachewatch.telemetry.scattered import MAX_WAIT_S
+from cachewatch.telemetry.scattered import MAX_WAIT_S, ScatteredPrompts
 from tests.support.telemetry import (
     HOLD_S,
     PRIVATE,
@@ -102,6 +103,15 @@ def through_json(records):
     return list(otlp_json.records(as_otlp(records)))
 
 
+def spoken(number, *texts, has_fine_clock=True):
+    """The system prompt, then the user and the model in turn, and last the reply."""
+    roles = ["system.message", *islice(cycle(["user.message", "assistant.message"]), len(texts) - 2), "choice"]
+    events = enumerate(zip(roles, texts, strict=True))
+    return [
+        log(number, at * has_fine_clock, name=f"gen_ai.{role}", body={"content": text}) for at, (role, text) in events
+    ]
+
+
 def have_content(*records):
     return [bool(call.request) for call in calls_in(*records)]
 
@@ -181,3 +191,24 @@ def test_records_leave_with_their_call_and_no_text_is_kept_in_its_audit():
     assert PRIVATE.encode() in call.request
     assert PRIVATE not in repr(Auditor().audit_call(call).without_text())
     assert taken.held_bytes == 0
+
+
+def test_equal_messages_in_one_tick_of_the_clock_are_kept_and_a_post_that_is_sent_again_is_not():
+    records = spoken(0, "Guide.", "Go on.", "Left.", "Go on.", "Right.", has_fine_clock=False)
+    taken = intake()
+    for post in (records, records, [span(0, chat(0))]):
+        taken.add(post, 0)
+    (call,) = taken.flush()
+    assert call.request.count(b"Go on.") == 2
+
+
+def test_a_flood_does_not_make_each_post_look_at_all_that_waits():
+    asked_about = []
+    scattered = ScatteredPrompts(500_000, has_call=asked_about.append)
+    record = log(0, name="gen_ai.user.message", body={"content": TASK})
+    posts = 1000
+    for number in range(posts):
+        scattered.add(replace(record, span_id=str(number)), 0)
+        scattered.end_post(0)
+        assert scattered.held_bytes <= 500_000
+    assert len(asked_about) < 10 * posts

@@ -58,7 +58,7 @@ class Intake:
         self._chains = Chains(self._tool_runs)
         self._predecessors = Predecessors()
         self._interims = Interims()
-        self._scattered = ScatteredPrompts()
+        self._scattered = ScatteredPrompts(settings.memory_bytes * WAITING_SHARE, self._groups.holds)
         self._spans: Lru[tuple[str, str], _Ancestor] = Lru(REMEMBERED_SPANS)
 
     @property
@@ -74,7 +74,7 @@ class Intake:
         return self.held_bytes >= self._settings.memory_bytes
 
     def add(self, entries: Iterable[TelemetryRecord | Payload], now: float) -> Receipt:
-        """This is the one place where a record that cannot be read is contained. It costs no other."""
+        """Takes one post. A record that cannot be read is contained here, and costs no other."""
         receipt = Receipt()
         for entry in entries:
             try:
@@ -84,11 +84,8 @@ class Intake:
                 receipt.problem = receipt.problem or (str(error) if isinstance(error, NotAuditable) else locate(error))
             else:
                 receipt.fates[self._hold(account, now)] += 1
-        self._trim(now)
+        self._scattered.end_post(now)
         return receipt
-
-    def _trim(self, now: float) -> None:
-        self._scattered.trim(self._settings.memory_bytes * WAITING_SHARE, now, self._groups.holds)
 
     def _read(self, entry: TelemetryRecord | Payload, now: float) -> Account | None:
         if isinstance(entry, Payload):
@@ -113,7 +110,7 @@ class Intake:
 
     def due(self, now: float) -> Iterator[Call]:
         """The calls that have been held long enough, and as many more as make room. Stop at any point."""
-        self._trim(now)
+        self._scattered.expire(now)
         hold_s = self._settings.hold_s
         is_ripe = partial(_arrived_by, now - hold_s)
         apps_behind = set()

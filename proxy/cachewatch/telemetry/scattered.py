@@ -4,6 +4,7 @@ They name only their span. They leave when the call begins and the span when it 
 are sampled, for ever. They may also come after it, out of order, twice or not at all.
 """
 
+from collections import Counter, OrderedDict
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -19,6 +20,8 @@ MAX_WAIT_S = 3600
 """For a span. Providers' SDKs give up on a call far sooner."""
 ENTRY_BYTES = 512
 """About what a record, or the place for those of one span, takes beside the text."""
+SPARE_SHARE = 1 / 8
+"""Of the limit. Making room takes a look at every span, so it makes this much and lasts for many posts."""
 
 Span = tuple[str, str]
 
@@ -28,6 +31,17 @@ class _Emitted(NamedTuple):
 
     time: float
     piece: Piece
+    occurrence: int
+    """Under a coarse clock, a user who says "go on" twice gives two records that only this tells apart."""
+
+
+@dataclass(slots=True)
+class _Tick:
+    """The latest records of a span that came in one post and have the same time."""
+
+    time: float
+    pieces: Counter[Piece] = field(default_factory=Counter)
+    latest: Piece | None = None
 
 
 @dataclass(slots=True)
@@ -40,10 +54,16 @@ class _OfSpan:
 
 
 class ScatteredPrompts:
-    def __init__(self) -> None:
+    def __init__(self, limit_bytes: float, has_call: Callable[[Span], bool]) -> None:
+        """The limit is for the records that wait for their span. The others leave with their calls."""
+        self._limit_bytes = limit_bytes
+        self._has_call = has_call
         self.held_bytes = 0
-        self._held: dict[Span, _OfSpan] = {}
+        self._held: OrderedDict[Span, _OfSpan] = OrderedDict()
         """In order of arrival."""
+        self._room_bytes = limit_bytes
+        """This much more can come before those that wait may exceed the limit."""
+        self._ticks: dict[Span, _Tick] = {}
         self._continuity = Continuity()
 
     def add(self, record: TelemetryRecord, now: float) -> None:
@@ -57,28 +77,49 @@ class ScatteredPrompts:
         if whole and not held.whole:
             held.whole = whole
             added_bytes += len(whole.request)
-        if piece and (emitted := _Emitted(record.end or 0, piece)) not in held.emitted:
+        if piece and (emitted := self._numbered(span, record.end or 0, piece)) not in held.emitted:
             held.emitted[emitted] = None
             added_bytes += ENTRY_BYTES + len(piece.message or b"")
         held.size_bytes += added_bytes
         self.held_bytes += added_bytes
+        self._room_bytes -= added_bytes
+
+    def _numbered(self, span: Span, time: float, piece: Piece) -> _Emitted:
+        tick = self._ticks.get(span)
+        if tick is None or tick.time != time:
+            tick = self._ticks[span] = _Tick(time)
+        # Speakers take turns, so a record that follows its equal was sent twice.
+        if piece != tick.latest:
+            tick.pieces[piece] += 1
+        tick.latest = piece
+        return _Emitted(time, piece, tick.pieces[piece])
+
+    def end_post(self, now: float) -> None:
+        self._ticks.clear()
+        self.expire(now)
+        if self._room_bytes < 0:
+            self._make_room()
 
     def _take(self, span: Span) -> _OfSpan | None:
         held = self._held.pop(span, None)
         self.held_bytes -= held.size_bytes if held else 0
         return held
 
-    def trim(self, limit_bytes: float, now: float, has_call: Callable[[Span], bool]) -> None:
-        """Drops the earliest of those that wait for their span. The others leave with their calls."""
-        first = next(iter(self._held.values()), None)
-        if first is None or (self.held_bytes <= limit_bytes and now - first.arrived <= MAX_WAIT_S):
-            return
-        waiting = {span: held for span, held in self._held.items() if not has_call(span)}
-        waiting_bytes = sum(held.size_bytes for held in waiting.values())
-        for span, held in waiting.items():
-            if waiting_bytes <= limit_bytes and now - held.arrived <= MAX_WAIT_S:
+    def expire(self, now: float) -> None:
+        while self._held:
+            span, held = next(iter(self._held.items()))
+            if now - held.arrived <= MAX_WAIT_S:
                 return
-            waiting_bytes -= held.size_bytes
+            self._take(span)
+
+    def _make_room(self) -> None:
+        """Drops the earliest of those that wait for their span."""
+        waiting = {span: held for span, held in self._held.items() if not self._has_call(span)}
+        self._room_bytes = self._limit_bytes - sum(held.size_bytes for held in waiting.values())
+        for span, held in waiting.items():
+            if self._room_bytes >= self._limit_bytes * SPARE_SHARE:
+                return
+            self._room_bytes += held.size_bytes
             self._take(span)
 
     def added_to(self, accounts: list[Account]) -> list[Account]:
