@@ -212,3 +212,9 @@ def test_a_flood_does_not_make_each_post_look_at_all_that_waits():
         scattered.end_post(0)
         assert scattered.held_bytes <= 500_000
     assert len(asked_about) < 10 * posts
+
+
+def test_examples_that_equal_replies_cost_one_call_its_prompt_and_not_all():
+    examples = "Is it red?", "Wait.", "Is it green?", "Walk."
+    records = [it for n in range(4) for it in spoken(n, system_text(n), *examples, f"Is light {n} green?", "Walk.")]
+    assert have_content(*records, *(span(n, chat(n)) for n in range(4))) == [True, False, True, True]

@@ -10,10 +10,12 @@ what a prompt must be if nothing is missing. It is well formed, and each earlier
 A *place* is a digest of the roles and the replies up to there. Other text is no part of it, so a clock or an edited
 result is still compared. A prompt in which the app really removed or inserted messages is doubted too, but only that
 one: the next has its last reply where it was given.
+
+An example in a prompt can equal a reply, as a classifier's labels do. It is out of place in the same way in every
+call, which a loss is not, so a place is doubted only the first time.
 """
 
 from collections import Counter
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from xxhash import xxh3_64_intdigest
@@ -39,10 +41,10 @@ class Continuity:
         self._tokens: Lru[int, int] = Lru(REMEMBERED_CALLS)
 
     def trusts(self, app: str, messages: list[Object], replies: list[Object], tokens: int) -> bool:
-        earlier = list(_replies_in(app, messages))
+        earlier, end = _replies_in(app, messages)
         is_in_place = self._is_in_place(earlier)
         for message in replies:
-            *_, reply = _replies_in(app, [*messages, message])
+            reply = _reply_at(end, app, message)
             self._replies.setdefault(reply.identity, True)
             self._places.setdefault(reply.place, True)
         # The reply is emitted last, so without it the end of the prompt may be missing as well.
@@ -54,7 +56,9 @@ class Continuity:
         """The latest reply that is known decides. Others are examples, or were given before records came here."""
         for reply in reversed(earlier):
             if self._replies.get(reply.identity):
-                return bool(self._places.get(reply.place))
+                was_seen_there = bool(self._places.get(reply.place))
+                self._places.setdefault(reply.place, True)
+                return was_seen_there
         return True
 
     def _was_smaller(self, app: str, messages: list[Object], has_replies: bool, tokens: int) -> bool:
@@ -81,15 +85,22 @@ def _is_well_formed(messages: list[Object]) -> bool:
     return not any(unanswered.values())
 
 
-def _replies_in(app: str, messages: list[Object]) -> Iterator[_Reply]:
+def _replies_in(app: str, messages: list[Object]) -> tuple[list[_Reply], int]:
+    """Also gives the place at the end of the messages."""
+    replies = []
     place = _digest(app)
     for message in messages:
-        if message["role"] != "assistant":
+        if message["role"] == "assistant":
+            replies.append(_reply_at(place, app, message))
+            place = replies[-1].place
+        else:
             place = _digest(place, message["role"])
-            continue
-        identity = _digest(app, _identity(message))
-        place = _digest(place, identity)
-        yield _Reply(identity, place)
+    return replies, place
+
+
+def _reply_at(place: int, app: str, message: Object) -> _Reply:
+    identity = _digest(app, _identity(message))
+    return _Reply(identity, _digest(place, identity))
 
 
 def _identity(reply: Object) -> object:
