@@ -218,3 +218,10 @@ def test_examples_that_equal_replies_cost_one_call_its_prompt_and_not_all():
     examples = "Is it red?", "Wait.", "Is it green?", "Walk."
     records = [it for n in range(4) for it in spoken(n, system_text(n), *examples, f"Is light {n} green?", "Walk.")]
     assert have_content(*records, *(span(n, chat(n)) for n in range(4))) == [True, False, True, True]
+
+
+def test_a_body_that_cannot_be_read_costs_only_the_prompt_of_its_call():
+    spans, records = loop(of_openai, rounds=2)
+    request = as_otlp(records)
+    request["resourceLogs"][-2]["scopeLogs"][0]["logRecords"][0]["body"] = {"intValue": "many"}
+    assert have_content(*otlp_json.records(request), *spans) == [True, False]

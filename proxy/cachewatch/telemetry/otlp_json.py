@@ -21,8 +21,7 @@ def records(request: Any) -> Iterator[TelemetryRecord]:
     for resource, scope, span in _entries(request, "resourceSpans", "scopeSpans", "spans"):
         yield from _span_and_events(span, resource, scope)
     for resource, scope, entry in _entries(request, "resourceLogs", "scopeLogs", "logRecords"):
-        read_body = partial(_value, as_object(entry.get("body")), 0)
-        yield as_log(_event(entry, entry, resource, scope), as_text(entry.get("eventName")), read_body)
+        yield as_log(_event(entry, entry, resource, scope), as_text(entry.get("eventName")), partial(_body, entry))
     _objects(request, "resourceMetrics")
 
 
@@ -65,6 +64,14 @@ def _event(event: Object, with_ids: Object, resource: Object, scope: Object) -> 
         name=as_text(event.get("name")),
         lacks_attributes=count(event, "droppedAttributesCount") > 0,
     )
+
+
+def _body(entry: Object) -> Any:
+    """One that cannot be read counts as withheld, since a refusal would cost the whole request."""
+    try:
+        return _value(as_object(entry.get("body")), 0)
+    except (OverLimit, Unparsed):
+        return None
 
 
 def _objects(holder: Any, key: str) -> list[Object]:
