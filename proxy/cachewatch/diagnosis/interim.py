@@ -26,11 +26,13 @@ def _may_be_between(call: Interim, new: Round, previous: Relative | None) -> boo
     if new.time is None or call.time > new.time:
         return False
     if previous is None:
+        # Only a prompt that already holds a reply can have had rounds before it.
         return new.opening_end < len(new.blocks)
     old = previous.round
     if old.time is None or call.time <= old.time:
         return False
     if new.prompt.stands_in:
+        # Without content, only the sizes can tell.
         return old.layout.total <= call.input_tokens <= new.layout.total
     # One reply is that of the round before. Any more were given in between.
     added = range(previous.comparison.known_end, len(new.blocks))
