@@ -179,6 +179,7 @@ def test_records_whose_span_never_comes_are_bounded_in_size_and_time():
     for number in range(20):
         taken.add([replace(it, span_id=str(number)) for it in logs(0)], 0)
     assert 0 < taken.held_bytes <= 50_000
+    assert taken.dropped_prompts > 10
     assert not list(taken.due(MAX_WAIT_S + 1))
     assert taken.held_bytes == 0
 

@@ -70,6 +70,9 @@ class TelemetryFiles:
         for fate, words in _LEFT_OUT.items():
             if self._fates[fate]:
                 print(f"Left out {plural(self._fates[fate], 'telemetry record')} {words}.", file=sys.stderr)
+        if dropped := self._intake.dropped_prompts:
+            advice = "Give the file of spans first, or raise ingest.memory_bytes."
+            print(f"Left out the log records of {plural(dropped, 'span')} to make room. {advice}", file=sys.stderr)
         if self._fates["other"] and not self.has_calls:
             print("No record of the telemetry tells of a call to a model in a known format.", file=sys.stderr)
 

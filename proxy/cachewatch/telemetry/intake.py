@@ -70,6 +70,10 @@ class Intake:
         return self._groups.held_bytes + self._scattered.held_bytes
 
     @property
+    def dropped_prompts(self) -> int:
+        return self._scattered.dropped
+
+    @property
     def is_full(self) -> bool:
         return self.held_bytes >= self._settings.memory_bytes
 

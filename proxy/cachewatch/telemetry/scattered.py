@@ -59,6 +59,8 @@ class ScatteredPrompts:
         self._limit_bytes = limit_bytes
         self._has_call = has_call
         self.held_bytes = 0
+        self.dropped = 0
+        """The spans whose records had to make room."""
         self._held: OrderedDict[Span, _OfSpan] = OrderedDict()
         """In order of arrival."""
         self._room_bytes = limit_bytes
@@ -120,6 +122,7 @@ class ScatteredPrompts:
             if self._room_bytes >= self._limit_bytes * SPARE_SHARE:
                 return
             self._room_bytes += held.size_bytes
+            self.dropped += 1
             self._take(span)
 
     def added_to(self, accounts: list[Account]) -> list[Account]:
