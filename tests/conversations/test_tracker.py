@@ -208,3 +208,18 @@ def test_a_request_for_a_summary_of_the_oldest_rounds_counts_no_tool_call_again(
     summariser = main.fork(tools=[], system=["You condense histories."], history=main.history[:13])
     summariser.history.append(Item("user", "Now write the <state_snapshot>."))
     assert sum(use.new_calls for use in summariser.send(read=0).tools) == 0
+
+
+def test_a_run_that_is_met_midway_does_not_join_one_that_gave_the_same_answer():
+    def run(order, **known):
+        agent = Agent(history=[Item("user", f"Check order {order}.")], **known)
+        for step in range(3):
+            agent.work(output=prose(step, 50), arguments={"step": step})
+            agent.history[-3].text = "Let me look."
+        agent.history += [Item("assistant", "Done."), Item("user", "Go on.")]
+        return agent
+
+    first = run("bf8a51c2")
+    first.send(read=0)
+    other = run("34c9f4d7", auditor=first.auditor, time=first.time).work().send(read="head")
+    assert (other.round, other.cache.verdict) == (1, "hit")

@@ -72,8 +72,8 @@ def continues(comparison: Comparison) -> bool:
     # A provider may drop thinking, so it says nothing about whose history this is.
     history = [index for index in range(old.head_end, len(old.blocks)) if old.blocks[index].form != "thinking"]
     turns = [index for index in history if old.blocks[index].role == "assistant"]
-    if turns and _has_another_task(comparison, opening) and old.blocks[turns[-1]] not in new.blocks:
-        return False  # Runs of one agent look alike. Only the very same turn, call id and all, ties two together.
+    if turns and _has_another_task(comparison, opening) and not _has_same_replies(comparison, old.blocks[turns[-1]]):
+        return False
     is_whole = all(map(comparison.survives, history))
     if not comparison.adds_turn:
         return _repeats(comparison, is_whole, opening, turns)
@@ -122,6 +122,16 @@ def _has_another_task(comparison: Comparison, opening: range) -> bool:
         and change.index - comparison.new.head_end < len(opening)
         for change in comparison.changes
     )
+
+
+def _has_same_replies(comparison: Comparison, last_reply: Block) -> bool:
+    """Runs of one agent look alike. Only the very same turn, call id and all, ties two together."""
+    old, new = comparison.old, comparison.new
+    calls = {block for block in old.history if block.form == "call"}
+    in_their_place = [block for block in new.blocks[: comparison.known_end] if block.form == "call"]
+    if calls and in_their_place and calls.isdisjoint(in_their_place):
+        return False  # A text such as "Done." has no id, and any run may end in it.
+    return last_reply in new.blocks
 
 
 def _transcript_grew(comparison: Comparison) -> bool:
