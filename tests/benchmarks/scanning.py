@@ -5,9 +5,9 @@ python -m tests.benchmarks.scanning [MEGABYTES] [public|current]
 
 import json
 import os
+import shutil
 import subprocess
 import sys
-import tarfile
 import tempfile
 from pathlib import Path
 
@@ -35,8 +35,7 @@ def measured(command, home, output):
 def run(megabytes, archive):
     with tempfile.TemporaryDirectory() as scratch:
         samples, home, output = (Path(scratch, name) for name in ("samples", "home", "output"))
-        with tarfile.open(require_shared(f"transcripts/{archive}.tar.xz")) as packed:
-            packed.extractall(samples, filter="data")
+        shutil.unpack_archive(require_shared(f"transcripts/{archive}.tar.xz"), samples)
         filler = [sys.executable, require_shared("transcripts/big_home.py"), samples, home, megabytes]
         made = json.loads(subprocess.check_output(filler))
         files = json.loads((samples / "expected.json").read_text())["files"]

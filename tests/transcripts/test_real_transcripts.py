@@ -2,9 +2,9 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
-import tarfile
 from collections import Counter
 from pathlib import Path
 
@@ -24,8 +24,7 @@ LARGE_LOSS_TOKENS = 4096
 def folder(tmp_path_factory):
     root = tmp_path_factory.mktemp("transcripts")
     for name in ARCHIVES:
-        with tarfile.open(require_shared(f"transcripts/{name}.tar.xz")) as archive:
-            archive.extractall(root / name, filter="data")
+        shutil.unpack_archive(require_shared(f"transcripts/{name}.tar.xz"), root / name)
     return root
 
 
