@@ -127,3 +127,12 @@ def test_the_least_memory_changes_no_result(tmp_path):
         return [(diagnosis(audit), audit.cache.expected_tokens, audit.cache.lost_usd) for audit in agent.audits]
 
     assert edit_midway(Restarts(tmp_path, limits={"memory_bytes": 10_000}).start()) == edit_midway(Auditor())
+
+
+def test_a_sketch_does_not_grow_with_the_look_alikes_before_it(tmp_path):
+    restarts = Restarts(tmp_path)
+    crowd_out(Agent(auditor=restarts.start()), 60)
+    restarts.stop()
+    with closing(sqlite3.connect(tmp_path / FILE_NAME)) as db:
+        sizes = [size for (size,) in db.execute("SELECT length(sketch) FROM conversations ORDER BY last_seen")]
+    assert sizes[-1] == pytest.approx(sizes[2], rel=0.02)

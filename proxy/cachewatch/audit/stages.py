@@ -82,6 +82,10 @@ class _Notes(Record, frozen=True):
     aftermath: Aftermath
     contents: Contents
 
+    @property
+    def size_bytes(self) -> int:
+        return self.contents.inventory.size_bytes + ENTRY_BYTES * len(self.aftermath.earlier_entries)
+
 
 class _Placed(NamedTuple):
     reading: Reading
@@ -255,7 +259,7 @@ class Stages:
         )
         audit, contents = describe_contents(audit, judgement, charged, earlier, counted, self._config)
         notes = _Notes(judgement.aftermath, contents)
-        self._tracker.record(judgement.inquiry.new, placement, notes, contents.inventory.size_bytes)
+        self._tracker.record(judgement.inquiry.new, placement, notes, notes.size_bytes)
         is_whole, agent = self._needs_whole_trace(placement), self._agents.of(placement.new)
         trace = trace_of(judgement, is_whole, contents.inventory.tool_at, charged.bill.rates, self._keyed, agent)
         return replace(audit, trace=trace, forgotten=self._tracker.may_lack_round_before(placement))

@@ -137,7 +137,7 @@ class Judge:
             rewrites=rewrites,
             streak=streak,
             last_break=_last_break(inquiry, found),
-            earlier_entries=precedent.relative.aftermath.all_entries() if precedent else {},
+            earlier_entries=_earlier_entries(inquiry),
             ticking=ticking_lines(new, precedent.relative.round if precedent else None, report),
         )
         return Judgement(inquiry, reads, report, found, warning, aftermath)
@@ -177,6 +177,16 @@ class Judge:
 
 def _was_read(found: Match, billed: int, new: Round) -> bool:
     return found.tokens - billed < found.error_tokens + new.rules.tolerance_tokens
+
+
+def _earlier_entries(inquiry: Inquiry) -> dict[int, Entry]:
+    """A new conversation takes over only what it shares. The rest would pass from one stranger to the next."""
+    if inquiry.precedent is None:
+        return {}
+    entries = inquiry.precedent.relative.aftermath.all_entries()
+    if inquiry.precedent.carries_history:
+        return entries
+    return {key: entries[key] for key in inquiry.query.keys if key in entries}
 
 
 def _rewrites(inquiry: Inquiry) -> Rewrites:
