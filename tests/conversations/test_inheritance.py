@@ -4,9 +4,7 @@ from itertools import product
 
 import pytest
 
-from tests.support.agents import Agent, Item, prose, tool
-
-CALLING = {"content": [{"type": "tool_use", "id": "x", "name": "read", "input": {}}]}
+from tests.support.agents import CALLING, Agent, Item, calls, prose, tool
 
 
 def named(thread):
@@ -47,10 +45,6 @@ def hours_later(fork):
 
 def other_opening(fork):
     fork.history[0].text = f"Today is Friday.\n{fork.history[0].text}"
-
-
-def calls(*agents):
-    return sum(use.new_calls for agent in agents for audit in agent.audits for use in audit.tools)
 
 
 def outputs(*agents):

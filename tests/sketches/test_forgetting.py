@@ -8,10 +8,8 @@ from cachewatch.audit.auditor import Auditor
 from cachewatch.config import Config
 from cachewatch.exchange import Exchange
 from cachewatch.sketches.database import FILE_NAME
-from tests.support.agents import Agent, Item, crowd_out, prose
+from tests.support.agents import CALLING, Agent, Item, calls, crowd_out, prose
 from tests.support.restarts import Restarts
-
-CALLING = {"content": [{"type": "tool_use", "id": "x", "name": "read", "input": {}}]}
 
 
 def cramped():
@@ -25,10 +23,6 @@ def calling(agent, rounds):
         agent.work()
         agent.history.insert(-3, Item("thinking", prose(agent.time, 3)))
     return agent
-
-
-def calls(agent):
-    return sum(use.new_calls for audit in agent.audits for use in audit.tools)
 
 
 def retry(agent):

@@ -19,6 +19,7 @@ MODELS = dict(
     )
 )
 MARKER = {"cache_control": {"type": "ephemeral"}}
+CALLING = {"content": [{"type": "tool_use", "id": "x", "name": "read", "input": {}}]}
 START = 1_793_700_000.0
 _WORDS = [
     "river",
@@ -271,6 +272,10 @@ def diagnosis(audit):
     """(cause, kind) of each culprit of a miss; any other verdict as itself."""
     cache = audit.cache
     return [(culprit.cause, culprit.kind) for culprit in cache.causes] if cache.verdict == "miss" else cache.verdict
+
+
+def calls(*agents):
+    return sum(use.new_calls for agent in agents for audit in agent.audits for use in audit.tools)
 
 
 def with_line(text, number, line):

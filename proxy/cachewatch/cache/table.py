@@ -231,9 +231,10 @@ class Table:
         """Puts back entries that the table has dropped for room, or has never seen. A later use stands."""
         for key, entry in entries:
             held = self._entries.get(key)
-            is_newer = held is None or (held.used_at or 0) < (entry.used_at or 0)
-            # One that is held moves to the end too, or the others could push it out.
-            self.put(key, entry if is_newer else self._entries[key])
+            if held is None or (held.used_at or 0) < (entry.used_at or 0):
+                self.put(key, entry)
+            else:
+                self._entries.move_to_end(key)  # Or the others could push it out.
 
 
 def _counts(query: Query, blocks: int) -> bool:

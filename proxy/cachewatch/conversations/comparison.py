@@ -58,6 +58,12 @@ class Comparison(Struct):
     def adds_turn(self) -> bool:
         return any(block.role == "assistant" for block in self.new.blocks[self.known_end :])
 
+    @property
+    def added_turns(self) -> list[int]:
+        """Where each begins."""
+        blocks = self.new.blocks
+        return [index for index in range(self.known_end, len(blocks)) if opens_turn(blocks, index)]
+
     def survives(self, old_index: int) -> bool:
         return old_index < self.shared or old_index in self.akin
 

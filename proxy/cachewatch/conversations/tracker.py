@@ -14,7 +14,7 @@ from cachewatch.conversations.comparison import Comparison, as_compaction, compa
 from cachewatch.conversations.index import Archive, Index, Notes, Stub, Tracked
 from cachewatch.conversations.inheritance import Counted, all_but_newest_results, inherited, of_unknown_others
 from cachewatch.conversations.keys import Keys, Namespace, page_keys, reply_key, root_key
-from cachewatch.conversations.round import Round, opens_turn
+from cachewatch.conversations.round import Round
 from cachewatch.conversations.runs import RecentKin, run_of_session
 from cachewatch.conversations.threads import ThreadKeys
 from cachewatch.lru import Lru
@@ -235,7 +235,7 @@ def skips_a_round(placement: Placement[Notes]) -> bool:
         return False  # It names the round before.
     comparison = placement.previous[1]
     # A reply goes on after the result of a tool that the provider ran.
-    replies = [start for start in _added_turns(comparison) if not new.blocks[start - 1].by_provider]
+    replies = [start for start in comparison.added_turns if not new.blocks[start - 1].by_provider]
     return len(replies) > 1 and not _changes_history(comparison)
 
 
@@ -262,17 +262,11 @@ def _latest_first_if_repeated(candidates: Iterator[Tracked[Notes]], new: Round) 
 
 def _is_next_round(comparison: Comparison) -> bool:
     """The same history and one more turn at most."""
-    return len(_added_turns(comparison)) <= 1 and not _changes_history(comparison)
+    return len(comparison.added_turns) <= 1 and not _changes_history(comparison)
 
 
 def _changes_history(comparison: Comparison) -> bool:
     return any(change.level == "messages" for change in comparison.changes)
-
-
-def _added_turns(comparison: Comparison) -> list[int]:
-    """Where each begins."""
-    blocks = comparison.new.blocks
-    return [index for index in range(comparison.known_end, len(blocks)) if opens_turn(blocks, index)]
 
 
 def _closest_predecessor(compared: _Compared[Notes]) -> Tracked[Notes] | None:

@@ -11,32 +11,38 @@ have been counted. For example, with a lifetime of five minutes:
 from msgspec.structs import replace
 
 from cachewatch.apis.prompt import Interim
-from cachewatch.conversations.round import Round, opens_turn
+from cachewatch.conversations.round import Round
 from cachewatch.diagnosis.aftermath import Aftermath
 from cachewatch.diagnosis.precedent import Relative
 
 
 def narrowed(new: Round, previous: Relative | None) -> Round:
     """The source offers any recent calls of the same caller. This keeps those that can be rounds before `new`."""
-    between = tuple(call for call in new.prompt.interim if _may_be_between(call, new, previous))
+    offered = new.prompt.interim if _may_skip_rounds(new, previous) else ()
+    between = tuple(call for call in offered if _may_be_between(call, new, previous))
     return replace(new, prompt=replace(new.prompt, interim=between))
+
+
+def _may_skip_rounds(new: Round, previous: Relative | None) -> bool:
+    if previous is None:
+        # Only a prompt that already holds a reply can have had rounds before it.
+        return new.opening_end < len(new.blocks)
+    # One reply is that of the round before. Any more were given in between.
+    return new.prompt.stands_in or len(previous.comparison.added_turns) > 1
 
 
 def _may_be_between(call: Interim, new: Round, previous: Relative | None) -> bool:
     if new.time is None or call.time > new.time:
         return False
     if previous is None:
-        # Only a prompt that already holds a reply can have had rounds before it.
-        return new.opening_end < len(new.blocks)
+        return True
     old = previous.round
     if old.time is None or call.time <= old.time:
         return False
     if new.prompt.stands_in:
         # Without content, only the sizes can tell.
         return old.layout.total <= call.input_tokens <= new.layout.total
-    # One reply is that of the round before. Any more were given in between.
-    added = range(previous.comparison.known_end, len(new.blocks))
-    return sum(opens_turn(new.blocks, index) for index in added) > 1
+    return True
 
 
 def kept_alive(aftermath: Aftermath, new: Round) -> Aftermath:

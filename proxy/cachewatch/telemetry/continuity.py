@@ -18,8 +18,7 @@ call, which a loss is not, so a place is doubted only the first time.
 from collections import Counter
 from typing import NamedTuple
 
-from xxhash import xxh3_64_intdigest
-
+from cachewatch.apis.blocks import digest_of
 from cachewatch.apis.jsonish import Object, as_list, as_text, dig
 from cachewatch.lru import Lru
 from cachewatch.telemetry.dialogue import SYSTEM_ROLES
@@ -110,4 +109,4 @@ def _identity(reply: Object) -> object:
 
 
 def _digest(*values: object) -> int:
-    return xxh3_64_intdigest(ascii(values).encode())
+    return digest_of(ascii(values))
