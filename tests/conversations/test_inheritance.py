@@ -128,3 +128,42 @@ def test_a_last_round_without_tools_still_has_a_new_result():
     last = agent.fork(tools=[], system=["Answer now."], headers={})
     last.send(read=0)
     assert (last.audits[0].round, calls(agent, last), outputs(agent, last)) == (1, 2, 2)
+
+
+def with_order(parent, order):
+    """Without a name, a fork that goes first looks like the parent's next round, and takes over its conversation."""
+    fork = parent.fork()
+    fork.history.append(Item("user", order))
+    return fork
+
+
+def unnamed_after(rounds):
+    parent = Agent()
+    for _ in range(rounds):
+        parent.send(reply=CALLING)
+        parent.work()
+    return parent
+
+
+def test_a_fork_that_joins_its_parents_new_conversation_counts_no_call_of_another_fork():
+    parent = unnamed_after(3)
+    first = with_order(parent, "Check the tests.")
+    first.send(reply=CALLING)
+    first.work()
+    parent.send()
+    second, third = with_order(first, "Check the docs."), with_order(first, "Check the build.")
+    second.send()
+    parent.send(reply={"content": [{"type": "tool_use", "id": "other", "name": "search", "input": {}}]})
+    assert third.send().conversation == parent.audits[-1].conversation
+    assert (calls(parent, first, second, third), outputs(third)) == (5, 0)
+
+
+def test_a_call_counts_once_though_a_fork_has_taken_the_place_of_the_round_that_made_it():
+    parent = unnamed_after(3)
+    fork = with_order(parent, "Check the tests.")
+    parent.send(reply=CALLING)
+    parent.work()
+    fork.send(reply=CALLING)
+    fork.work().send(reply=CALLING)
+    assert parent.send().round == 1
+    assert (calls(parent, fork), outputs(parent, fork)) == (6, 5)

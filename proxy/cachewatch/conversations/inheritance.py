@@ -7,8 +7,10 @@ cache, and has inherited the parent's calls all the same.
     fork     task call-1 result-1 call-2 result-2 order      only result-2 and the order are its own
 """
 
+from collections import Counter
 from collections.abc import Iterable
 
+from cachewatch.conversations.comparison import Comparison
 from cachewatch.conversations.round import Round, last_turn
 from cachewatch.conversations.sequences import common_prefix
 from cachewatch.records import Record
@@ -19,7 +21,7 @@ class Counted(Record, frozen=True):
 
     blocks: int
     calls: tuple[str, ...]
-    """Of the reply that follows those blocks."""
+    """Of the replies that follow those blocks."""
 
 
 def of_unknown_others(new: Round) -> Counted | None:
@@ -47,7 +49,15 @@ def all_but_newest_results(new: Round) -> Counted | None:
     if last_call is None:
         return None
     start = last_turn(new.blocks, last_call + 1) or 0
-    return Counted(start, tuple(block.name for block in new.blocks[start:] if block.form == "call"))
+    return Counted(start, _calls_from(new, start))
+
+
+def sends_back_other_calls(comparison: Comparison) -> bool:
+    """The request adds calls that the reply before it cannot have made."""
+    made = comparison.old.reply.called
+    if not made and len(comparison.added_turns) <= 1:
+        return False  # A recording may lack the content of its replies.
+    return bool(Counter(_calls_from(comparison.new, comparison.known_end)) - Counter(made))
 
 
 def inherited(new: Round, relatives: Iterable[Round]) -> Counted:
@@ -57,10 +67,20 @@ def inherited(new: Round, relatives: Iterable[Round]) -> Counted:
 
 
 def _inherited_from(old: Round, new: Round) -> Counted:
-    old_start, start = _last_common_call(old, new) or (old.head_end, new.head_end)
+    common_call = _last_common_call(old, new)
+    old_start, start = common_call or (old.head_end, new.head_end)
     length = common_prefix(old.blocks[old_start:], new.blocks[start:])
+    end = start + length
     has_whole_history = length > 0 and old_start + length == len(old.blocks)
-    return Counted(start + length, old.reply.called if has_whole_history else ())
+    calls = Counter(old.reply.called if has_whole_history else ())
+    if common_call and old.reply.called:
+        # This family's calls are counted from its replies, also that of a round whose place a fork has taken since.
+        calls |= Counter(_calls_from(new, end))
+    return Counted(end, tuple(calls.elements()))
+
+
+def _calls_from(new: Round, start: int) -> tuple[str, ...]:
+    return tuple(block.name for block in new.blocks[start:] if block.form == "call")
 
 
 def _last_common_call(old: Round, new: Round) -> tuple[int, int] | None:

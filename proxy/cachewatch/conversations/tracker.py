@@ -12,7 +12,13 @@ from cachewatch.apis.bookmarks import Bookmark
 from cachewatch.conversations import kinship
 from cachewatch.conversations.comparison import Comparison, as_compaction, compare, in_full
 from cachewatch.conversations.index import Archive, Index, Notes, Stub, Tracked
-from cachewatch.conversations.inheritance import Counted, all_but_newest_results, inherited, of_unknown_others
+from cachewatch.conversations.inheritance import (
+    Counted,
+    all_but_newest_results,
+    inherited,
+    of_unknown_others,
+    sends_back_other_calls,
+)
 from cachewatch.conversations.keys import Keys, Namespace, page_keys, reply_key, root_key
 from cachewatch.conversations.round import Round
 from cachewatch.conversations.runs import RecentKin, run_of_session
@@ -143,11 +149,25 @@ class Tracker(Generic[Notes]):
             return None
         if self._may_follow_lost_rounds(placement) and (counted := all_but_newest_results(new)):
             return counted
-        if placement.previous or new.opening_end == len(new.blocks):
+        if placement.previous:
+            return self._counted_by_forks(placement, *placement.previous)
+        if new.opening_end == len(new.blocks):
             return None
-        of_lineage = islice(self.index.anywhere(placement.keys.lineages()), MAX_CANDIDATES)
-        relatives = [self._named_parent(new), *of_lineage, *(tracked for tracked, _ in placement.relatives)]
+        relatives = [self._named_parent(new), *self._of_lineage(placement), *(it for it, _ in placement.relatives)]
         return inherited(new, [tracked.latest for tracked in relatives if tracked])
+
+    def _counted_by_forks(
+        self, placement: Placement[Notes], own: Tracked[Notes], comparison: Comparison
+    ) -> Counted | None:
+        """Forks without names can swap conversations, so a call that one never made may be another's."""
+        if not sends_back_other_calls(comparison):
+            return None
+        forks = [tracked.latest for tracked in self._of_lineage(placement) if tracked is not own]
+        counted = inherited(placement.new, forks)
+        return counted if counted.blocks > comparison.known_end else None
+
+    def _of_lineage(self, placement: Placement[Notes]) -> Iterator[Tracked[Notes]]:
+        return islice(self.index.anywhere(placement.keys.lineages()), MAX_CANDIDATES)
 
     def _may_follow_lost_rounds(self, placement: Placement[Notes]) -> bool:
         if placement.previous is None:
