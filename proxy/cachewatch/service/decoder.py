@@ -19,6 +19,8 @@ from cachewatch.telemetry import bodies
 from cachewatch.telemetry.intake import Intake
 from cachewatch.telemetry.settings import Settings
 
+IDLE_S = 60.0
+"""No order comes while no call is held, and the prompts that wait for a span must still go in time."""
 FULL = "the audit has fallen behind, and ingest.memory_bytes are taken; send it again later"
 
 
@@ -56,6 +58,8 @@ def _work(channel: Channel) -> None:
     settings: Settings = pickle.loads(channel.read_frame())
     intake = Intake(settings)
     while True:
+        while not channel.has_more(IDLE_S):
+            intake.expire(time.monotonic())
         order = messages.decode_ingest_order(channel.read_frame())
         if isinstance(order, Batch):
             channel.send(_decode(intake, order, channel.read(order.body_bytes), settings.body_bytes))

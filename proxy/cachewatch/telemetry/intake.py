@@ -112,9 +112,13 @@ class Intake:
             return "empty"
         return "late" if self._groups.add(account, now).is_released else "taken"
 
+    def expire(self, now: float) -> None:
+        """Drops the prompts whose span is overdue."""
+        self._scattered.expire(now)
+
     def due(self, now: float) -> Iterator[Call]:
         """The calls that have been held long enough, and as many more as make room. Stop at any point."""
-        self._scattered.expire(now)
+        self.expire(now)
         hold_s = self._settings.hold_s
         is_ripe = partial(_arrived_by, now - hold_s)
         apps_behind = set()
