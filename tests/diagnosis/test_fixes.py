@@ -55,7 +55,7 @@ def test_every_cause_has_fixes_for_code_and_for_programs():
     assert _FIXES.keys() == PROGRAM_FIXES.keys() == set(get_args(Cause))
     for cause, fixes in PROGRAM_FIXES.items():
         assert "" in fixes
-        assert {key.partition(" with ")[0] for key in fixes} - {""} <= _FIXES[cause].keys(), cause
+        assert {key.partition("with ")[0].strip() for key in fixes} - {""} <= _FIXES[cause].keys(), cause
 
 
 @pytest.mark.parametrize(

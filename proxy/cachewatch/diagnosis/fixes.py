@@ -222,11 +222,11 @@ def terms_of(new: Round) -> dict[str, str]:
 def _for_program(new: Round, suspect: Suspect, program: Program) -> Fix | None:
     """The wire forms of `mark` and `longer` are no fallback here: only the program can send them."""
     own = own_terms(new.identity.client, new.api, new.rules.advice)
-    keys = _keys(suspect)
-    if suspect.cause == "expired" and suspect.variant != "downgraded" and "longer" not in own:
-        keys = ["beyond"]
-    with_settings = [f"{keys[0]} with {term}" for term in own]
-    fix = _chosen(PROGRAM_FIXES[suspect.cause], with_settings + keys)
+    keys = []
+    for key in _keys(suspect):
+        keys += [f"{key} with {term}".lstrip() for term in own]
+        keys.append(key)
+    fix = _chosen(PROGRAM_FIXES[suspect.cause], keys)
     if fix is None:
         return None
     names = {"name": program.name, "instructions": program.instructions}

@@ -20,7 +20,7 @@ _VALUE_OF_YOURS = Fix(
 _AFTER_A_PAUSE = "Each session pays once for its whole history after such a pause, so start a new one for a new task."
 
 # The keys are those of the fixes for code. None stands where that fix suits these users too.
-# A key "KEY with TERM" comes first, for a program that has that setting.
+# A key "KEY with TERM" comes first, for a program that has that setting. "with TERM" is that of the default.
 PROGRAM_FIXES: dict[Cause, dict[str, Fix | None]] = {
     "tools_changed": {
         "": Fix(
@@ -84,11 +84,11 @@ PROGRAM_FIXES: dict[Cause, dict[str, Fix | None]] = {
         "provider": Fix("Allow only one serving provider for this model, in the gateway's settings.", "one_cache"),
     },
     "expired": {
-        "": Fix(
+        "": Fix(f"No setting of {{name}} covers this pause. {_AFTER_A_PAUSE}", None),
+        "with longer": Fix(
             "{longer} That makes every write dearer, so it pays only if such pauses are common.", "longer_lifetime"
         ),
-        "shortened": Fix("{longer} That costs nothing extra.", "longer_lifetime"),
-        "beyond": Fix(f"No setting of {{name}} covers this pause. {_AFTER_A_PAUSE}", None),
+        "shortened with longer": Fix("{longer} That costs nothing extra.", "longer_lifetime"),
         "downgraded": Fix(
             "The longer lifetime was asked for but not granted. Check that no gateway drops it.", "longer_lifetime"
         ),
