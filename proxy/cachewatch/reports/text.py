@@ -66,7 +66,7 @@ def print_report(report: Report, console: Console) -> None:
     for findings, title, aside in (
         (summary.findings_of("loss"), "Findings", "money lost to cache misses, largest first"),
         (summary.findings_of("deliberate"), "Deliberate", "the price of making room; not counted as lost"),
-        (summary.findings_of("note"), "Notes", "nothing was lost"),
+        (summary.findings_of("note"), "Notes", "no loss was measured"),
         (summary.findings_in("accepted"), "Accepted", "in the totals, but no alarm"),
         (summary.findings_in("fixed"), "Fixed", "what they cost before"),
     ):
