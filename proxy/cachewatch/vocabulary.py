@@ -52,8 +52,6 @@ Via = Literal["relay", "transcript", "telemetry"]
 """How cachewatch learnt of a call. A recording counts as the relay."""
 TELEMETRY_SOURCE = "telemetry:"
 """Starts the source of such a call. That source is shared by many conversations, and so names none."""
-NO_READS_SOURCE = "/no-reads"
-"""Ends the source of a call whose emitter is known to leave out cache reads."""
 Omission = Literal["cached_input", "cache_reads", "cache_writes", "earlier_calls", "provider_tools"]
 """Something billed that an emitter of telemetry leaves out."""
 WindowState = Literal["ok", "near", "full"]
@@ -99,3 +97,7 @@ OMISSIONS: dict[Omission, str] = {
     "provider_tools": "thinking and what the provider's own tools fed back, so the spend is too low",
 }
 """Each completes "The telemetry leaves out"."""
+
+
+def hides_reads(omitted: tuple[Omission, ...]) -> bool:
+    return "cached_input" in omitted or "cache_reads" in omitted

@@ -97,8 +97,8 @@ def calls_in(*entries):
     return list(taken.flush())
 
 
-def audits_in(*entries):
-    auditor = Auditor()
+def audits_in(*entries, config=None):
+    auditor = Auditor(config)
     return [auditor.audit_call(call) for call in calls_in(*entries)]
 
 

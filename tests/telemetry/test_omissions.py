@@ -5,6 +5,7 @@ from itertools import permutations
 
 import pytest
 
+from cachewatch.config import Config
 from tests.support.telemetry import audits_in, chat, content, span
 
 BOTOCORE = "opentelemetry.instrumentation.botocore.bedrock-runtime"
@@ -87,6 +88,16 @@ def omitted(*records):
 )
 def test_an_omission_is_named_only_where_it_can_apply(scope, attributes, expected):
     assert omitted(span(0, attributes, scope=scope)) == expected
+
+
+@pytest.mark.parametrize(
+    ("price", "expected"),
+    [({}, ()), ({"cache_read": 1}, ("cache_reads",)), ({"cache_write": 3}, ("cache_writes",))],
+)
+def test_configured_prices_decide_whether_an_omission_is_billed(price, expected):
+    config = Config(models={"gpt-4.1": {"price": {"input": 2, "output": 8} | price}})
+    [audit] = audits_in(span(0, GPT, scope=OPENAI_V2), config=config)
+    assert audit.omitted == expected
 
 
 def test_a_tool_within_a_call_of_google_genai_shows_earlier_calls_in_either_order():

@@ -73,6 +73,8 @@ class Prompt(Record, frozen=True):
     """None of it was recorded, and its round is made from the usage."""
     hints: tuple[Hint, ...] = ()
     interim: tuple[Interim, ...] = ()
+    source_hides_reads: bool = False
+    """The server may have told of its cache, but the source of this call leaves that out."""
 
     @property
     def is_marked(self) -> bool:

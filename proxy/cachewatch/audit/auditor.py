@@ -12,6 +12,7 @@ from cachewatch.apis.call import Call
 from cachewatch.audit.background import BackgroundCalls
 from cachewatch.audit.calls import address_of_call, audit_about, id_of_key
 from cachewatch.audit.ids import Ids
+from cachewatch.audit.omissions import billed_omissions
 from cachewatch.audit.reading import FailedCall, NotARound, StillRunning
 from cachewatch.audit.reply_only import with_reply, with_usage
 from cachewatch.audit.stages import BACKGROUND_SHARE, Pauses, Stages
@@ -95,6 +96,7 @@ class Auditor:
         audit = audit_about(call, self._config.history.store_user)
         try:
             try:
+                audit = replace(audit, omitted=billed_omissions(call, self._stages.rulebook, self._config))
                 audit = self._stages.audit_call(call, audit)
             finally:
                 self._make_room()

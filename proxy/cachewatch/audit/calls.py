@@ -11,12 +11,12 @@ from cachewatch.apis.prompt import Prompt, Unrecorded, parameters
 from cachewatch.apis.registry import APIS_BY_NAME
 from cachewatch.apis.reply import Events, Usage
 from cachewatch.apis.request import ParseMemory, RequestBody
-from cachewatch.audit.omissions import billed_omissions
 from cachewatch.audit.reading import Address, Reading, reply_slots_of
 from cachewatch.conversations.index import Index, Notes, Tracked
 from cachewatch.conversations.threads import continued_by, fork_key, keys_before
 from cachewatch.errors import OverLimit, Unparsed
 from cachewatch.records import Audit
+from cachewatch.vocabulary import hides_reads
 
 _NO_REQUEST = RequestBody(b"{}", {}, "", ParseMemory())
 _NO_EVENTS = Events(b"")
@@ -42,7 +42,7 @@ def audit_about(call: Call, store_user: bool) -> Audit:
         session=call.identity.session or None,
         trace_id=call.trace_id,
         user=call.user if store_user else None,
-        omitted=billed_omissions(call),
+        omitted=call.omitted,
     )
 
 
@@ -86,7 +86,7 @@ def _reading(call: Call, request: RequestBody, identity: Identity, prompt: Promp
         requested_model=call.model,
         request=request,
         identity=identity,
-        prompt=prompt,
+        prompt=structs.replace(prompt, source_hides_reads=hides_reads(call.omitted)),
         reply=call.reply,
         events=_NO_EVENTS,
         reply_slots=[],

@@ -9,7 +9,6 @@ from cachewatch.diagnosis.evidence import Evidence
 from cachewatch.diagnosis.fixes import terms_of
 from cachewatch.diagnosis.rewrites import Rewrites
 from cachewatch.records import Culprit
-from cachewatch.vocabulary import NO_READS_SOURCE
 
 
 def predicted_changes(evidence: Evidence, rewrites: Rewrites, is_whole_stream: bool) -> tuple[Culprit, ...]:
@@ -30,7 +29,7 @@ def predicted_changes(evidence: Evidence, rewrites: Rewrites, is_whole_stream: b
 
 def _flag(new: Round, is_whole_stream: bool) -> str:
     """What would turn reporting on. No flag helps a stream that was cut before its usage came."""
-    if new.namespace[0].endswith(NO_READS_SOURCE):
+    if new.prompt.source_hides_reads:
         return "It is the emitter of the telemetry that leaves cache reads out."
     if new.reply.usage:
         return terms_of(new)["report_cache"]

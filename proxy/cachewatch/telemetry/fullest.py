@@ -8,9 +8,10 @@ from cachewatch.apis.identity import Identity
 from cachewatch.telemetry.account import Account, Content, Labels
 from cachewatch.telemetry.groups import is_parent
 from cachewatch.telemetry.providers import host_of, is_claude
-from cachewatch.vocabulary import NO_READS_SOURCE, OMISSIONS, TELEMETRY_SOURCE, Omission
+from cachewatch.vocabulary import OMISSIONS, TELEMETRY_SOURCE, Omission, hides_reads
 
 _USAGE_ALONE = "usage"
+_NO_READS = "/no-reads"
 
 
 def best_first(accounts: list[Account]) -> list[Account]:
@@ -111,8 +112,7 @@ def _source(app: str, layout: str, omitted: tuple[Omission, ...]) -> str:
 
     Nor does it say anything of the same app's calls for which they are known to be left out.
     """
-    lacks_reads = "cached_input" in omitted or "cache_reads" in omitted
-    return f"{TELEMETRY_SOURCE}{app}/{layout}{NO_READS_SOURCE if lacks_reads else ''}"
+    return f"{TELEMETRY_SOURCE}{app}/{layout}{_NO_READS if hides_reads(omitted) else ''}"
 
 
 def _first(texts: Iterable[str]) -> str:
