@@ -113,6 +113,17 @@ def test_a_request_without_tools_only_quotes_calls_even_under_other_ids():
     assert (router.audits[0].round, calls(router), outputs(router)) == (1, 0, 0)
 
 
+def test_requests_that_quote_a_growing_history_count_none_of_it_and_join_its_run():
+    parent = Agent().warmed(4)
+    router = parent.fork(tools=[], system=["Choose a model."], time=parent.time + 9000)
+    for _ in range(2):
+        router.history = [*parent.history[7:], Item("user", "Is this hard?")]
+        router.send(read=0)
+        parent.work().send()
+    assert [(audit.round, audit.run) for audit in router.audits] == [(n, parent.audits[0].run) for n in (1, 2)]
+    assert (calls(router), outputs(router)) == (0, 0)
+
+
 def test_a_call_that_is_sent_back_only_after_a_compaction_counts_once():
     agent = parent_after(4)
     last_turn = agent.history[-3:]

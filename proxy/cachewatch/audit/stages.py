@@ -211,7 +211,11 @@ class Stages:
         exchange, continues = reading.exchange, reading.prompt.continues
         upstream = upstream or self._upstreams.of(reading)
         earlier = self._tracker.by_reply((exchange.source, exchange.app), continues) if continues else None
-        new = build_round(reading, upstream.rules, upstream.server, held_history(earlier.latest) if earlier else [])
+        held = held_history(earlier.latest) if earlier else []
+        if earlier and not held and not earlier.latest.prompt.continues:
+            # It follows an empty warm-up, so the request is the whole prompt.
+            reading = replace(reading, prompt=replace(reading.prompt, continues=""))
+        new = build_round(reading, upstream.rules, upstream.server, held)
         new_id = audit_id[:CONVERSATION_ID_CHARS]
         placement = self._tracker.place(new, new_id, partial(recover_text, reading, self._memory))
         previous = _relative(placement.previous[0], as_sequel(placement.previous[1])) if placement.previous else None

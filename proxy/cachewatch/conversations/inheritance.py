@@ -25,7 +25,7 @@ class Counted(Record, frozen=True):
 
 
 def of_unknown_others(new: Round) -> Counted | None:
-    """For a conversation's first request, where it shows by itself that its calls were made elsewhere."""
+    """For a request that follows no round with tools, where it shows by itself that its calls were made elsewhere."""
     everything = Counted(len(new.blocks), ())
     if new.prompt.stands_in and new.identity.parent:
         return everything  # A subagent's transcript may open with a copy of its parent's.
@@ -39,8 +39,7 @@ def _only_quotes_calls(new: Round) -> bool:
     """A request for a summary, a title or a route shows the model another conversation, and offers it no tools."""
     if new.tools_end:
         return False
-    may_have_tools = "tools" in new.prompt.unrecorded or new.prompt.has_unseen or bool(new.prompt.continues)
-    return new.asks_for_summary or (not may_have_tools and any(block.form == "call" for block in new.blocks))
+    return new.asks_for_summary or (new.offers_no_tools and any(block.form == "call" for block in new.blocks))
 
 
 def all_but_newest_results(new: Round) -> Counted | None:

@@ -169,6 +169,16 @@ class Keys:
         return [*(hash((agent, line)) for line in lines), agent]
 
 
+class ReplyKeys(Keys):
+    """Of a round that only the request which names its reply may find."""
+
+    def filed(self, parent: str | None) -> set[int]:
+        return set()
+
+    def of_name(self) -> list[int]:
+        return []
+
+
 def _sampled_lines(blocks: list[Block]) -> list[int]:
     """The smallest digests. Two texts that share many lines are likely to pick some of the same."""
     return sorted({line for block in blocks for line in _smallest_lines(block)})[:_SAMPLED_LINES]

@@ -58,6 +58,21 @@ def may_be_same(old: Round, new: Round) -> bool:
     """Identity only rules out; content decides."""
     if old.requested_model != new.requested_model and not old.reply.failed and old.history == new.history:
         return False  # One question, put to several models.
+    if old.is_bare_warm_up and new.has_turn:
+        return False  # Those turns are from elsewhere.
+    if new.is_bare_warm_up and not old.is_bare_warm_up:
+        return False  # In that round's place, it would hide the history from the next one.
+    return _names_agree(old, new)
+
+
+def warms_up_for(comparison: Comparison) -> bool:
+    """A client resumes the conversation on a new connection."""
+    old, new = comparison.old, comparison.new
+    is_named = bool(new.identity.thread) and _names_agree(old, new)
+    return new.is_bare_warm_up and not old.is_bare_warm_up and is_named
+
+
+def _names_agree(old: Round, new: Round) -> bool:
     sessions = {old.identity.session, new.identity.session} - {""}
     return old.identity.thread == new.identity.thread and len(sessions) <= 1
 
@@ -205,6 +220,15 @@ def shared_history(comparison: Comparison) -> int:
 
 def is_fork(comparison: Comparison) -> bool:
     return any(block.role == "assistant" for block in comparison.new.history[: shared_history(comparison)])
+
+
+def quotes_latest_turns(comparison: Comparison) -> bool:
+    """A request for a route shows the model the end of a history, under other ids, and offers it no tools."""
+    old, new = comparison.old, comparison.new
+    if not old.tools_end or not new.offers_no_tools:
+        return False
+    quoted = {block.content for block in new.history if block.form in ("call", "result")}
+    return bool(quoted) and quoted <= {block.content for block in old.history}
 
 
 def has_same_head(comparison: Comparison) -> bool:

@@ -62,6 +62,21 @@ class Round(Record, frozen=True):
         return next_turn(self.blocks, self.head_end)
 
     @property
+    def has_turn(self) -> bool:
+        return self.opening_end < len(self.blocks)
+
+    @property
+    def offers_no_tools(self) -> bool:
+        """It lists none, and no part of it that is out of sight can."""
+        prompt = self.prompt
+        return not (self.tools_end or "tools" in prompt.unrecorded or prompt.has_unseen or prompt.continues)
+
+    @property
+    def is_bare_warm_up(self) -> bool:
+        """It opens a connection with no model turn, so it says nothing of how far a conversation has come."""
+        return self.prompt.is_warm_up and not self.has_turn
+
+    @property
     def default_lifetime_s(self) -> float | None:
         return self.prompt.lifetime_s or self.rules.lifetime_s
 

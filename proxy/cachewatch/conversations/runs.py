@@ -108,9 +108,8 @@ class RecentKin:
         waiting = [kin for kin in recent if kin.is_waiting and _is_within(kin, new, MAX_CALL_S)]
         if caller := next((kin for kin in waiting if _has_delegated(kin, own)), None):
             return caller.run, caller.conversation
-        has_turn = new.opening_end < len(new.blocks)
         for kin in recent:
-            is_handoff = kin.is_waiting and (own.quotes(kin) or (has_turn and own.repeats(kin)))
+            is_handoff = kin.is_waiting and (own.quotes(kin) or (new.has_turn and own.repeats(kin)))
             is_related = is_handoff or own.is_about(kin) or kin.is_about(own)
             # A run has one agent and one title, so a second like them is the same task run again.
             if is_related and _is_within(kin, new, MAX_DELAY_S) and not _has_one_like(kin.run, own, recent):

@@ -19,7 +19,7 @@ from cachewatch.conversations.inheritance import (
     of_unknown_others,
     sends_back_other_calls,
 )
-from cachewatch.conversations.keys import Keys, Namespace, page_keys, reply_key, root_key
+from cachewatch.conversations.keys import Keys, Namespace, ReplyKeys, page_keys, reply_key, root_key
 from cachewatch.conversations.round import Round
 from cachewatch.conversations.runs import RecentKin, run_of_session
 from cachewatch.conversations.threads import ThreadKeys
@@ -73,6 +73,8 @@ class Tracker(Generic[Notes]):
     def place(self, new: Round, new_id: str, recover_text: Callable[[], None]) -> Placement[Notes]:
         """`new_id` is for the conversation, should the request start one. Only a wide search needs all its text."""
         keys = Keys(new)
+        if new.is_bare_warm_up and (aside := self._beside_its_thread(keys, new, new_id)):
+            return aside
         compared: _Compared[Notes] = {}
         previous = self._extended(keys, new, compared) or _next_round_of(
             self.index.at_hand(keys.earlier_tips()), new, compared
@@ -86,9 +88,27 @@ class Tracker(Generic[Notes]):
         relatives = sorted(compared.items(), key=lambda relative: -relative[0].last_seen)
         if forgotten := self._forgotten(keys, new):
             return _after_stub(new, keys, *forgotten, relatives)
+        if warmed := self._warmed_up_for(keys, new):
+            others = [relative for relative in relatives if relative[0] is not warmed]
+            return Placement(new, keys, warmed.id, warmed.run, warmed.parent, warmed.rounds + 1, None, others)
         conversation = self._ids_of_refused.get(keys.tip) or new_id
         run, parent = self._run_and_parent(new, relatives)
         return Placement(new, keys, conversation, run or conversation, parent, 1, None, relatives)
+
+    def _beside_its_thread(self, keys: Keys, new: Round, new_id: str) -> Placement[Notes] | None:
+        """The warm-up of a resumed conversation is a side call, like a request for a title."""
+        for tracked in self.index.anywhere(keys.of_name()):
+            comparison = compare(tracked.latest, new, roughly=True)
+            if kinship.warms_up_for(comparison):
+                run = tracked.run or tracked.id
+                return Placement(new, ReplyKeys(new), new_id, run, tracked.id, 1, None, [(tracked, comparison)])
+        return None
+
+    def _warmed_up_for(self, keys: Keys, new: Round) -> Tracked[Notes] | None:
+        """A fork goes on in the conversation that its warm-up began, but is judged as the first round that it is."""
+        if not new.has_turn:
+            return None
+        return next((it for it in self.index.anywhere(keys.of_name()) if it.latest.is_bare_warm_up), None)
 
     def _forgotten(self, keys: Keys, new: Round) -> tuple[Stub, Counted] | None:
         lengths = keys.earlier_ends()
@@ -143,7 +163,9 @@ class Tracker(Generic[Notes]):
         if placement.forgotten:
             return placement.forgotten
         new = placement.new
-        if placement.previous is None and (counted := of_unknown_others(new)):
+        old = placement.previous[0].latest if placement.previous else None
+        made_no_calls = old is None or (old.offers_no_tools and not old.reply.called)
+        if made_no_calls and (counted := of_unknown_others(new)):
             return counted
         if new.prompt.stands_in:
             return None
@@ -151,7 +173,7 @@ class Tracker(Generic[Notes]):
             return counted
         if placement.previous:
             return self._counted_by_forks(placement, *placement.previous)
-        if new.opening_end == len(new.blocks):
+        if not new.has_turn:
             return None
         relatives = [self._named_parent(new), *self._of_lineage(placement), *(it for it, _ in placement.relatives)]
         return inherited(new, [tracked.latest for tracked in relatives if tracked])
@@ -250,7 +272,7 @@ def skips_a_round(placement: Placement[Notes]) -> bool:
     """The request follows a reply of the model whose own request is not known."""
     new = placement.new
     if placement.previous is None:
-        return new.opening_end < len(new.blocks) or bool(new.prompt.continues)
+        return new.has_turn or bool(new.prompt.continues)
     if new.prompt.continues:
         return False  # It names the round before.
     comparison = placement.previous[1]
@@ -275,7 +297,7 @@ def _next_round_of(found: Iterable[Tracked[Notes]], new: Round, compared: _Compa
 def _latest_first_if_repeated(candidates: Iterator[Tracked[Notes]], new: Round) -> Iterable[Tracked[Notes]]:
     """What looks like a retry of an earlier run may be the next round of another run of the same task."""
     first = list(islice(candidates, 1))
-    if first and new.opening_end < len(new.blocks) and first[0].latest.history == new.history:
+    if first and new.has_turn and first[0].latest.history == new.history:
         return sorted([*first, *candidates], key=lambda tracked: -tracked.last_seen)
     return chain(first, candidates)
 
@@ -327,7 +349,7 @@ def _may_precede(comparison: Comparison) -> bool:
     old, new = comparison.old, comparison.new
     if not kinship.may_be_same(old, new):
         return False
-    if not comparison.is_rough or new.opening_end < len(new.blocks):
+    if not comparison.is_rough or new.has_turn:
         return True
     keeps_last_block = bool(old.history) and comparison.survives(len(old.blocks) - 1)
     return keeps_last_block or kinship.continues(comparison) or kinship.is_compaction(comparison)
@@ -339,7 +361,9 @@ def _parent_by_content(relatives: Sequence[tuple[Tracked[Notes], Comparison]]) -
             return tracked
     forked = [relative for relative in relatives if kinship.is_fork(relative[1]) and _has_more_turns(relative[1])]
     closest = max(forked, key=lambda relative: kinship.shared_history(relative[1]), default=None)
-    return closest[0] if closest else None
+    if closest:
+        return closest[0]
+    return next((tracked for tracked, comparison in relatives if kinship.quotes_latest_turns(comparison)), None)
 
 
 def _has_more_turns(comparison: Comparison) -> bool:

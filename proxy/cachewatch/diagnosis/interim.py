@@ -26,7 +26,7 @@ def narrowed(new: Round, previous: Relative | None) -> Round:
 def _may_skip_rounds(new: Round, previous: Relative | None) -> bool:
     if previous is None:
         # Only a prompt that already holds a reply can have had rounds before it.
-        return new.opening_end < len(new.blocks)
+        return new.has_turn
     # One reply is that of the round before. Any more were given in between.
     return new.prompt.stands_in or len(previous.comparison.added_turns) > 1
 

@@ -117,7 +117,7 @@ def _no_breakpoint(evidence: Evidence) -> Suspect:
 
 def _end_of_shared_part(evidence: Evidence) -> str:
     """Where no conversation goes on, a marker on the newest block would pay for a write that is never read."""
-    goes_on = any(side.opening_end < len(side.blocks) for side in (evidence.old, evidence.new))
+    goes_on = any(side.has_turn for side in (evidence.old, evidence.new))
     if goes_on or evidence.precedent.carries_history:
         return ""
     new = evidence.new

@@ -36,6 +36,11 @@ class Relative(Record, frozen=True):
         return self.comparison.old
 
     @property
+    def only_warmed_connection(self) -> bool:
+        """A warm-up need not store anything, and then leaves nothing to read."""
+        return self.round.prompt.is_warm_up and not self.aftermath.paid_tokens
+
+    @property
     def keys_of_shared_blocks(self) -> list[int]:
         if self.round.head_end != self.comparison.new.head_end:
             return []
@@ -55,7 +60,7 @@ class Precedent(Record, frozen=True):
 
 
 def of_next_round(previous: Relative) -> Precedent | None:
-    if previous.round.prompt.is_warm_up and not previous.aftermath.paid_tokens:
+    if previous.only_warmed_connection:
         return None
     return Precedent(previous, in_round_before(previous.comparison), carries_history=True)
 
@@ -63,7 +68,7 @@ def of_next_round(previous: Relative) -> Precedent | None:
 def of_first_round(new: Round, relatives: Sequence[Relative]) -> Precedent | None:
     """`relatives` are the latest first."""
     for relative in relatives:
-        if kinship.summarises(relative.comparison):
+        if kinship.summarises(relative.comparison) or kinship.warms_up_for(relative.comparison):
             return Precedent(relative, in_round_before(relative.comparison), carries_history=True)
     eligible = [relative for relative in relatives if _is_recent(relative, new) and _shares_cache(relative, new)]
     peers = [relative.round for relative in eligible if kinship.has_same_head(relative.comparison)][:MAX_PEERS]
@@ -96,7 +101,7 @@ def _is_recent(relative: Relative, new: Round) -> bool:
 
 def _shares_cache(relative: Relative, new: Round) -> bool:
     old = relative.round
-    if old.model != new.model or scope_of(old) != scope_of(new):
+    if relative.only_warmed_connection or old.model != new.model or scope_of(old) != scope_of(new):
         return False
     if any(side.prompt.continues and not side.held for side in (old, new)):
         return False  # What the server holds of its history is not known.
