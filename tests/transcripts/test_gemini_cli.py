@@ -29,6 +29,16 @@ def test_patches_explain_a_resume_and_a_compaction(tmp_path):
     assert outcomes(audits) == ["cold", "history_changed", "unexplained", "compacted"]
 
 
+@pytest.mark.parametrize(("has_called", "cause"), [(True, "history_changed"), (False, "unexplained")])
+def test_a_resume_explains_a_miss_if_a_turn_had_a_signature_to_lose(tmp_path, has_called, cause):
+    opening, reply = gemini_turn(0, 19_000, 0)
+    if has_called:
+        reply["toolCalls"] = [{"id": "c", "name": "read", "result": "A file."}]
+    rows = [gemini_header(), opening, reply, {"$set": {"sessionId": "g1"}}, *gemini_turn(5, 19_100, 9000)]
+    audits = audited(write(tmp_path / "session.jsonl", rows + gemini_turn(9, 19_200, 0)))
+    assert outcomes(audits) == ["cold", cause, "unexplained"]
+
+
 def test_a_subagent_belongs_to_the_session_of_its_folder(tmp_path):
     (tmp_path / ".project_root").write_text("/home/ada/shop")
     main = write(tmp_path / "chats/session.jsonl", [gemini_header(), *gemini_turn(0, 9000, 0)])

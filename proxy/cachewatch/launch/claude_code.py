@@ -65,7 +65,7 @@ def adapt(plan: Plan) -> None:
     if _goes_to_anthropic(plan):
         plan.changes.append(
             "behind a base URL, Claude Code does not fetch its organization's managed settings or policy limits, "
-            "and drops its global cache scope"
+            "drops its global cache scope, and misses the cache once in a session that began without one"
         )
 
 

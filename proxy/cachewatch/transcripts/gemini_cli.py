@@ -25,6 +25,9 @@ _OPENING_REWRITTEN = Hint(
     "history_changed", "", "The session was resumed, and its first message rewritten: the date, the files or GEMINI.md."
 )
 _OPENING_DROPPED = Hint("history_changed", "", "The first message was dropped: the date, the files and GEMINI.md.")
+_SIGNATURES_DROPPED = Hint(
+    "history_changed", "", "The session was resumed. Gemini CLI then sends the earlier turns without their signatures."
+)
 _NOTICES = ("info", "warning", "error")
 """Messages for the user's eyes, which no prompt holds."""
 _HEADER = re.compile(rb'(?<!\\)"projectHash"\s*:')
@@ -39,6 +42,8 @@ class _Reader:
         self._messages: dict[str, tuple[int, Object]] = {}
         self._events: dict[int, list[Object]] = {}
         """Patches and rewinds, by the number of messages before them."""
+        self._resumes: set[int] = set()
+        """The number of messages before each."""
         self._answered: set[str] = set()
         self._size = 0
         """Of the latest prompt that is still in the history."""
@@ -52,6 +57,9 @@ class _Reader:
         for position, (number, message) in enumerate(self._messages.values()):
             for patch in self._events.get(position, ()):
                 self._apply(patch)
+            # Only a turn that called a tool has to carry a signature.
+            if position in self._resumes and self._answered:
+                self._thread.hint(_SIGNATURES_DROPPED)
             self._sizes_before[message["id"]] = self._size
             self._follow(number, message)
         return self._transcript
@@ -73,6 +81,8 @@ class _Reader:
             for position, message in enumerate(as_list(row.get("messages")), number):
                 self._note(position, as_object(message))
         elif "$set" in row:
+            if dig(row, "$set", "sessionId"):
+                self._resumes.add(len(self._messages))
             for message in as_list(dig(row, "$set", "messages")):
                 self._note(number, as_object(message))
         elif "$patch" in row:
