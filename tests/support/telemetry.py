@@ -82,6 +82,17 @@ def span(number, attributes, **fields):
     return TelemetryRecord(attributes=attributes, **defaults | fields)
 
 
+def event(number, attributes, **fields):
+    """A log record, at the end of that round."""
+    defaults = {"trace_id": "", "span_id": "", "start": None, "is_event": True, "is_log": True}
+    return span(number, attributes, **defaults | fields)
+
+
+def outcomes_of(audits):
+    """The first cause of each miss, and the verdict of the others."""
+    return [audit.cache.causes[0].cause if audit.cache.verdict == "miss" else audit.cache.verdict for audit in audits]
+
+
 def ticking_rounds(rounds=3):
     return [span(number, chat(number) | content(number, ticks=True)) for number in range(rounds)]
 

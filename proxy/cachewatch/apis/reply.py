@@ -4,7 +4,7 @@ import base64
 import json
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from cachewatch.apis.jsonish import Object, as_text
@@ -76,6 +76,14 @@ class Reply:
 def always_tells_of_cache(model: str, host: str) -> bool:
     """The makers of closed models do. A server of open models need not."""
     return host in _HOSTS_THAT_TELL or _CLOSED_MODELS.search(model) is not None
+
+
+def without_idle_zeros(reply: Reply, host: str) -> Reply:
+    """Clients write a 0 also where the server told nothing of a cache."""
+    usage = reply.usage
+    if usage is None or usage.cache_read or usage.cache_write or always_tells_of_cache(reply.model, host):
+        return reply
+    return replace(reply, usage=replace(usage, reports_cache=False))
 
 
 def progress_of(status: Any) -> Progress:

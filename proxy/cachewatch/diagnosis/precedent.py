@@ -121,5 +121,7 @@ def _is_same_agent(old: Round, recurrence: Recurrence) -> bool:
     tools = [{block.name for block in side.blocks[: side.tools_end]} for side in (old, new)]
     if tools[0] != tools[1]:
         return False
+    if "tools" in new.prompt.unrecorded and bool(old.identity.parent) != bool(new.identity.parent):
+        return False  # A subagent often has its parent's system prompt, and differs in the tools.
     system_tokens = max(side.head_tokens - side.layout.edges[side.tools_end] for side in (old, new))
     return system_tokens < MARGIN_TOKENS or recurrence.tokens_from(new.tools_end) >= MARGIN_TOKENS

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, NamedTuple
 
+from cachewatch.apis.identity import Identity
 from cachewatch.apis.jsonish import as_text
 from cachewatch.apis.prompt import Unrecorded
 from cachewatch.apis.reply import Reply
@@ -75,21 +76,28 @@ class Account:
     """The one that was asked for."""
     provider: str = ""
     address: str = ""
+    api: str = ""
+    """Where the emitter is known to use one."""
     content: Content | None = None
+    settings: dict[str, object] = field(default_factory=dict)
+    """Parameters such as the effort, by their names in the cache rules."""
     authority: Authority = Authority.CLIENT
     gateway_id: str = ""
     """A gateway's id for the reply, which need not be the provider's."""
+    key: str = ""
+    """The emitter's own name for the call, which all its records of that call have."""
     first_byte_s: float | None = None
     awaits_tool: bool = False
     """The model stopped for a tool's result, so another round is to come."""
     failed: bool = False
-    client: str = ""
+    identity: Identity = field(default_factory=Identity)
+    """The session is among the labels, since it can be inherited."""
     labels: Labels = field(default_factory=Labels)
     omitted: frozenset[Omission] = frozenset()
 
     @property
     def ids(self) -> set[str]:
-        return {self.reply.id, self.gateway_id} - {""}
+        return {self.reply.id, self.gateway_id, self.key} - {""}
 
 
 def reply_id(value: Any) -> str:

@@ -17,6 +17,7 @@ _BOTOCORE = "opentelemetry.instrumentation.botocore.bedrock-runtime"
 _OFFICIAL_GEMINI = "opentelemetry.instrumentation.google_genai"
 _OPENLLMETRY_BEDROCK = "opentelemetry.instrumentation.bedrock"
 _OPENLLMETRY_GEMINI = "opentelemetry.instrumentation.google_generativeai"
+GEMINI_CLI = "gemini-cli"
 OPENINFERENCE_AGENTS = "openinference.instrumentation.openai_agents"
 
 INPUT_WITHOUT_CACHED = (_BOTOCORE, _OPENLLMETRY_BEDROCK)
@@ -145,6 +146,8 @@ _GAPS = (
         _may_have_run_function,
         ("earlier_calls",),
     ),
+    # Its own event makes up for that, unless a filter on the way lets only GenAI events pass.
+    _Gap(_Records(GEMINI_CLI + "$"), _lacks_cache_counts, ("cache_reads",)),
     _Gap(_Records(re.escape(_OPENLLMETRY_GEMINI)), _total_has_more, ("provider_tools",)),
 )
 """They leave out something that is billed, and nothing in their records makes up for it."""

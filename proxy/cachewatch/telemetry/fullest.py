@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from cachewatch.apis.call import Call
-from cachewatch.apis.identity import Identity
 from cachewatch.telemetry.account import Account, Content, Labels
 from cachewatch.telemetry.groups import is_parent
 from cachewatch.telemetry.providers import host_of, is_claude
@@ -59,7 +58,7 @@ def call_of(accounts: list[Account], labels: Labels) -> Call:
     model = _first(account.model for account in accounts) or best.reply.model
     provider = _first(account.provider for account in accounts)
     content = _best_content(accounts)
-    likely_api = "anthropic" if is_claude(model, provider) else "openai-chat"
+    likely_api = best.api or ("anthropic" if is_claude(model, provider) else "openai-chat")
     omitted = _omitted(accounts)
     reply = replace(
         best.reply,
@@ -76,7 +75,8 @@ def call_of(accounts: list[Account], labels: Labels) -> Call:
         reply=reply,
         request=content.request if content else b"",
         unrecorded=content.unrecorded if content else frozenset(),
-        identity=Identity(session=labels.session, client=_first(account.client for account in accounts)),
+        settings=best.settings,
+        identity=replace(best.identity, session=labels.session, client=_first(it.identity.client for it in accounts)),
         time=timed.start or timed.end,
         first_byte_s=next((it.first_byte_s for it in accounts if it.first_byte_s is not None), None),
         duration_s=max(timed.end - timed.start, 0) if timed.start and timed.end else None,

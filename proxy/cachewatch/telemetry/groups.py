@@ -1,7 +1,7 @@
 """Decides which accounts tell of the same call, in whatever order they come.
 
-Accounts are surely of one call if they share a reply's id, or are the same record sent again. Without that, they are
-of one call if nothing speaks against it and
+Accounts are surely of one call if they share a reply's id or their emitter's key, or are the same record sent again.
+Without that, they are of one call if nothing speaks against it and
 
 - one is the other's span or its parent, or
 - they have the same token counts at the same time, or
@@ -155,7 +155,8 @@ def _outline(account: Account) -> Account:
 
 def _record_key(account: Account) -> Hashable:
     origin, usage = account.origin, account.reply.usage
-    return "record", origin, account.reply.id, account.gateway_id, usage and (usage.input_total, usage.output)
+    counts = usage and (usage.input_total, usage.output)
+    return "record", origin, account.reply.id, account.gateway_id, account.identity.thread, counts
 
 
 def _filed_keys(account: Account) -> Iterator[Hashable]:
@@ -224,7 +225,7 @@ def _are_apart(first: Account, second: Account, of_gateways: set[str]) -> bool:
         return False
     # A gateway's client takes the gateway's id for the provider's.
     have_providers_ids = all(it.reply.id and it.reply.id not in of_gateways for it in (first, second))
-    if have_providers_ids or (first.gateway_id and second.gateway_id):
+    if have_providers_ids or (first.gateway_id and second.gateway_id) or (first.key and second.key):
         return True
     one, other = first.origin, second.origin
     is_nested = is_parent(first, second) or is_parent(second, first)

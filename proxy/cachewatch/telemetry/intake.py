@@ -13,6 +13,7 @@ from cachewatch.lru import Lru
 from cachewatch.telemetry import fullest
 from cachewatch.telemetry.account import Account, Labels
 from cachewatch.telemetry.chains import Chains
+from cachewatch.telemetry.compactions import Compactions
 from cachewatch.telemetry.emitters import with_omissions, with_tool_inside, with_zeros
 from cachewatch.telemetry.formats import litellm_log
 from cachewatch.telemetry.formats.registry import account_in
@@ -56,6 +57,7 @@ class Intake:
         self._groups = Groups()
         self._tool_runs = ToolRuns()
         self._chains = Chains(self._tool_runs)
+        self._compactions = Compactions()
         self._predecessors = Predecessors()
         self._interims = Interims()
         self._scattered = ScatteredPrompts(settings.memory_bytes * WAITING_SHARE, self._groups.holds)
@@ -99,9 +101,12 @@ class Intake:
             self._spans.setdefault((entry.trace_id, entry.span_id), _Ancestor(entry.parent_id, labels))
             self._tool_runs.note(entry)
         account = account_in(entry)
-        if account is None and entry.is_log and entry.span_id:
-            self._scattered.add(entry, now)
-        return account and with_omissions(with_zeros(replace(account, labels=labels), entry), entry)
+        if account is None:
+            if entry.is_log and entry.span_id:
+                self._scattered.add(entry, now)
+            return None
+        account = replace(account, labels=account.labels.over(labels))
+        return with_omissions(with_zeros(account, entry), entry)
 
     def _hold(self, account: Account | None, now: float) -> Fate:
         if account is None:
@@ -151,6 +156,7 @@ class Intake:
         own = [account.labels for account in (outer, *accounts)]
         labels = reduce(Labels.over, [*own, *self._inherited(outer), Labels(tags=self._settings.default_tags)])
         call = fullest.call_of(accounts, replace(labels, tags=tags.usable(labels.tags.items())))
+        call = self._compactions.marked(call)
         awaits_tool = any(account.awaits_tool for account in accounts)
         by_usage = fullest.without_content(call, self._thread(call, outer, labels, awaits_tool))
         if not call.request:
@@ -171,6 +177,8 @@ class Intake:
 
     def _thread(self, call: Call, outer: Account, labels: Labels, awaits_tool: bool) -> str:
         """Without its prompt, nothing else can place a call in a conversation."""
+        if call.identity.thread:
+            return call.identity.thread
         if labels.session:
             return f"{labels.session}/{labels.agent}" if labels.agent else ""
         origin = outer.origin

@@ -25,7 +25,7 @@ class UsageKeys(NamedTuple):
 
 
 def usage_in(record: TelemetryRecord, keys: UsageKeys) -> Usage | None:
-    stated = (_tokens(record.first(*names)) for names in keys)
+    stated = (whole_number(record.first(*names)) for names in keys)
     prompt, output, read, write, total, reasoning, write_long = stated
     if prompt is None and record.scope not in INPUT_WITHOUT_CACHED:
         return None
@@ -49,7 +49,8 @@ def usage_in(record: TelemetryRecord, keys: UsageKeys) -> Usage | None:
     )
 
 
-def _tokens(value: Any) -> int | None:
+def whole_number(value: Any) -> int | None:
+    """Some emitters write numbers as text."""
     if isinstance(value, str) and value.isdecimal() and len(value) < 20:
         value = int(value)
     return count(value) if isinstance(value, int | float) else None

@@ -1,7 +1,7 @@
 """Collects what one conversation's prompt gains from call to call. Of a text, only its length and a digest are kept."""
 
 import re
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import takewhile
 from typing import Any
@@ -13,7 +13,7 @@ from cachewatch.apis.blocks import Role, digest_of
 from cachewatch.apis.call import Call, Stretch
 from cachewatch.apis.identity import Identity
 from cachewatch.apis.prompt import Hint
-from cachewatch.apis.reply import Reply, always_tells_of_cache
+from cachewatch.apis.reply import Reply, without_idle_zeros
 from cachewatch.tags import PROJECT
 from cachewatch.text import name
 from cachewatch.vocabulary import Section
@@ -141,7 +141,7 @@ class Thread:
             via="transcript",
             api=api,
             host=host,
-            reply=_without_idle_zeros(reply, host),
+            reply=without_idle_zeros(reply, host),
             time=time,
             duration_s=None if time is None or ended is None else max(0.0, ended - time),
             app=self.client,
@@ -166,14 +166,6 @@ def _result(call_id: str, output: Content) -> Stretch:
 def is_injected(text: str) -> bool:
     """Clients wrap what they add to the user's words in tags."""
     return _INJECTED.match(text) is not None
-
-
-def _without_idle_zeros(reply: Reply, host: str) -> Reply:
-    """Clients write a 0 also where the server told nothing of a cache."""
-    usage = reply.usage
-    if usage is None or usage.cache_read or usage.cache_write or always_tells_of_cache(reply.model, host):
-        return reply
-    return replace(reply, usage=replace(usage, reports_cache=False))
 
 
 @lru_cache(maxsize=1000)

@@ -62,13 +62,13 @@ def _is_buried(instruction: tuple[int, int], middle: tuple[int, int], total: int
 
 
 def _buried_stack(new: Round, sections: list[Section], middle: tuple[int, int]) -> int:
-    """The longest run of sizeable blocks that no model turn separates."""
+    """The longest run of sizeable blocks that no model turn separates. What was not recorded may hold one."""
     edges = new.layout.edges
     first, end = (bisect_left(edges, tokens, new.head_end, len(sections)) for tokens in middle)
     longest = run = 0
     for index in range(first, end):
         section = sections[index]
-        if section == "assistant":
+        if section in ("assistant", "unseen"):
             run = 0
         elif edges[index + 1] - edges[index] >= DOCUMENT_MIN_TOKENS:
             run += (documents_in(new.blocks[index]) or 1) if section == "injected" else 1

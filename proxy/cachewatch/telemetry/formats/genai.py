@@ -3,10 +3,12 @@
 import json
 from typing import Any
 
+from cachewatch.apis.identity import Identity
 from cachewatch.apis.jsonish import Object, as_list, as_object, as_text, dig
 from cachewatch.apis.reply import Reply
 from cachewatch.telemetry import dialogue
 from cachewatch.telemetry.account import Account, Content, reply_id, span_of_time, stops_for_tool
+from cachewatch.telemetry.emitters import GEMINI_CLI
 from cachewatch.telemetry.formats import native_parts
 from cachewatch.telemetry.labels import origin_of
 from cachewatch.telemetry.providers import address_in, is_claude
@@ -58,7 +60,7 @@ def read(record: TelemetryRecord) -> Account | None:
 
 
 def _is_call(record: TelemetryRecord) -> bool:
-    if record.first("openinference.span.kind") not in (None, "LLM") or _only_opens_stream(record):
+    if record.first("openinference.span.kind") not in (None, "LLM") or _only_opens_call(record):
         return False
     operation = record.first("gen_ai.operation.name", "llm.request.type")
     if operation is not None:
@@ -69,10 +71,11 @@ def _is_call(record: TelemetryRecord) -> bool:
     )
 
 
-def _only_opens_stream(record: TelemetryRecord) -> bool:
-    """Logfire closes a span when its stream begins, and tells of the whole call again when that ends."""
-    is_span = record.scope.startswith(LOGFIRE) and record.first("logfire.span_type") != "log"
-    return is_span and not record.failed and record.first(*USAGE.input) is None
+def _only_opens_call(record: TelemetryRecord) -> bool:
+    """Logfire closes a span when its stream begins, and Gemini CLI logs each request. Both tell of the call again."""
+    is_logfires_span = record.scope.startswith(LOGFIRE) and record.first("logfire.span_type") != "log"
+    tells_twice = is_logfires_span or record.scope == GEMINI_CLI
+    return tells_twice and not record.failed and record.first(*USAGE.input) is None
 
 
 def account_of(record: TelemetryRecord) -> Account:
@@ -98,7 +101,7 @@ def account_of(record: TelemetryRecord) -> Account:
         first_byte_s=span_of_time(get("gen_ai.response.time_to_first_chunk")),
         awaits_tool=bool(called) or stops_for_tool(from_json(reasons) or reasons),
         failed=record.failed or get("error.type") is not None,
-        client=_CLIENTS.get(record.scope, ""),
+        identity=Identity(client=_CLIENTS.get(record.scope, "")),
     )
 
 

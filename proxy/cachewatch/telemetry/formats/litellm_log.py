@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from cachewatch.apis.clients import client_of
+from cachewatch.apis.identity import Identity
 from cachewatch.apis.jsonish import Object, as_list, as_object, as_text, dig
 from cachewatch.apis.prompt import Unrecorded
 from cachewatch.apis.reply import Reply, Usage
@@ -69,7 +70,7 @@ def read(payload: Any, tag_keys: Collection[str]) -> Account | None:
         first_byte_s=span_of_time(first_byte - origin.start) if first_byte and origin.start else None,
         awaits_tool=bool(answer.called),
         failed=failed,
-        client=client_of({"user-agent": as_text(payload.get("user_agent"))}) or CLIENT,
+        identity=Identity(client=client_of({"user-agent": as_text(payload.get("user_agent"))}) or CLIENT),
         labels=_labels(payload, metadata, tag_keys),
     )
 

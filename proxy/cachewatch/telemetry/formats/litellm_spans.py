@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 
 from cachewatch.apis.clients import client_of
+from cachewatch.apis.identity import Identity
 from cachewatch.apis.jsonish import Object, as_object, as_text
 from cachewatch.apis.reply import Reply
 from cachewatch.telemetry import dialogue
@@ -35,6 +36,7 @@ def _of_request(record: TelemetryRecord) -> Account:
     hidden = as_object(from_json(record.first("hidden_params")))
     model = litellm_log.real_model(record.first("litellm.provider.model") or account.model, account.provider)
     usage = litellm_log.usage_of(from_repr(record.first("metadata.usage_object")), model) or account.reply.usage
+    client = client_of({"user-agent": as_text(record.first("metadata.user_agent"))})
     return replace(
         account,
         # The reply names the alias and has LiteLLM's own id.
@@ -43,7 +45,7 @@ def _of_request(record: TelemetryRecord) -> Account:
         model=model,
         address=address_in(hidden.get("api_base")),
         authority=Authority.GATEWAY,
-        client=client_of({"user-agent": as_text(record.first("metadata.user_agent"))}) or litellm_log.CLIENT,
+        identity=Identity(client=client or litellm_log.CLIENT),
     )
 
 

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from cachewatch.apis.identity import Identity
 from cachewatch.apis.jsonish import Object, as_list, as_object, as_text, dig
 from cachewatch.apis.reply import Reply
 from cachewatch.telemetry import dialogue
@@ -56,7 +57,7 @@ def read(record: TelemetryRecord) -> Account | None:
         authority=Authority.PROVIDER if as_billed else Authority.CLIENT,
         awaits_tool=bool(reply.called) or stops_for_tool(get("llm.finish_reason")),
         failed=record.failed,
-        client="langchain" if is_langchain else "",
+        identity=Identity(client="langchain" if is_langchain else ""),
     )
 
 

@@ -3,11 +3,24 @@
 from collections.abc import Callable
 
 from cachewatch.telemetry.account import Account
-from cachewatch.telemetry.formats import genai, genai_messages, litellm_spans, logfire, openinference, vercel
+from cachewatch.telemetry.formats import (
+    claude_code,
+    codex,
+    gemini_cli,
+    genai,
+    genai_messages,
+    litellm_spans,
+    logfire,
+    openinference,
+    vercel,
+)
 from cachewatch.telemetry.record import TelemetryRecord
 
 # Each gives None for a record that is not its own or tells of no call. Others add to the GenAI names, so that is last.
 FORMATS: tuple[Callable[[TelemetryRecord], Account | None], ...] = (
+    claude_code.read,
+    codex.read,
+    gemini_cli.read,
     litellm_spans.read,
     vercel.read,
     openinference.read,

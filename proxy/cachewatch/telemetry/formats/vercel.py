@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from cachewatch.apis.identity import Identity
 from cachewatch.apis.jsonish import Object, as_list, as_object, as_text, dig
 from cachewatch.telemetry import dialogue
 from cachewatch.telemetry.account import Account, reply_id, stops_for_tool
@@ -48,7 +49,7 @@ def read(record: TelemetryRecord) -> Account | None:
         provider=provider,
         content=content,
         awaits_tool=stops_for_tool(get("ai.response.finishReason")),
-        client="vercel-ai",
+        identity=Identity(client="vercel-ai"),
     )
 
 
