@@ -82,3 +82,7 @@ def test_the_span_of_a_tool_may_come_after_its_call_was_audited():
 )
 def test_no_other_span_beside_a_call_links_it(records):
     assert verdicts(*records) == ["cold", "cold"]
+
+
+def test_a_start_that_was_cut_to_a_whole_millisecond_still_follows_the_round_before():
+    assert verdicts(span(0, chat(0), end=START + 1.0009), span(1, chat(1), start=START + 1)) == ["cold", "miss"]

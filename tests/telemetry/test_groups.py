@@ -1,3 +1,4 @@
+import json
 from dataclasses import replace
 from itertools import permutations
 
@@ -82,6 +83,21 @@ def test_a_prompt_whose_usage_was_dropped_finds_it_in_another_trace():
     outer = span(0, bare | content(0), scope="framework", trace_id="other", start=START - 0.1, end=START + 1.1)
     [call] = calls_in(outer, span(0, chat(0)))
     assert (bool(call.request), counts_of(call)[0]) == (True, tokens(0))
+
+
+def without_usage(number, **fields):
+    bare = {key: value for key, value in chat(number, named=False).items() if "usage" not in key}
+    return span(number, bare | content(number), scope="sdk", span_id=f"sdk {number}", **fields)
+
+
+def test_a_prompt_whose_usage_was_dropped_finds_it_in_the_sibling_that_encloses_it_most_closely():
+    where = {"trace_id": "t", "start": START}
+    outer = [span(n, chat(n), parent_id="run", end=START + 1 + n / 10, **where) for n in range(2)]
+    inner = [without_usage(n, parent_id="run", end=START + 0.9 + n / 6, **where) for n in range(2)]
+    inner[1] = replace(inner[1], start=START + 0.1)
+    for records in permutations([*outer, *inner]):
+        assert [len(json.loads(call.request)["messages"]) for call in calls_in(*records)] == [1, 3]
+    assert len(calls_in(*outer, *(replace(it, parent_id="another") for it in inner))) == 4
 
 
 def test_an_attempt_that_failed_is_no_account_of_the_call():

@@ -6,6 +6,8 @@ from itertools import permutations
 import pytest
 
 from cachewatch.config import Config
+from cachewatch.summary.notes import caveats
+from cachewatch.summary.tally import Tally
 from tests.support.telemetry import audits_in, chat, content, span
 
 BOTOCORE = "opentelemetry.instrumentation.botocore.bedrock-runtime"
@@ -17,6 +19,8 @@ OPENINFERENCE_GEMINI = "openinference.instrumentation.google_genai"
 OPENLLMETRY = "opentelemetry.instrumentation.openai.v1"
 OPENLLMETRY_BEDROCK = "opentelemetry.instrumentation.bedrock"
 OPENLLMETRY_GEMINI = "opentelemetry.instrumentation.google_generativeai"
+JS_OPENAI, JS_AWS = "@opentelemetry/instrumentation-openai", "@opentelemetry/instrumentation-aws-sdk"
+JS_OPENLLMETRY, JS_OPENINFERENCE = "@traceloop/instrumentation-", "@arizeai/openinference-instrumentation-"
 READ = "gen_ai.usage.cache_read.input_tokens"
 WRITE = "gen_ai.usage.cache_write.input_tokens"
 
@@ -38,6 +42,7 @@ FUNCTION = {"gen_ai.tool.definitions": '[{"name": "locate"}]'}
 ANSWERED = {"gen_ai.input.messages": json.dumps([{"role": "user", "parts": [{"type": "tool_call_response"}]}])}
 OWN_TOOL = {"gen_ai.tool.definitions": '[{"url_context": {}}]'}
 OF_GEMINI = openinference("google", "gemini-2.5-flash")
+OF_CLAUDE = openinference("aws", "claude-sonnet-4-5")
 OF_NEW_GPT = openinference("openai", "gpt-5.6")
 
 
@@ -84,6 +89,17 @@ def omitted(*records):
         (OPENLLMETRY_GEMINI, GEMINI | OWN_TOOL | {"gen_ai.usage.total_tokens": 9000}, "provider_tools"),
         (OPENLLMETRY_GEMINI, GEMINI | OWN_TOOL | {"gen_ai.usage.total_tokens": 2620}, ""),
         (OPENLLMETRY_GEMINI, GEMINI | {"gen_ai.usage.total_tokens": 9000}, ""),
+        (JS_OPENAI, NEW_GPT, "cache_reads cache_writes"),
+        (JS_OPENAI, NEW_GPT | {READ: 0}, ""),
+        (JS_AWS, CLAUDE | {"rpc.method": "Converse"}, "cached_input"),
+        (JS_AWS, CLAUDE | {READ: 0}, ""),
+        (f"{JS_OPENLLMETRY}openai", GPT, "cache_reads"),
+        (f"{JS_OPENLLMETRY}bedrock", CLAUDE, "cached_input"),
+        (f"{JS_OPENLLMETRY}langchain", CLAUDE, "cached_input"),
+        (f"{JS_OPENLLMETRY}langchain", CLAUDE | {"gen_ai.response.id": ""}, "cache_reads cache_writes"),
+        (f"{JS_OPENINFERENCE}langchain", OF_NEW_GPT, "cache_writes"),
+        (f"{JS_OPENINFERENCE}bedrock", OF_CLAUDE | {"llm.token_count.total": 9000}, "cache_reads cache_writes"),
+        (f"{JS_OPENINFERENCE}bedrock", OF_CLAUDE | {"llm.token_count.total": 5020}, ""),
     ],
 )
 def test_an_omission_is_named_only_where_it_can_apply(scope, attributes, expected):
@@ -98,6 +114,17 @@ def test_configured_prices_decide_whether_an_omission_is_billed(price, expected)
     config = Config(models={"gpt-4.1": {"price": {"input": 2, "output": 8} | price}})
     [audit] = audits_in(span(0, GPT, scope=OPENAI_V2), config=config)
     assert audit.omitted == expected
+
+
+def test_the_report_says_how_to_keep_the_usage_that_a_full_span_dropped():
+    bare = {key: value for key, value in chat(1).items() if "usage" not in key} | content(1)
+    full = span(1, bare, lacks_attributes=True)
+    assert [omitted(full), omitted(span(1, bare))] == ["usage", ""]
+    assert omitted(full, span(1, uncached("anthropic", "claude-sonnet-4-5", 1), scope="z", span_id="b")) == ""
+    tally = Tally()
+    for audit in audits_in(span(0, chat(0)), full):
+        tally.add(audit)
+    assert any("of 1 request" in note and "OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT" in note for note in caveats(tally))
 
 
 def test_a_tool_within_a_call_of_google_genai_shows_earlier_calls_in_either_order():

@@ -29,7 +29,7 @@ def caveats(tally: Tally) -> list[str]:
         notes.append(_unpriced(tally.main))
     if tally.main.assumed:
         notes.append(_assumed(tally.main))
-    notes += _omitted(tally.main)
+    notes += _omitted(tally)
     for (asked, answering), cost in _costliest(tally.main.fallbacks):
         requests = f"{plural(cost.count, 'request')} to {asked} ({Figure.of(cost).dollars})"
         notes.append(f"{requests} fell back to {answering}, which has a cache and a price of its own.")
@@ -104,11 +104,11 @@ def _assumed(ledger: Ledger) -> str:
     )
 
 
-def _omitted(ledger: Ledger) -> list[str]:
+def _omitted(tally: Tally) -> list[str]:
     """Requests with no price have no spend that could be wrong."""
     notes = []
     for omission, words in OMISSIONS.items():
-        figure = Figure.of(ledger.omitted.get(omission) or Cost())
+        figure = Figure.of(total_of(ledger.omitted.get(omission) or Cost() for ledger in tally.ledgers.values()))
         if figure.usd:
             requests = f"{plural(figure.requests, 'request')} ({figure.dollars})"
             notes.append(f"The telemetry of {requests} leaves out {words}.")

@@ -15,6 +15,8 @@ from cachewatch.vocabulary import Omission
 MAX_ID_CHARS = 1000
 MAX_SPAN_S = 10**6
 """Over eleven days, which no call takes."""
+SPAN_ERROR_S = 0.002
+"""JavaScript's SDK cuts a span's start to a whole millisecond, which moves its end too. Each of two may be off."""
 _TOOL_STOPS = ("tool_call", "tool_calls", "tool_use", "function_call")
 _RECURRING_ID = re.compile(r"chatcmpl-[0-9]{1,3}")
 """Ollama draws its ids from a thousand, so they name no call."""

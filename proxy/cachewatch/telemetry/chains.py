@@ -15,7 +15,7 @@ from xxhash import xxh3_64_hexdigest
 from cachewatch.apis.call import Call
 from cachewatch.apis.reply import Usage
 from cachewatch.lru import Lru
-from cachewatch.telemetry.account import Origin
+from cachewatch.telemetry.account import SPAN_ERROR_S, Origin
 from cachewatch.telemetry.tool_runs import ToolRuns, is_told_by_tools
 
 MAX_TOOL_S = 600
@@ -60,7 +60,7 @@ class Chains:
     def _is_ready(self, waiting: _Waiting, time: float) -> bool:
         if waiting.unconfirmed:
             return self._tool_runs.ran_after(waiting.unconfirmed, until=time)
-        return waiting.end <= time
+        return waiting.end <= time + SPAN_ERROR_S
 
 
 def _has_grown(before: Usage, after: Usage) -> bool:

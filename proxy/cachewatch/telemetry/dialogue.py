@@ -22,7 +22,7 @@ _ECHOED = (
     *("previous_response_id", "conversation", "prompt_cache_key", "prompt_cache_retention"),
 )
 """The members of a request that a reply of the Responses API repeats."""
-_HIDDEN = (b'"__REDACTED__"', b'"redacted-by-litellm"', b"litellm_truncated")
+_HIDDEN = (b'"__REDACTED__"', b'"redacted-by-litellm"', b"litellm_truncated", b'"[tool-result: ')
 """What emitters put in place of text that they withhold."""
 
 

@@ -1,4 +1,4 @@
-"""How emitters depart from the conventions in their token counts. Each was seen in a run, checked 2026-12-31."""
+"""How emitters depart from the conventions in their token counts. Each was seen in a run, checked 2027-01-01."""
 
 import re
 from collections.abc import Callable
@@ -19,6 +19,9 @@ _OPENLLMETRY_BEDROCK = "opentelemetry.instrumentation.bedrock"
 _OPENLLMETRY_GEMINI = "opentelemetry.instrumentation.google_generativeai"
 GEMINI_CLI = "gemini-cli"
 OPENINFERENCE_AGENTS = "openinference.instrumentation.openai_agents"
+_OPENINFERENCE_JS = "@arizeai/openinference-instrumentation-"
+OPENINFERENCE_JS_BEDROCK = f"{_OPENINFERENCE_JS}bedrock"
+_OPENLLMETRY_JS_LANGCHAIN = "@traceloop/instrumentation-langchain"
 
 INPUT_WITHOUT_CACHED = (_BOTOCORE, _OPENLLMETRY_BEDROCK)
 """The scopes that pass on Bedrock's count of the input."""
@@ -54,6 +57,7 @@ _LEAVE_ZEROS_OUT = (
     _Records(r"openinference\.instrumentation\.google_adk$", since=(1, 1), having=("gen_ai.provider.name", "gemini")),
     _Records(r"gcp\.vertex\.agent$", since=(2, 17), having=("gen_ai.provider.name", "gemini")),
     _Records(r"gcp\.vertex\.agent$", since=(2, 17), having=("gen_ai.system", "gemini")),
+    _Records(f"{_OPENINFERENCE_JS}langchain$", since=(4, 2)),
     _Records(r"pydantic-ai$"),
     _Records(re.escape(_BOTOCORE), since=(0, 66), having=("rpc.method", "Converse")),
     # Its scope's version stands still, so a newer attribute has to tell its age.
@@ -74,8 +78,8 @@ def _lacks_cache_counts(told: _Told) -> bool:
     return not told.usage.reports_cache
 
 
-def _lacks_bedrocks_cache_counts(told: _Told) -> bool:
-    """Bedrock counts the cached tokens of these models apart from the input."""
+def _lacks_separate_cache_counts(told: _Told) -> bool:
+    """Bedrock and Anthropic count the cached tokens of these models apart from the input."""
     return _lacks_cache_counts(told) and re.search(r"claude|\bnova-", told.account.model) is not None
 
 
@@ -87,6 +91,15 @@ def _lacks_writes(told: _Told) -> bool:
 def _lacks_writes_on_chat(told: _Told) -> bool:
     """The Responses API has a status in place of a reason."""
     return _lacks_writes(told) and told.record.first("llm.finish_reason") not in ("completed", "incomplete")
+
+
+def _lacks_cache_counts_within_input(told: _Told) -> bool:
+    """OpenLLMetry passes on Anthropic's own count of the input where it has the reply's id, and else LangChain's."""
+    return _lacks_cache_counts(told) and not told.account.reply.id.startswith("msg_")
+
+
+def _has_cached_only_in_total(told: _Told) -> bool:
+    return _lacks_cache_counts(told) and told.usage.input_total > count(told.record.first("llm.token_count.prompt"))
 
 
 def _lists_automatic_calls(told: _Told) -> bool:
@@ -116,13 +129,13 @@ _READS_AND_WRITES: tuple[Omission, ...] = ("cache_reads", "cache_writes")
 _GAPS = (
     _Gap(
         _Records(re.escape(_BOTOCORE), having=("rpc.method", "InvokeModel")),
-        _lacks_bedrocks_cache_counts,
+        _lacks_separate_cache_counts,
         ("cached_input",),
     ),
     # Only InvokeModel gives it an id. It takes the counts from headers, which a stream does not have.
     _Gap(
         _Records(re.escape(_OPENLLMETRY_BEDROCK), having=("gen_ai.response.id", "^msg_")),
-        _lacks_bedrocks_cache_counts,
+        _lacks_separate_cache_counts,
         ("cached_input",),
     ),
     _Gap(_Records(r"opentelemetry\.instrumentation\.openai_v2$"), _lacks_cache_counts, _READS_AND_WRITES),
@@ -139,6 +152,20 @@ _GAPS = (
         _lacks_writes_on_chat,
         ("cache_writes",),
     ),
+    _Gap(_Records(r"@(?:opentelemetry|traceloop)/instrumentation-openai$"), _lacks_cache_counts, _READS_AND_WRITES),
+    _Gap(
+        _Records(r"@opentelemetry/instrumentation-aws-sdk$|@traceloop/instrumentation-bedrock$"),
+        _lacks_separate_cache_counts,
+        ("cached_input",),
+    ),
+    _Gap(_Records(_OPENLLMETRY_JS_LANGCHAIN), _lacks_cache_counts_within_input, _READS_AND_WRITES),
+    _Gap(
+        _Records(_OPENLLMETRY_JS_LANGCHAIN, having=("gen_ai.response.id", "^msg_")),
+        _lacks_separate_cache_counts,
+        ("cached_input",),
+    ),
+    _Gap(_Records(OPENINFERENCE_JS_BEDROCK), _has_cached_only_in_total, _READS_AND_WRITES),
+    _Gap(_Records(f"{_OPENINFERENCE_JS}langchain$"), _lacks_writes, ("cache_writes",)),
     _Gap(_Records(r"openinference\.instrumentation\.google_genai$"), _lists_automatic_calls, ("earlier_calls",)),
     # It lists a Python function by its name alone.
     _Gap(
@@ -155,7 +182,7 @@ _GAPS = (
 
 def with_omissions(account: Account, record: TelemetryRecord) -> Account:
     if account.reply.usage is None:
-        return account
+        return replace(account, omitted=frozenset({"usage"})) if record.lacks_attributes else account
     told = _Told(record, account, account.reply.usage)
     gaps = (gap for gap in _GAPS if gap.records.include(record) and gap.shows(told))
     return replace(account, omitted=frozenset(omission for gap in gaps for omission in gap.omitted))

@@ -94,7 +94,7 @@ def _omitted(accounts: list[Account]) -> tuple[Omission, ...]:
     best = accounts[0]
     usage = best.reply.usage
     of_any = {omission for account in accounts for omission in account.omitted}
-    omitted = of_any
+    omitted = of_any - {"usage"} if usage else of_any
     if usage and usage.reports_cache:
         # No figure of the last call makes up for the calls before it.
         omitted = {*best.omitted, *of_any & {"earlier_calls"}}

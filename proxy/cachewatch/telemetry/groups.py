@@ -5,7 +5,8 @@ Without that, they are of one call if nothing speaks against it and
 
 - one is the other's span or its parent, or
 - they have the same token counts at the same time, or
-- one has no usage, and the other is the only call of the app that lies within it in time.
+- one has no usage, and the other is the only call of the app that lies within it in time, or
+- one has no usage, and of the calls of its model under its parent span, the other encloses it most closely.
 
 Two things speak against it: different ids, and one emitter having reported both apart. So a parent that sums three
 calls joins one of them, where the child's figures win, and the other two stay calls of their own.
@@ -17,7 +18,7 @@ from dataclasses import dataclass, field, replace
 from itertools import product
 
 from cachewatch.apis.reply import Usage
-from cachewatch.telemetry.account import Account, Labels
+from cachewatch.telemetry.account import SPAN_ERROR_S, Account, Labels
 
 REMEMBERED_GROUPS = 10_000
 """Released groups, by which a late account is known for a repeat."""
@@ -80,15 +81,18 @@ class Groups:
 
     def find_usage_for(self, group: Group) -> None:
         """For a group without usage. Call it late, when any surer link has had its chance."""
-        origin = group.accounts[0].origin
+        account = group.accounts[0]
+        origin = account.origin
         if origin.start is None or origin.end is None:
             return
-        near = self._find(("ended", origin.app, second) for second in _seconds_around(origin.end))
-        within = [
-            other for other in near if _lies_within(other, origin.start, origin.end) and _may_be_one(other, group)
-        ]
+        ended = self._find(("ended", origin.app, second) for second in _seconds_around(origin.end))
+        near = [other for other in ended if _may_be_one(other, group)]
+        within = [other for other in near if any(_encloses(account, it) for it in other.accounts)]
+        around = [other for other in near if any(_wraps(it, account) for it in other.accounts)]
         if len(within) == 1:
             self._join(within[0], group)
+        elif around:
+            self._join(min(around, key=lambda other: abs(other.end - group.end)), group)
 
     def holds(self, span: tuple[str, str]) -> bool:
         return any(not group.is_released for group in self._find([("span", *span)]))
@@ -209,8 +213,17 @@ def _overlaps(account: Account, group: Group) -> bool:
     return any(start <= other_end and other_start <= end for other_start, other_end in map(_times, group.accounts))
 
 
-def _lies_within(group: Group, start: float, end: float) -> bool:
-    return any(start <= other_start and other_end <= end for other_start, other_end in map(_times, group.accounts))
+def _encloses(outer: Account, inner: Account) -> bool:
+    (start, end), (inner_start, inner_end) = _times(outer), _times(inner)
+    return start - SPAN_ERROR_S <= inner_start and inner_end <= end + SPAN_ERROR_S
+
+
+def _wraps(outer: Account, inner: Account) -> bool:
+    """LangChain's callbacks do not make their span the current one, so that of the SDK becomes its sibling."""
+    one, other = outer.origin, inner.origin
+    are_siblings = one.parent_id == other.parent_id and (not one.parent_id or one.trace_id == other.trace_id)
+    is_same_model = outer.model.startswith(inner.model) or inner.model.startswith(outer.model)
+    return are_siblings and is_same_model and _encloses(outer, inner)
 
 
 def _may_be_one(first: Group, second: Group) -> bool:

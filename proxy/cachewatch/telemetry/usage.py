@@ -8,8 +8,9 @@ from cachewatch.apis.jsonish import Object, as_object, count, dig
 from cachewatch.apis.registry import APIS_BY_NAME
 from cachewatch.apis.reply import Events, Reply, Usage
 from cachewatch.telemetry.account import reply_id
-from cachewatch.telemetry.emitters import INPUT_WITHOUT_CACHED, has_thinking_only_in_total
+from cachewatch.telemetry.emitters import INPUT_WITHOUT_CACHED, OPENINFERENCE_JS_BEDROCK, has_thinking_only_in_total
 from cachewatch.telemetry.record import TelemetryRecord
+from cachewatch.telemetry.values import from_json
 
 
 class UsageKeys(NamedTuple):
@@ -34,6 +35,9 @@ def usage_in(record: TelemetryRecord, keys: UsageKeys) -> Usage | None:
     # The conventions count cached tokens in the input and thinking in the output. A provider's own figures need not.
     if has_thinking_only_in_total(record) or (unaccounted and unaccounted == reasoning):
         output, reasoning = output + unaccounted, unaccounted
+    elif record.scope == OPENINFERENCE_JS_BEDROCK:
+        # On Converse only its total has the cached tokens, and on InvokeModel only their own counts.
+        prompt += max(cached, unaccounted)
     elif record.scope in INPUT_WITHOUT_CACHED or cached > prompt or unaccounted == cached:
         prompt += cached
     if not prompt:
@@ -43,10 +47,16 @@ def usage_in(record: TelemetryRecord, keys: UsageKeys) -> Usage | None:
         read or 0,
         write or 0,
         output,
-        cache_write_long=write_long,
+        cache_write_long=_long_writes_by_vercel(record) if write_long is None else write_long,
         reports_cache=read is not None or write is not None,
         reasoning=reasoning or 0,
     )
+
+
+def _long_writes_by_vercel(record: TelemetryRecord) -> int | None:
+    """The AI SDK can be told to add the provider's own usage to its spans, whichever conventions they follow."""
+    usage = dig(from_json(record.first("ai.response.providerMetadata")), "anthropic", "usage")
+    return whole_number(dig(usage, "cache_creation", "ephemeral_1h_input_tokens"))
 
 
 def whole_number(value: Any) -> int | None:

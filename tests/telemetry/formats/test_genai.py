@@ -164,3 +164,26 @@ def test_content_that_is_spread_over_the_events_of_a_span_is_read():
     audits = audits_in(*otlp_json.records(request))
     assert len(audits) == 3
     assert culprits_of(audits) == {("timestamp", "system[0].text", 2)}
+
+
+@pytest.mark.parametrize(
+    "lifetimes",
+    [
+        {"gen_ai.usage.cache_creation.1h_input_tokens": 500},
+        {
+            "ai.response.providerMetadata": json.dumps(
+                {"anthropic": {"usage": {"cache_creation": {"ephemeral_1h_input_tokens": 500}}}}
+            )
+        },
+    ],
+)
+def test_writes_for_an_hour_are_found_where_mastra_and_the_ai_sdk_put_them(lifetimes):
+    [call] = calls_in(span(0, chat(0) | lifetimes))
+    assert call.reply.usage.cache_write_long == 500
+
+
+def test_a_prompt_with_mastras_placeholders_for_tools_is_not_used():
+    texts = {"user": "Look.", "assistant": "[tool: locate]", "tool": "[tool-result: locate]"}
+    messages = [{"role": role, "parts": [{"type": "text", "content": text}]} for role, text in texts.items()]
+    calls = calls_in(*(span(n, chat(n) | {"gen_ai.input.messages": json.dumps(messages[: 1 + 2 * n])}) for n in (0, 1)))
+    assert [bool(call.request) for call in calls] == [True, False]

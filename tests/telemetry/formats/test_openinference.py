@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -174,3 +175,42 @@ def test_a_cache_point_of_bedrock_gives_the_lifetime_of_the_write():
         return audits_in(llm(0, messages, "aws", MODEL, **more))[0].input_usd
 
     assert cost({"type": "default", "ttl": "1h"}) == pytest.approx(cost({"type": "default"}) * 2 / 1.25)
+
+
+def test_langchain_for_javascript_names_roles_by_class_and_keeps_the_writes_in_its_message():
+    def message(kind, **fields):
+        return {"lc": 1, "id": ["langchain_core", "messages", kind], "kwargs": fields}
+
+    kinds = ("SystemMessage", "HumanMessage", "AIMessageChunk", "HumanMessage")
+    answer = message(
+        "AIMessageChunk",
+        id="msg_4",
+        usage_metadata={"input_token_details": {"cache_creation": 2000}},
+        response_metadata={"usage": {"cache_creation": {"ephemeral_1h_input_tokens": 1500}}},
+    )
+    more = {"output.value": json.dumps({"generations": [[{"message": answer}]]})}
+    [call] = calls_in(llm(0, {"messages": [[message(it, content=it) for it in kinds]]}, "anthropic", MODEL, **more))
+    request = json.loads(call.request)
+    assert [turn["role"] for turn in request["messages"]] == ["user", "assistant", "user"]
+    assert (call.reply.id, counts_of(call), call.reply.usage.cache_write_long) == ("msg_4", (2600, 0, 2000, 20), 1500)
+
+
+def on_bedrock(number, request, **more):
+    record = llm(number, request, "aws", "anthropic", **{"llm.system": "anthropic"} | more)
+    return replace(record, scope="@arizeai/openinference-instrumentation-bedrock")
+
+
+def test_on_bedrock_the_request_names_the_model_and_the_total_has_the_cached_tokens():
+    request = {"modelId": "us.anthropic.claude-sonnet-4-5-20250929-v1:0", "messages": [{"role": "user", "content": []}]}
+    record = on_bedrock(0, request, **{"llm.token_count.prompt": 3, "llm.token_count.total": 7020})
+    del record.attributes["llm.token_count.prompt_details.cache_read"]
+    [audit] = audits_in(record)
+    assert (audit.api, audit.model, audit.usage.input_total) == ("bedrock-converse", request["modelId"], 7000)
+
+
+def test_the_body_of_an_invocation_on_bedrock_is_the_prompt():
+    def body(number):
+        return {"anthropic_version": "bedrock-2023-05-31", "system": system_text(number), "messages": plain(number)}
+
+    [_, call] = calls_in(on_bedrock(0, body(0)), on_bedrock(1, body(1)))
+    assert (call.api, json.loads(call.request)) == ("anthropic", body(1))

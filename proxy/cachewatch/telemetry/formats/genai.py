@@ -47,7 +47,10 @@ USAGE = UsageKeys(
     ),
     total=("gen_ai.usage.total_tokens", "llm.usage.total_tokens"),
     reasoning=_usage_keys("reasoning.output_tokens", "reasoning_tokens"),
-    write_long=("anthropic.usage.cache_creation.ephemeral_1h_input_tokens",),
+    write_long=(
+        "anthropic.usage.cache_creation.ephemeral_1h_input_tokens",
+        *_usage_keys("cache_creation.1h_input_tokens"),
+    ),
 )
 _ATTACHMENTS = ("blob", "uri", "file")
 LOGFIRE = "logfire."

@@ -35,17 +35,16 @@ def read(record: TelemetryRecord) -> Account | None:
     stated = from_json(get("input.value"))
     request, output = as_object(stated), as_object(from_json(get("output.value")))
     settings = as_object(from_json(get("llm.invocation_parameters")))
-    model = name(
-        get("llm.request.model_name") or request.get("model") or settings.get("model") or get("llm.model_name")
-    )
-    model = model.removeprefix("models/")
+    asked = get("llm.request.model_name") or request.get("model") or request.get("modelId") or settings.get("model")
+    model = name(asked or get("llm.model_name")).removeprefix("models/")
     provider = name(get("llm.provider", "llm.system"))
     content = _verbatim(request, record) or dialogue.echoed_by(output, stated)
     is_langchain = langchain.is_input(request) or "generations" in output
-    if is_langchain:
-        output = langchain.reply_in(output)
-    as_billed = provider_reply(output)
-    reply = _stated_reply(record, output)
+    answer = langchain.reply_in(output) if is_langchain else output
+    as_billed = provider_reply(answer)
+    reply = _stated_reply(record, answer)
+    if is_langchain and reply.usage:
+        reply = replace(reply, usage=langchain.with_writes(reply.usage, output))
     if as_billed:
         reply = replace(as_billed, model=as_billed.model or reply.model, called=as_billed.called or reply.called)
     return Account(
@@ -63,9 +62,11 @@ def read(record: TelemetryRecord) -> Account | None:
 
 def _stated_reply(record: TelemetryRecord, output: Object) -> Reply:
     calls = (call for message in _flattened(record, "llm.output_messages.") for call in message["tool_calls"])
+    model = name(record.first("llm.response.model_name", "llm.model_name")).removeprefix("models/")
     return Reply(
         usage_in(record, _USAGE),
-        model=name(record.first("llm.response.model_name", "llm.model_name")).removeprefix("models/"),
+        # On Bedrock it can be the maker's name alone.
+        model="" if model == record.first("llm.system") else model,
         id=reply_id(output.get("id") or output.get("response_id") or record.first("gen_ai.response.id")),
         called=tuple(name(call["function"]["name"]) for call in calls),
     )
@@ -73,6 +74,10 @@ def _stated_reply(record: TelemetryRecord, output: Object) -> Reply:
 
 def _verbatim(request: Object, record: TelemetryRecord) -> Content | None:
     """A provider's SDK is given the model or its settings with the prompt. A framework's input has neither."""
+    if "modelId" in request and _is_chat(request.get("messages")):
+        return dialogue.verbatim("bedrock-converse", request)
+    if "anthropic_version" in request:
+        return dialogue.verbatim("anthropic", request)
     if "model" not in request and "generation_config" not in request:
         return None
     if "contents" in request:
