@@ -84,7 +84,11 @@ def insert_new(db: Database, table: str, rows: Iterable[Row]) -> set[Any]:
 
 
 def _insert(db: Database, table: str, rows: Sequence[Row], tail: str) -> Rows:
-    values = ", ".join([f"({marks(len(rows[0]))})"] * len(rows))
+    one_row = f"({marks(len(rows[0]))})"
+    if isinstance(db, sqlite3.Connection):
+        # A connection keeps its statements with their last values. One for each number of rows would hold many records.
+        return db.executemany(f"INSERT INTO {table} VALUES {one_row} {tail}", rows)
+    values = ", ".join([one_row] * len(rows))
     return db.execute(f"INSERT INTO {table} VALUES {values} {tail}", list(chain.from_iterable(rows)))
 
 
