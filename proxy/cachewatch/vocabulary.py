@@ -52,7 +52,9 @@ Via = Literal["relay", "transcript", "telemetry"]
 """How cachewatch learnt of a call. A recording counts as the relay."""
 TELEMETRY_SOURCE = "telemetry:"
 """Starts the source of such a call. That source is shared by many conversations, and so names none."""
-Omission = Literal["cached_input", "cache_reads", "cache_writes", "earlier_calls", "provider_tools", "usage"]
+Omission = Literal[
+    "cached_input", "cache_reads", "cache_writes", "earlier_calls", "provider_tools", "lifetime", "usage"
+]
 """Something billed that an emitter of telemetry leaves out."""
 WindowState = Literal["ok", "near", "full"]
 Result = Literal["ok", "ignored", "skipped", "unparsed", "dropped", "failed"]
@@ -95,6 +97,7 @@ OMISSIONS: dict[Omission, str] = {
     "cache_writes": "cache writes, so the spend may be too low",
     "earlier_calls": "all but the last call of automatic function calling, so the spend may be far too low",
     "provider_tools": "thinking and what the provider's own tools fed back, so the spend is too low",
+    "lifetime": "the lifetime of cache writes, so the spend is too low if that was an hour",
     "usage": "the token counts, as its spans are full. Raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT in the app",
 }
 """Each completes "The telemetry leaves out"."""

@@ -17,7 +17,7 @@ from tests.support import transcripts as make
 from tests.support.audits import stored
 from tests.support.served import ANTHROPIC_ANSWER, prompt
 from tests.support.sockets import Upstream, fetch, reply, until
-from tests.support.telemetry import litellm_payload
+from tests.support.telemetry import audits_in, chat, litellm_payload, span
 
 MADE_UP = "chatcmpl-0b1c2d3e-0000-4000-8000-123456789abc"
 
@@ -30,6 +30,19 @@ def test_a_transcript_and_telemetry_count_once_in_either_order(tmp_path, home, o
         path = stored(home, [accounts[number]])
     with closing(database.open_for_reading(path)) as db:
         assert Reader(db).tally(Selection()).main.spend.count == 1
+
+
+@pytest.mark.parametrize("order", list(permutations(range(2))))
+@pytest.mark.parametrize(
+    ("via", "session", "requests"), [("transcript", "s", 1), ("telemetry", "s", 1), ("transcript", "another", 2)]
+)
+def test_within_a_session_the_output_of_a_cut_stream_may_differ(home, order, via, session, requests):
+    [told] = audits_in(span(0, chat(0, named=False) | {"session.id": "s"}))
+    other = replace(told, via=via, id="other", reply_id="msg_1", session=session, usage=replace(told.usage, output=1))
+    for number in order:
+        path = stored(home, [(told, other)[number]])
+    with closing(database.open_for_reading(path)) as db:
+        assert Reader(db).tally(Selection()).main.spend.count == requests
 
 
 @pytest.mark.parametrize("has_history", [True, False])

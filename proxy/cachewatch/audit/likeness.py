@@ -4,6 +4,9 @@ Some transcripts and emitters record no id, and some gateways make up their own.
 they came by different ways, at about the same time, with the very same token counts. Two ids of the provider that
 differ always mean two calls, and so do two accounts that came the same way: an agent may well repeat itself.
 
+Sources often differ on the output of a stream, above all of one that was cut. So where both accounts name one session,
+the counts of the prompt are enough. There, two records of telemetry are also of one call if just one has an id.
+
 Whoever counts a call keeps its *marks*, and leaves out a call if it has one of the *marks of its twins*. Say the relay
 counts `msg_1`, and marks "relayed (4940, 4530, 40) 2996666". LiteLLM then logs `chatcmpl-f75de2d6-…` with those counts.
 That id is made up, so the mark is among those of its twins.
@@ -30,15 +33,17 @@ def marks_of(audit: Audit) -> list[str]:
     kinds = [_kind(audit.via, is_named)]
     if audit.via == "relay" and not is_named:
         kinds.append(_RELAYED)
-    return _marks(audit, kinds, periods_later=(0,))
+    return _marks(audit, kinds, periods_later=(0,)) + _marks_in_session(audit, kinds[:1])
 
 
 def marks_of_twins(audit: Audit) -> list[str]:
     others = [via for via in _WAYS if via != audit.via]
     kinds = [_kind(via, is_named=False) for via in others]
-    if not _has_providers_id(audit):
+    is_named = _has_providers_id(audit)
+    if not is_named:
         kinds += [_kind(via, is_named=True) for via in others]
-    return _marks(audit, kinds, periods_later=(0, -1, 1))
+    own_way = [_kind(audit.via, not is_named)] if audit.via == "telemetry" else []
+    return _marks(audit, kinds, periods_later=(0, -1, 1)) + _marks_in_session(audit, kinds + own_way)
 
 
 def _has_providers_id(audit: Audit) -> bool:
@@ -57,3 +62,9 @@ def _marks(audit: Audit, kinds: list[str], periods_later: tuple[int, ...]) -> li
     counts = str((audit.usage.input_total, audit.usage.cache_read, audit.usage.output))
     period = int((audit.time or 0) // PERIOD_S)
     return [f"{kind} {counts} {period + later}" for kind in kinds for later in periods_later]
+
+
+def _marks_in_session(audit: Audit, kinds: list[str]) -> list[str]:
+    if audit.usage is None or not audit.session:
+        return []
+    return [f"{kind} {(audit.usage.input_total, audit.usage.cache_read)} in {audit.session}" for kind in kinds]

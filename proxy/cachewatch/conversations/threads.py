@@ -79,7 +79,8 @@ def continued_by(candidates: Iterable[Tracked[Notes]], call: Call, model: str, u
     if call.via == "transcript":
         return next(in_turn, None)
     # In telemetry, several agents or parallel calls may share the names. A wrong link would invent a miss.
-    known = sorted(in_turn, key=lambda tracked: -tracked.last_seen)
+    ended = (tracked for tracked in in_turn if _had_ended(tracked.latest, call.time))
+    known = sorted(ended, key=lambda tracked: -tracked.last_seen)
     grown = [it for it in known if it.latest.model == model and it.latest.layout.total <= usage.input_total]
     for tracked in grown:
         if _has_read(usage, tracked.latest):
@@ -88,7 +89,7 @@ def continued_by(candidates: Iterable[Tracked[Notes]], call: Call, model: str, u
         likely = known
     else:
         likely = [it for it in grown if usage.input_total <= MAX_GROWTH * it.latest.layout.total]
-    return next((tracked for tracked in likely if _had_ended(tracked.latest, call.time)), None)
+    return next(iter(likely), None)
 
 
 def _has_read(usage: Usage, round_: Round) -> bool:
@@ -101,7 +102,12 @@ def _has_read(usage: Usage, round_: Round) -> bool:
 
 
 def _had_ended(round_: Round, time: float | None) -> bool:
-    return round_.time is None or time is None or round_.time + (round_.duration_s or 0) <= time + CLOCK_ERROR_S
+    """A call that began nearer to the round's start than to its end ran beside it, however short the two were."""
+    if round_.time is None or time is None:
+        return True
+    duration_s = round_.duration_s or 0
+    error_s = min(CLOCK_ERROR_S, duration_s / 2) if duration_s else CLOCK_ERROR_S
+    return round_.time + duration_s <= time + error_s
 
 
 def _is_later(round_: Round, time: float | None) -> bool:

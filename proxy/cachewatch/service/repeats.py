@@ -17,8 +17,8 @@ from cachewatch.postgres.link import Away, ImpatientLink
 from cachewatch.records import Audit, TokenUsage
 from cachewatch.sqlite_files import open_read_only
 
-REMEMBERED_NAMES = 40_000
-"""An id and a mark for each call. They cover what the history has yet to store. It is asked about all others."""
+REMEMBERED_NAMES = 60_000
+"""An id and two marks for each call. They cover what the history has yet to store. It is asked about all others."""
 
 
 class Repeats:

@@ -17,6 +17,7 @@ _BOTOCORE = "opentelemetry.instrumentation.botocore.bedrock-runtime"
 _OFFICIAL_GEMINI = "opentelemetry.instrumentation.google_genai"
 _OPENLLMETRY_BEDROCK = "opentelemetry.instrumentation.bedrock"
 _OPENLLMETRY_GEMINI = "opentelemetry.instrumentation.google_generativeai"
+CLAUDE_CODE = "com.anthropic.claude_code"
 GEMINI_CLI = "gemini-cli"
 OPENINFERENCE_AGENTS = "openinference.instrumentation.openai_agents"
 _OPENINFERENCE_JS = "@arizeai/openinference-instrumentation-"
@@ -102,6 +103,10 @@ def _has_cached_only_in_total(told: _Told) -> bool:
     return _lacks_cache_counts(told) and told.usage.input_total > count(told.record.first("llm.token_count.prompt"))
 
 
+def _lacks_lifetime(told: _Told) -> bool:
+    return told.usage.cache_write > 0 and told.usage.cache_write_long is None
+
+
 def _lists_automatic_calls(told: _Told) -> bool:
     output = as_text(told.record.first("output.value"))
     return bool(told.record.under("message.tool_calls.") or _AUTOMATIC_HISTORY.search(output))
@@ -173,6 +178,8 @@ _GAPS = (
         _may_have_run_function,
         ("earlier_calls",),
     ),
+    # Unlike an app, it may choose the longer lifetime without being told to.
+    _Gap(_Records(re.escape(CLAUDE_CODE)), _lacks_lifetime, ("lifetime",)),
     # Its own event makes up for that, unless a filter on the way lets only GenAI events pass.
     _Gap(_Records(GEMINI_CLI + "$"), _lacks_cache_counts, ("cache_reads",)),
     _Gap(_Records(re.escape(_OPENLLMETRY_GEMINI)), _total_has_more, ("provider_tools",)),

@@ -76,6 +76,7 @@ def call_of(accounts: list[Account], labels: Labels) -> Call:
         request=content.request if content else b"",
         unrecorded=content.unrecorded if content else frozenset(),
         settings=best.settings,
+        key=best.key,
         identity=replace(best.identity, session=labels.session, client=_first(it.identity.client for it in accounts)),
         time=timed.start or timed.end,
         first_byte_s=next((it.first_byte_s for it in accounts if it.first_byte_s is not None), None),

@@ -42,6 +42,8 @@ def origin_of(record: TelemetryRecord) -> Origin:
 
 def labels_of(record: TelemetryRecord, tag_keys: Collection[str]) -> Labels:
     metadata = {_RESOURCE_METADATA.get(key, key): value for key, value in record.resource.items()}
+    if record.resource.get("service.version") == f"v{record.resource.get('process.runtime.version')}":
+        del metadata["version"]  # Gemini CLI gives that of Node.js as its own.
     metadata |= record.attributes
     metadata |= pairs_in(as_list(record.attributes.get("tag.tags")))
     metadata |= as_object(from_json(record.attributes.get("metadata")))

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import permutations
 
 import pytest
@@ -63,6 +64,19 @@ def test_two_subagents_with_equal_counts_at_one_moment_are_two_calls():
         records.append(logged(0, 9000, query_source="agent:custom", **more))
         records.append(traced(0, 9000, **more, **{"gen_ai.response.id": f"msg_{agent}"}))
     assert [(call.identity.thread, call.reply.id) for call in calls_in(*records)] == [("a", "msg_a"), ("b", "msg_b")]
+    assert len({audit.id for audit in audits_in(*records[::2])}) == 2
+
+
+@pytest.mark.parametrize("duration_ms", [200, 1800])
+def test_unnamed_subagents_that_run_at_once_do_not_continue_each_other(duration_ms):
+    rounds = [(0, 14_050, 0), (0.005, 14_800, 13_647), (1, 15_624, 14_047), (1.005, 16_374, 14_797)]
+    records = []
+    for number, (moment, size, read) in enumerate(rounds):
+        record = logged(number, size, read, query_source="", duration_ms=duration_ms)
+        records.append(replace(record, end=START + 2 * moment))
+    audits = audits_in(*records)
+    assert "unexplained" not in outcomes_of(audits)
+    assert [audit.round for audit in audits] == [1, 1, 2, 2]
 
 
 @pytest.mark.parametrize("named", [{"agent_id": "a"}, {}])
@@ -98,6 +112,12 @@ def test_writes_for_an_hour_cost_more_whichever_record_tells_of_them():
     by_event = logged(0, 100_003, cache_creation_1h_tokens=100_000)
     assert cost(by_event) == cost(traced(0, 100_003, cache_ttl="1h")) == cost(traced(0, 100_003), by_event)
     assert cost(by_event) - cost(logged(0, 100_003)) == pytest.approx(100_000 * (10 - 6.25) / 1e6)
+
+
+def test_writes_of_an_unknown_lifetime_are_noted():
+    accounts = [logged(0, 9000)], [traced(0, 9000, cache_ttl="5m")], [logged(0, 9000, 8997)]
+    accounts += ([traced(0, 9000), logged(0, 9000, cache_creation_1h_tokens=0)],)
+    assert [audits_in(*records)[0].omitted for records in accounts] == [("lifetime",), (), (), ()]
 
 
 def test_an_inference_profile_is_priced_as_its_model_on_bedrock():

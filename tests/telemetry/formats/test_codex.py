@@ -42,3 +42,8 @@ def test_rounds_that_were_not_recorded_are_no_stack_of_documents():
     audits = audits_in(*(completed(number, 20_000 + 1024 * number, 18_944 + 1024 * number) for number in range(12)))
     assert audits[-1].position.middle is not None
     assert audits[-1].position.notes == ()
+
+
+def test_the_tier_sets_the_price():
+    usual, fast = (audits_in(completed(0, 9000, **tier))[0].cost_usd for tier in ({}, {"service_tier": "priority"}))
+    assert fast == 2 * usual

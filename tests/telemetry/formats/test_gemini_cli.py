@@ -2,6 +2,7 @@ import json
 from dataclasses import replace
 from itertools import permutations
 
+from cachewatch.telemetry.labels import labels_of
 from tests.support.telemetry import (
     audits_in,
     calls_in,
@@ -70,3 +71,11 @@ def test_a_subagent_with_its_parents_system_prompt_is_cold_since_their_tools_are
     own["gen_ai.input.messages"] = json.dumps([{"role": "user", "parts": [{"type": "text", "content": "Look."}]}])
     main, subagent = records_of(0, 9000, 0, content(0)), records_of(1, 9000, 0, own, role="subagent", prompt_id="a#0")
     assert outcomes_of(audits_in(*main, *subagent)) == ["cold", "cold"]
+
+
+def test_the_version_of_node_is_no_version_of_the_app():
+    def tags(version):
+        resource = {"service.version": version, "process.runtime.version": "20.20.2"}
+        return labels_of(event(0, {}, resource=resource), {"version"}).tags
+
+    assert (tags("v20.20.2"), tags("0.72.0")) == ({}, {"version": "0.72.0"})

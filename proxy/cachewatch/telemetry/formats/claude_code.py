@@ -5,6 +5,7 @@ from dataclasses import replace
 from cachewatch.apis.identity import Identity
 from cachewatch.apis.reply import Reply, Usage, without_idle_zeros
 from cachewatch.telemetry.account import Account, Authority, Labels, reply_id
+from cachewatch.telemetry.emitters import CLAUDE_CODE
 from cachewatch.telemetry.formats.programs import count_in, on_the_side, origin_of_event, seconds_in
 from cachewatch.telemetry.labels import label, origin_of
 from cachewatch.telemetry.providers import host_of, is_claude
@@ -12,7 +13,6 @@ from cachewatch.telemetry.record import TelemetryRecord
 from cachewatch.telemetry.usage import whole_number
 from cachewatch.text import name
 
-_SCOPE = "com.anthropic.claude_code"
 _CLIENT = "claude-code"
 _MAIN_SOURCES = ("repl_main_thread", "sdk")
 _AGENT_SOURCES = ("agent:", "agent.")
@@ -21,7 +21,7 @@ _RESELLERS = ("bedrock", "vertex")
 
 def read(record: TelemetryRecord) -> Account | None:
     get = record.first
-    if not record.scope.startswith(_SCOPE) or get("event.name", "span.type") not in ("api_request", "llm_request"):
+    if not record.scope.startswith(CLAUDE_CODE) or get("event.name", "span.type") not in ("api_request", "llm_request"):
         return None
     provider = name(get("anthropic.provider")) if get("anthropic.provider") in _RESELLERS else "anthropic"
     usage, session = _usage(record), label(get("session.id"))
@@ -58,8 +58,8 @@ def _usage(record: TelemetryRecord) -> Usage | None:
     if not total:
         return None
     write_long = whole_number(record.first("cache_creation_1h_tokens"))
-    if write_long is None and record.first("cache_ttl") == "1h":
-        write_long = write
+    if write_long is None and (lifetime := record.first("cache_ttl")):
+        write_long = write if lifetime == "1h" else 0
     output = count_in(record, "output_tokens")
     return Usage(total, read, write, output, cache_write_long=write_long, reports_cache=True, cache_was_added=True)
 

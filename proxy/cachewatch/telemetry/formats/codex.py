@@ -28,9 +28,10 @@ def read(record: TelemetryRecord) -> Account | None:
     model, thread = name(get("model")), label(get("conversation.id"))
     identity = Identity(thread=thread, client="codex")
     is_warm_up = not usage.output and get("ttft_ms") is None
+    reply = Reply(usage, model, price_context={"service_tier": name(get("service_tier"))})
     return Account(
         origin=origin_of_event(record),
-        reply=without_idle_zeros(Reply(usage, model), host_of(_PROVIDER)),
+        reply=without_idle_zeros(reply, host_of(_PROVIDER)),
         model=model,
         provider=_PROVIDER,
         api="openai-responses",
