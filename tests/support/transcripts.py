@@ -9,6 +9,8 @@ from cachewatch.transcripts.auditing import audit_transcripts
 from cachewatch.transcripts.formats import recognise
 
 START = 1_790_000_000
+TIERS_LISTED_S = 90 * 86_400
+"""After `START`. The price list has OpenAI's tiers by then."""
 SECRET = "zebra-marmalade"
 """Every text of a prompt holds it."""
 

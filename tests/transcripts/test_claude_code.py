@@ -152,3 +152,11 @@ def test_an_edited_first_prompt_starts_afresh_without_the_abandoned_result(sessi
     session.reply(9100, 4000)
     edited = audited(write(file, session.rows))[-1]
     assert (outcomes([edited]), edited.tools) == (["hit"], ())
+
+
+def test_a_switch_to_fast_mode_explains_a_miss(file):
+    session = ClaudeSession()
+    for size, speed in [(9000, "standard"), (9100, "fast"), (9200, "fast")]:
+        session.turn(size, 0)
+        next(row for row in reversed(session.rows) if row["type"] == "assistant")["message"]["usage"]["speed"] = speed
+    assert outcomes(audited(write(file, session.rows))) == ["cold", "parameter_changed", "unexplained"]

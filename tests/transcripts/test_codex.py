@@ -1,6 +1,6 @@
 import gzip
 
-from tests.support.transcripts import audited, codex_row, codex_turn, counts, outcomes, write
+from tests.support.transcripts import TIERS_LISTED_S, audited, codex_row, codex_turn, counts, outcomes, write
 
 
 def meta(thread="02", **more):
@@ -88,3 +88,13 @@ def test_a_subagent_does_not_count_the_tool_calls_that_it_copies(tmp_path):
 def test_a_tool_call_counts_once_where_the_next_prompt_is_far_smaller(tmp_path):
     rows = [meta(), *codex_turn(0, "03", 90_000, 0), *codex_turn(9, "04", 9000, 0)]
     assert tool_calls(audited(write(tmp_path / "rollout.jsonl", rows))) == 2
+
+
+def test_the_fast_tier_is_priced_for_as_long_as_it_is_set(tmp_path):
+    rows = [meta()]
+    for number, settings in enumerate([{}, {"service_tier": "priority"}, {}]):
+        at_s = TIERS_LISTED_S + 9 * number
+        rows.append(codex_row(at_s, "event_msg", type="thread_settings_applied", thread_settings=settings))
+        rows += codex_turn(at_s, f"0{3 + number}", 9000, 0, model="gpt-5.4")
+    usual, fast, again = (audit.cost_usd for audit in audited(write(tmp_path / "rollout.jsonl", rows)))
+    assert (fast, again) == (2 * usual, usual)

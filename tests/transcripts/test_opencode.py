@@ -8,7 +8,7 @@ from cachewatch.transcripts.format import EarlierScan
 from cachewatch.transcripts.formats import recognise
 from cachewatch.transcripts.opencode import connect
 from tests.support.reports import report_of, savings
-from tests.support.transcripts import START, audited, counts, opencode_reply, outcomes, skipped
+from tests.support.transcripts import START, TIERS_LISTED_S, audited, counts, opencode_reply, outcomes, skipped
 
 COMPACTION = {"info": {"id": "msg_0010", "role": "user"}, "parts": [{"type": "compaction", "auto": True}]}
 MESSAGES = [
@@ -168,3 +168,20 @@ def test_reasoning_without_text_is_sized_by_its_usage_so_that_dropping_it_is_no_
     question = {"info": {"id": "msg_0007", "role": "user"}, "parts": [{"type": "text", "text": "And now?"}]}
     messages = [reply(0, 8960, 0), reply(5, 13_760, 8960), question, reply(10, 10_570, 8960)]
     assert outcomes(exported(tmp_path, messages)) == ["cold", "hit", "history_changed"]
+
+
+@pytest.mark.parametrize(
+    ("provider", "model", "ending", "factor"),
+    [
+        ("openai", "gpt-5.4", "fast", 2),
+        ("openai", "gpt-5.4-mini", "flex", 0.5),
+        ("anthropic", "claude-opus-5-5", "fast", 2),
+    ],
+)
+def test_a_mode_that_is_listed_as_a_model_is_that_model_at_another_price(tmp_path, provider, model, ending, factor):
+    names = model, f"{model}-{ending}"
+    replies = [
+        opencode_reply(TIERS_LISTED_S + n, 9000, 0, providerID=provider, modelID=it) for n, it in enumerate(names)
+    ]
+    usual, in_mode = exported(tmp_path, replies)
+    assert (in_mode.model, in_mode.cost_usd) == (model, pytest.approx(factor * usual.cost_usd))

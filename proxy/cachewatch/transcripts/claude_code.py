@@ -243,7 +243,8 @@ class _Reader:
             self._transcript.skipped[NO_USAGE] += 1
             return
         request = self._requests.by_id.get(row.request_ref or "")
-        more: dict[str, Any] = {"settings": {"output_config.effort": row.effort}}
+        speed = "fast" if reply.price_context.get("speed") == "fast" else None
+        more: dict[str, Any] = {"settings": {"output_config.effort": row.effort, "speed": speed}}
         if request:
             # As on the wire, where only a subagent has a thread and the text tells a fork's parent.
             agent = "" if sent.identity.thread == sent.identity.session else sent.identity.thread

@@ -46,6 +46,7 @@ class _Payload(msgspec.Struct, gc=False):
     output: Raw = Raw()
     encrypted_content: Raw = Raw()
     info: Any = None
+    thread_settings: Any = None
     num_turns: Any = None
     usage: Any = None
     response_id: Any = None
@@ -72,7 +73,7 @@ class _Reader:
         self._sizes_before_turns: list[int] = []
         self._size = 0
         """Of the latest prompt that is still in the history."""
-        self._origin = self._model = ""
+        self._origin = self._model = self._tier = ""
         self._effort: object = None
         self._total: Object = {}
         self._sent: Sent | None = None
@@ -175,6 +176,8 @@ class _Reader:
             self._begin_turn(event)
         elif event.type == "thread_rolled_back":
             self._roll_back(count(event.num_turns))
+        elif event.type == "thread_settings_applied":
+            self._tier = name(dig(event.thread_settings, "service_tier"))
         elif event.type == "token_count":
             self._count(event)
 
@@ -213,8 +216,9 @@ class _Reader:
             if dig(counts, "input_tokens") != 0:
                 self._transcript.skipped[NO_USAGE] += 1
             return
-        thread, reply = self._thread, Reply(usage, model, reply_id, called=tuple(self._called))
-        settings = {"reasoning.effort": self._effort}
+        reply = Reply(usage, model, reply_id, called=tuple(self._called), price_context={"service_tier": self._tier})
+        thread = self._thread
+        settings = {"reasoning.effort": self._effort, "service_tier": self._tier or None}
         call = thread.call(self._sent or thread.send(), _API, _HOST, reply, self._time, key=key, settings=settings)
         self._transcript.entries.append(Entry(self._line, call))
         self._size = usage.input_total

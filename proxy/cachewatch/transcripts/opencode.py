@@ -48,6 +48,13 @@ _PROVIDERS = {
     "opencode": ("openai-chat", "opencode.ai"),
 }
 """(API, host). Of any other provider, only the model's name selects prices and rules."""
+_MODES = {
+    ("anthropic", "fast"): {"speed": "fast"},
+    ("openai", "fast"): {"service_tier": "priority"},
+    ("openai", "flex"): {"service_tier": "flex"},
+    ("openai", "ultrafast"): {"service_tier": "ultrafast"},
+}
+"""By provider and ending. OpenCode lists `gpt-5.4-fast` as a model, and asks for `gpt-5.4` in that tier."""
 
 _CLEARED = b"[Old tool result content cleared]"
 """What is sent for a result that was pruned. The database keeps the output."""
@@ -181,18 +188,25 @@ def _is_copy(info: Object, session_began: float | None) -> bool:
 def _reply(thread: Thread, info: Object, parts: list[Object], transcript: Transcript) -> None:
     provider = as_text(info.get("providerID"))
     api, host = _PROVIDERS.get(provider) or ("openai-chat", name(provider))
+    model, mode = _model_and_mode(provider, name(info.get("modelID")))
     thread.time, ended = time_of(dig(info, "time", "created")), time_of(dig(info, "time", "completed"))
     for number, (tokens, step) in enumerate(_steps(info, parts)):
         usage = _usage(tokens)
         if usage.input_total:
             called = tuple(name(part.get("tool")) for part in step if part.get("type") == "tool")
-            reply = Reply(usage, name(info.get("modelID")), called=called)
-            key, settings = _key(info.get("id"), number), {"variant": info.get("variant")}
+            reply = Reply(usage, model, called=called, price_context=mode)
+            key, settings = _key(info.get("id"), number), {"variant": info.get("variant"), **mode}
             call = thread.call(thread.send(), api, host, reply, ended, key=key, settings=settings)
             transcript.entries.append(Entry(len(transcript.entries) + 1, call))
         else:
             transcript.skipped[NO_USAGE] += 1
         _add_parts(thread, step, is_reply=True, reasoning_tokens=usage.reasoning)
+
+
+def _model_and_mode(provider: str, listed: str) -> tuple[str, dict[str, str]]:
+    model, _, ending = listed.rpartition("-")
+    mode = _MODES.get((provider, ending))
+    return (model, mode) if mode else (listed, {})
 
 
 def _steps(info: Object, parts: list[Object]) -> Iterator[tuple[object, list[Object]]]:

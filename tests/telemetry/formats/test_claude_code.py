@@ -129,3 +129,7 @@ def test_an_inference_profile_is_priced_as_its_model_on_bedrock():
 def test_fast_mode_has_its_own_price():
     normal, fast = (audits_in(logged(0, 9000, model="claude-opus-5-6", speed=it))[0] for it in ("normal", "fast"))
     assert fast.cost_usd > normal.cost_usd
+
+
+def test_a_switch_to_fast_mode_explains_a_miss():
+    assert outcomes_of(audits_in(logged(0, 9000), logged(1, 9500, speed="fast"))) == ["cold", "parameter_changed"]

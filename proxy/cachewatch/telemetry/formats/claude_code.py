@@ -42,7 +42,7 @@ def read(record: TelemetryRecord) -> Account | None:
         failed=record.failed,
         identity=_identity(record, session),
         labels=Labels(session=session),
-        settings={"output_config.effort": name(get("effort")) or None},
+        settings={"output_config.effort": name(get("effort")) or None, **speed},
     )
 
 

@@ -28,15 +28,15 @@ def read(record: TelemetryRecord) -> Account | None:
     model, thread = name(get("model")), label(get("conversation.id"))
     identity = Identity(thread=thread, client="codex")
     is_warm_up = not usage.output and get("ttft_ms") is None
-    reply = Reply(usage, model, price_context={"service_tier": name(get("service_tier"))})
+    tier = {"service_tier": name(get("service_tier"))} if get("service_tier") else {}
     return Account(
         origin=origin_of_event(record),
-        reply=without_idle_zeros(reply, host_of(_PROVIDER)),
+        reply=without_idle_zeros(Reply(usage, model, price_context=tier), host_of(_PROVIDER)),
         model=model,
         provider=_PROVIDER,
         api="openai-responses",
         first_byte_s=seconds_in(record, "ttft_ms"),
         identity=on_the_side(identity, record) if is_warm_up else identity,
         labels=Labels(session=thread),
-        settings={"reasoning.effort": name(get("model_reasoning_effort")) or None},
+        settings={"reasoning.effort": name(get("model_reasoning_effort")) or None, **tier},
     )
