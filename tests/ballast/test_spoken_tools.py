@@ -41,3 +41,8 @@ def test_output_in_a_user_message_is_a_result_and_goes_stale(said, answer):
 def test_what_a_person_writes_is_no_result(said, answer):
     last = talk(said, answer)[-1]
     assert (last.ballast, "tool_results" in last.sections) == ({}, False)
+
+
+def test_an_output_that_mentions_a_summary_still_counts_its_call():
+    audits = talk(ACTION, "<output>\n== short test summary info ==\n1 failed</output>")
+    assert sum(tool.new_calls for audit in audits for tool in audit.tools) == 1

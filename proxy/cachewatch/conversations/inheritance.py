@@ -39,7 +39,16 @@ def _only_quotes_calls(new: Round) -> bool:
     """A request for a summary, a title or a route shows the model another conversation, and offers it no tools."""
     if new.tools_end:
         return False
-    return new.asks_for_summary or (new.offers_no_tools and any(block.form == "call" for block in new.blocks))
+    return new.asks_for_summary or (new.offers_no_tools and _has_calls(new))
+
+
+def cannot_have_called(old: Round, new: Round) -> bool:
+    """The request has calls of tools, and the round before had none to call. An agent may write its calls as text."""
+    return old.offers_no_tools and not old.reply.called and _has_calls(new)
+
+
+def _has_calls(new: Round) -> bool:
+    return any(block.form == "call" for block in new.blocks)
 
 
 def all_but_newest_results(new: Round) -> Counted | None:

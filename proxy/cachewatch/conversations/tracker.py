@@ -15,6 +15,7 @@ from cachewatch.conversations.index import Archive, Index, Notes, Stub, Tracked
 from cachewatch.conversations.inheritance import (
     Counted,
     all_but_newest_results,
+    cannot_have_called,
     inherited,
     of_unknown_others,
     sends_back_other_calls,
@@ -164,8 +165,7 @@ class Tracker(Generic[Notes]):
             return placement.forgotten
         new = placement.new
         old = placement.previous[0].latest if placement.previous else None
-        made_no_calls = old is None or (old.offers_no_tools and not old.reply.called)
-        if made_no_calls and (counted := of_unknown_others(new)):
+        if (old is None or cannot_have_called(old, new)) and (counted := of_unknown_others(new)):
             return counted
         if new.prompt.stands_in:
             return None
