@@ -34,10 +34,17 @@ def test_a_transcript_and_telemetry_count_once_in_either_order(tmp_path, home, o
 
 @pytest.mark.parametrize("order", list(permutations(range(2))))
 @pytest.mark.parametrize(
-    ("via", "session", "requests"), [("transcript", "s", 1), ("telemetry", "s", 1), ("transcript", "another", 2)]
+    ("via", "session", "client", "requests"),
+    [
+        ("transcript", "s", "claude-code", 1),
+        ("telemetry", "s", "claude-code", 1),
+        ("transcript", "another", "claude-code", 2),
+        ("telemetry", "s", "langchain", 2),
+    ],
 )
-def test_within_a_session_the_output_of_a_cut_stream_may_differ(home, order, via, session, requests):
+def test_in_a_coding_agents_session_the_output_of_a_cut_stream_may_differ(home, order, via, session, client, requests):
     [told] = audits_in(span(0, chat(0, named=False) | {"session.id": "s"}))
+    told = replace(told, client=client)
     other = replace(told, via=via, id="other", reply_id="msg_1", session=session, usage=replace(told.usage, output=1))
     for number in order:
         path = stored(home, [(told, other)[number]])

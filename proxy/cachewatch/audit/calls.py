@@ -40,6 +40,7 @@ def audit_about(call: Call, store_user: bool) -> Audit:
         via=call.via,
         reply_id=call.reply.id or None,
         session=call.identity.session or None,
+        client=call.identity.client or None,
         trace_id=call.trace_id,
         user=call.user if store_user else None,
         omitted=call.omitted,

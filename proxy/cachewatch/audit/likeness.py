@@ -4,8 +4,9 @@ Some transcripts and emitters record no id, and some gateways make up their own.
 they came by different ways, at about the same time, with the very same token counts. Two ids of the provider that
 differ always mean two calls, and so do two accounts that came the same way: an agent may well repeat itself.
 
-Sources often differ on the output of a stream, above all of one that was cut. So where both accounts name one session,
-the counts of the prompt are enough. There, two records of telemetry are also of one call if just one has an id.
+Sources often differ on the output of a stream, above all of one that was cut. So within one session of a coding agent,
+whose prompts grow, the counts of the prompt are enough. There, two records of telemetry are also of one call if just
+one has an id. An app may send many prompts of one size in a session, so this does not hold for it.
 
 Whoever counts a call keeps its *marks*, and leaves out a call if it has one of the *marks of its twins*. Say the relay
 counts `msg_1`, and marks "relayed (4940, 4530, 40) 2996666". LiteLLM then logs `chatcmpl-f75de2d6-…` with those counts.
@@ -15,6 +16,7 @@ That id is made up, so the mark is among those of its twins.
 import re
 from typing import get_args
 
+from cachewatch.apis.clients import PROGRAMS
 from cachewatch.records import Audit
 from cachewatch.vocabulary import Via
 
@@ -65,6 +67,6 @@ def _marks(audit: Audit, kinds: list[str], periods_later: tuple[int, ...]) -> li
 
 
 def _marks_in_session(audit: Audit, kinds: list[str]) -> list[str]:
-    if audit.usage is None or not audit.session:
+    if audit.usage is None or not audit.session or audit.client not in PROGRAMS:
         return []
     return [f"{kind} {(audit.usage.input_total, audit.usage.cache_read)} in {audit.session}" for kind in kinds]
