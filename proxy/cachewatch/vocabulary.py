@@ -98,7 +98,7 @@ OMISSIONS: dict[Omission, str] = {
     "earlier_calls": "all but the last call of automatic function calling, so the spend may be far too low",
     "provider_tools": "thinking and what the provider's own tools fed back, so the spend is too low",
     "lifetime": "the lifetime of cache writes, so the spend is too low if that was an hour",
-    "usage": "the token counts, as its spans are full. Raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT in the app",
+    "usage": "the token counts, as spans are full. Raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT or the tracer's spanLimits",
 }
 """Each completes "The telemetry leaves out"."""
 
