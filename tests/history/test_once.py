@@ -22,14 +22,19 @@ from tests.support.telemetry import audits_in, chat, litellm_payload, span
 MADE_UP = "chatcmpl-0b1c2d3e-0000-4000-8000-123456789abc"
 
 
+def requests_after(home, audits, order):
+    """Each is stored by a writer of its own."""
+    for number in order:
+        path = stored(home, [audits[number]])
+    with closing(database.open_for_reading(path)) as db:
+        return Reader(db).tally(Selection()).main.spend.count
+
+
 @pytest.mark.parametrize("order", list(permutations(range(2))))
 def test_a_transcript_and_telemetry_count_once_in_either_order(tmp_path, home, order):
     [told] = make.audited(make.write(tmp_path / "s.jsonl", [make.gemini_header(), *make.gemini_turn(0, 7000, 0)]))
     accounts = told, replace(told, via="telemetry", id="other", reply_id="only telemetry has it", time=told.time + 2)
-    for number in order:
-        path = stored(home, [accounts[number]])
-    with closing(database.open_for_reading(path)) as db:
-        assert Reader(db).tally(Selection()).main.spend.count == 1
+    assert requests_after(home, accounts, order) == 1
 
 
 @pytest.mark.parametrize("order", list(permutations(range(2))))
@@ -46,10 +51,7 @@ def test_in_a_coding_agents_session_the_output_of_a_cut_stream_may_differ(home, 
     [told] = audits_in(span(0, chat(0, named=False) | {"session.id": "s"}))
     told = replace(told, client=client)
     other = replace(told, via=via, id="other", reply_id="msg_1", session=session, usage=replace(told.usage, output=1))
-    for number in order:
-        path = stored(home, [(told, other)[number]])
-    with closing(database.open_for_reading(path)) as db:
-        assert Reader(db).tally(Selection()).main.spend.count == requests
+    assert requests_after(home, (told, other), order) == requests
 
 
 @pytest.mark.parametrize("has_history", [True, False])

@@ -88,9 +88,8 @@ def event(number, attributes, **fields):
     return span(number, attributes, **defaults | fields)
 
 
-def outcomes_of(audits):
-    """The first cause of each miss, and the verdict of the others."""
-    return [audit.cache.causes[0].cause if audit.cache.verdict == "miss" else audit.cache.verdict for audit in audits]
+def without_usage(attributes):
+    return {key: value for key, value in attributes.items() if "usage" not in key}
 
 
 def ticking_rounds(rounds=3):

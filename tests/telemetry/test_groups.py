@@ -5,7 +5,18 @@ from itertools import permutations
 import pytest
 
 from cachewatch.telemetry import groups
-from tests.support.telemetry import HOLD_S, START, calls_in, chat, content, counts_of, intake, span, tokens
+from tests.support.telemetry import (
+    HOLD_S,
+    START,
+    calls_in,
+    chat,
+    content,
+    counts_of,
+    intake,
+    span,
+    tokens,
+    without_usage,
+)
 
 
 def four_accounts(named):
@@ -79,21 +90,21 @@ def test_ids_that_a_server_repeats_join_nothing():
 
 
 def test_a_prompt_whose_usage_was_dropped_finds_it_in_another_trace():
-    bare = {key: value for key, value in chat(0, named=False).items() if "usage" not in key}
+    bare = without_usage(chat(0, named=False))
     outer = span(0, bare | content(0), scope="framework", trace_id="other", start=START - 0.1, end=START + 1.1)
     [call] = calls_in(outer, span(0, chat(0)))
     assert (bool(call.request), counts_of(call)[0]) == (True, tokens(0))
 
 
-def without_usage(number, **fields):
-    bare = {key: value for key, value in chat(number, named=False).items() if "usage" not in key}
+def of_sdk(number, **fields):
+    bare = without_usage(chat(number, named=False))
     return span(number, bare | content(number), scope="sdk", span_id=f"sdk {number}", **fields)
 
 
 def test_a_prompt_whose_usage_was_dropped_finds_it_in_the_sibling_that_encloses_it_most_closely():
     where = {"trace_id": "t", "start": START}
     outer = [span(n, chat(n), parent_id="run", end=START + 1 + n / 10, **where) for n in range(2)]
-    inner = [without_usage(n, parent_id="run", end=START + 0.9 + n / 6, **where) for n in range(2)]
+    inner = [of_sdk(n, parent_id="run", end=START + 0.9 + n / 6, **where) for n in range(2)]
     inner[1] = replace(inner[1], start=START + 0.1)
     for records in permutations([*outer, *inner]):
         assert [len(json.loads(call.request)["messages"]) for call in calls_in(*records)] == [1, 3]

@@ -8,7 +8,7 @@ import pytest
 from cachewatch.config import Config
 from cachewatch.summary.notes import caveats
 from cachewatch.summary.tally import Tally
-from tests.support.telemetry import audits_in, chat, content, span
+from tests.support.telemetry import audits_in, chat, content, span, without_usage
 
 BOTOCORE = "opentelemetry.instrumentation.botocore.bedrock-runtime"
 OPENAI_V2 = "opentelemetry.instrumentation.openai_v2"
@@ -117,7 +117,7 @@ def test_configured_prices_decide_whether_an_omission_is_billed(price, expected)
 
 
 def test_the_report_says_how_to_keep_the_usage_that_a_full_span_dropped():
-    bare = {key: value for key, value in chat(1).items() if "usage" not in key} | content(1)
+    bare = without_usage(chat(1)) | content(1)
     full = span(1, bare, lacks_attributes=True)
     assert [omitted(full), omitted(span(1, bare))] == ["usage", ""]
     assert omitted(full, span(1, uncached("anthropic", "claude-sonnet-4-5", 1), scope="z", span_id="b")) == ""

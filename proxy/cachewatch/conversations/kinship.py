@@ -65,9 +65,8 @@ def may_be_same(old: Round, new: Round) -> bool:
     return _names_agree(old, new)
 
 
-def warms_up_for(comparison: Comparison) -> bool:
+def warms_up_for(old: Round, new: Round) -> bool:
     """A client resumes the conversation on a new connection."""
-    old, new = comparison.old, comparison.new
     is_named = bool(new.identity.thread) and _names_agree(old, new)
     return new.is_bare_warm_up and not old.is_bare_warm_up and is_named
 

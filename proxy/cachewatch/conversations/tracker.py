@@ -99,8 +99,8 @@ class Tracker(Generic[Notes]):
     def _beside_its_thread(self, keys: Keys, new: Round, new_id: str) -> Placement[Notes] | None:
         """The warm-up of a resumed conversation is a side call, like a request for a title."""
         for tracked in self.index.anywhere(keys.of_name()):
-            comparison = compare(tracked.latest, new, roughly=True)
-            if kinship.warms_up_for(comparison):
+            if kinship.warms_up_for(tracked.latest, new):
+                comparison = compare(tracked.latest, new, roughly=True)
                 run = tracked.run or tracked.id
                 return Placement(new, ReplyKeys(new), new_id, run, tracked.id, 1, None, [(tracked, comparison)])
         return None

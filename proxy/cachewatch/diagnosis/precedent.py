@@ -68,7 +68,7 @@ def of_next_round(previous: Relative) -> Precedent | None:
 def of_first_round(new: Round, relatives: Sequence[Relative]) -> Precedent | None:
     """`relatives` are the latest first."""
     for relative in relatives:
-        if kinship.summarises(relative.comparison) or kinship.warms_up_for(relative.comparison):
+        if kinship.summarises(relative.comparison) or kinship.warms_up_for(relative.round, new):
             return Precedent(relative, in_round_before(relative.comparison), carries_history=True)
     eligible = [relative for relative in relatives if _is_recent(relative, new) and _shares_cache(relative, new)]
     peers = [relative.round for relative in eligible if kinship.has_same_head(relative.comparison)][:MAX_PEERS]

@@ -13,7 +13,7 @@ calls joins one of them, where the child's figures win, and the other two stay c
 """
 
 from collections import deque
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import product
 
@@ -85,13 +85,15 @@ class Groups:
         origin = account.origin
         if origin.start is None or origin.end is None:
             return
-        ended = self._find(("ended", origin.app, second) for second in _seconds_around(origin.end))
-        near = [other for other in ended if _may_be_one(other, group)]
-        within = [other for other in near if any(_encloses(account, it) for it in other.accounts)]
-        around = [other for other in near if any(_wraps(it, account) for it in other.accounts)]
+        near = self._find(("ended", origin.app, second) for second in _seconds_around(origin.end))
+
+        def having(fits: Callable[[Account], bool]) -> list[Group]:
+            return [other for other in near if any(map(fits, other.accounts)) and _may_be_one(other, group)]
+
+        within = having(lambda inner: _encloses(account, inner))
         if len(within) == 1:
             self._join(within[0], group)
-        elif around:
+        elif around := having(lambda outer: _wraps(outer, account)):
             self._join(min(around, key=lambda other: abs(other.end - group.end)), group)
 
     def holds(self, span: tuple[str, str]) -> bool:

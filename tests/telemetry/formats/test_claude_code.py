@@ -3,7 +3,8 @@ from itertools import permutations
 
 import pytest
 
-from tests.support.telemetry import START, audits_in, calls_in, counts_of, event, outcomes_of, span
+from tests.support.telemetry import START, audits_in, calls_in, counts_of, event, span
+from tests.support.transcripts import outcomes
 
 INTERACTION = {"trace_id": "a" * 32, "span_id": "b" * 16}
 
@@ -44,7 +45,7 @@ def test_a_miss_is_named_where_the_events_show_why():
         logged(4, 24_000, effort="high", model="claude-sonnet-4-5"),
         logged(400, 25_000, effort="high", model="claude-sonnet-4-5"),
     )
-    assert outcomes_of(audits) == ["cold", "hit", "unexplained", "parameter_changed", "model_changed", "expired"]
+    assert outcomes(audits) == ["cold", "hit", "unexplained", "parameter_changed", "model_changed", "expired"]
 
 
 @pytest.mark.parametrize("request_id", [None, "", "always the same"])
@@ -75,7 +76,7 @@ def test_unnamed_subagents_that_run_at_once_do_not_continue_each_other(duration_
         record = logged(number, size, read, query_source="", duration_ms=duration_ms)
         records.append(replace(record, end=START + 2 * moment))
     audits = audits_in(*records)
-    assert "unexplained" not in outcomes_of(audits)
+    assert "unexplained" not in outcomes(audits)
     assert [audit.round for audit in audits] == [1, 1, 2, 2]
 
 
@@ -89,12 +90,14 @@ def test_subagents_and_titles_are_no_rounds_of_the_main_thread(named):
         logged(3, 23_000, 21_997, **subagent),
         logged(4, 24_000, 19_997),
     )
-    assert outcomes_of(audits) == ["cold", "cold", "cold", "hit", "hit"]
+    assert outcomes(audits) == ["cold", "cold", "cold", "hit", "hit"]
     assert [audit.parent for audit in audits] == [None, *[audits[0].conversation] * 3, None]
 
 
-@pytest.mark.parametrize(("source", "outcome"), [("compact", "hit"), ("prompt_suggestion", "unexplained")])
-def test_a_prompt_that_shrinks_a_little_after_a_summary_was_compacted(source, outcome):
+@pytest.mark.parametrize(
+    ("source", "outcome", "verdict"), [("compact", "compacted", "hit"), ("prompt_suggestion", "unexplained", "miss")]
+)
+def test_a_prompt_that_shrinks_a_little_after_a_summary_was_compacted(source, outcome, verdict):
     audits = audits_in(
         logged(0, 30_000),
         logged(1, 31_000, 29_997, query_source=source),
@@ -102,7 +105,8 @@ def test_a_prompt_that_shrinks_a_little_after_a_summary_was_compacted(source, ou
         logged(3, 26_000, 18_000),
         logged(4, 25_000, 18_000),
     )
-    assert outcomes_of(audits)[2:] == ["hit", outcome, "unexplained"]
+    assert outcomes(audits)[2:] == ["hit", outcome, "unexplained"]
+    assert audits[3].cache.verdict == verdict
 
 
 def test_writes_for_an_hour_cost_more_whichever_record_tells_of_them():
@@ -132,4 +136,4 @@ def test_fast_mode_has_its_own_price():
 
 
 def test_a_switch_to_fast_mode_explains_a_miss():
-    assert outcomes_of(audits_in(logged(0, 9000), logged(1, 9500, speed="fast"))) == ["cold", "parameter_changed"]
+    assert outcomes(audits_in(logged(0, 9000), logged(1, 9500, speed="fast"))) == ["cold", "parameter_changed"]

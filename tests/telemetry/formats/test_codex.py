@@ -1,4 +1,5 @@
-from tests.support.telemetry import audits_in, calls_in, counts_of, event, outcomes_of, span
+from tests.support.telemetry import audits_in, calls_in, counts_of, event, span
+from tests.support.transcripts import outcomes
 
 
 def completed(number, size, read=0, output=40, **more):
@@ -23,19 +24,19 @@ def test_each_thread_is_judged_alone():
         completed(3, 23_000),
         completed(4, 24_000, model_reasoning_effort="high"),
     )
-    assert outcomes_of(audits) == ["cold", "cold", "hit", "unexplained", "parameter_changed"]
+    assert outcomes(audits) == ["cold", "cold", "hit", "unexplained", "parameter_changed"]
 
 
 def test_a_warm_up_does_not_hide_the_miss_of_a_resume():
     other = {"model": "gpt-5.2"}
     audits = audits_in(completed(0, 30_000), completed(1, 8000, output=0, **other), completed(2, 31_000, 7936, **other))
-    assert outcomes_of(audits) == ["cold", "cold", "model_changed"]
+    assert outcomes(audits) == ["cold", "cold", "model_changed"]
     assert audits[2].cache.lost_tokens > 20_000
 
 
 def test_zeros_of_a_local_model_tell_nothing_of_its_cache():
     audits = audits_in(*(completed(number, 9000 + number, model="qwen3:8b") for number in range(4)))
-    assert set(outcomes_of(audits)) == {"unknown"}
+    assert set(outcomes(audits)) == {"unknown"}
 
 
 def test_rounds_that_were_not_recorded_are_no_stack_of_documents():

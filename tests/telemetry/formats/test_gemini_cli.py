@@ -10,10 +10,10 @@ from tests.support.telemetry import (
     counts_of,
     culprits_of,
     event,
-    outcomes_of,
     system_text,
     tokens,
 )
+from tests.support.transcripts import outcomes
 
 MODEL = "gemini-2.5-flash"
 
@@ -56,7 +56,7 @@ def test_routes_and_subagents_are_no_rounds_of_the_main_thread():
         *records_of(4, 24_000, role="subagent", prompt_id="a#1"),
         *records_of(5, 25_000, 19_950),
     )
-    assert outcomes_of(audits) == ["cold", "cold", "cold", "cold", "unexplained", "hit"]
+    assert outcomes(audits) == ["cold", "cold", "cold", "cold", "unexplained", "hit"]
     assert len({audit.run for audit in audits}) == 1
 
 
@@ -70,7 +70,7 @@ def test_a_subagent_with_its_parents_system_prompt_is_cold_since_their_tools_are
     own = {"gen_ai.system_instructions": json.dumps([{"type": "text", "content": f"{system_text()}\nReport back."}])}
     own["gen_ai.input.messages"] = json.dumps([{"role": "user", "parts": [{"type": "text", "content": "Look."}]}])
     main, subagent = records_of(0, 9000, 0, content(0)), records_of(1, 9000, 0, own, role="subagent", prompt_id="a#0")
-    assert outcomes_of(audits_in(*main, *subagent)) == ["cold", "cold"]
+    assert outcomes(audits_in(*main, *subagent)) == ["cold", "cold"]
 
 
 def test_the_version_of_node_is_no_version_of_the_app():

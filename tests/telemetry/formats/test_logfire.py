@@ -12,6 +12,7 @@ from tests.support.telemetry import (
     culprits_of,
     span,
     tokens,
+    without_usage,
 )
 
 
@@ -22,7 +23,7 @@ def without_cache_counts(number):
 
 def test_a_stream_counts_once_and_its_raw_usage_states_the_zero():
     def stream(number):
-        asked = {key: value for key, value in without_cache_counts(number).items() if "usage" not in key}
+        asked = without_usage(without_cache_counts(number))
         del asked["gen_ai.response.id"]
         raw = {"prompt_tokens": tokens(number), "completion_tokens": 20, "prompt_tokens_details": {"cached_tokens": 0}}
         told = without_cache_counts(number) | {"gen_ai.usage.raw": json.dumps(raw), "logfire.span_type": "log"}
